@@ -1,0 +1,30 @@
+"""What a forecaster hands back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """One row an origin and one column a step. Give prices, probabilities or both."""
+
+    prices: Floats | None = None
+    """The close predicted for each step, in the data's units."""
+    p_up: Floats | None = None
+    """The probability that each step's close is above the origin's close."""
+
+
+@dataclass(frozen=True)
+class FitLog:
+    """What a fit has to tell the report."""
+
+    train_loss: tuple[float, ...] = ()
+    validation_loss: tuple[float, ...] = ()
+    """One value an epoch, like `train_loss`; empty when nothing was held out."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user. The same sentence from several folds is shown once."""

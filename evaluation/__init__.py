@@ -1,0 +1,1 @@
+"""Pure functions that score forecasts and backtests, and give the verdicts."""

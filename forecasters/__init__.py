@@ -1,0 +1,1 @@
+"""Past bars in; forecasts out."""

@@ -1,0 +1,101 @@
+"""The one interface of every forecaster, built in or the user's."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Self
+
+import pandas as pd
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from foretest.core.forecast import FitLog, Floats, Forecast, Positions
+from foretest.core.market import Bars
+from foretest.core.settings import OneOrMore, Settings
+
+MAX_HORIZON = 1000
+
+
+def _fraction_or_count(value: float) -> float:
+    if value >= 1 and value != int(value):
+        raise ValueError(f"{value} is neither a fraction below 1 nor a whole number of bars.")
+    return value
+
+
+Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
+Validation = Annotated[float, Field(ge=0), AfterValidator(_fraction_or_count)]
+
+
+class Forecaster(Settings):
+    """Declare settings as fields, and write `predict`; write `fit` too if there is any learning.
+
+    Each fold fits a fresh copy. Settings are frozen, and any other attribute may hold what was
+    learned. Bars come as a frame of `open high low close volume` and the data's extra columns.
+    """
+
+    horizon: Horizon = 1
+    """Bars ahead. Steps 1 to `horizon` are all forecast. Default: the study's."""
+    validation: Validation = 0.2
+    """The latest training bars held out, as a fraction or a count. Default: the study's."""
+    pooled: bool = False
+    """Fit one model across all symbols."""
+    other_symbols: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Symbols whose last known close joins the bars, as a column named after the symbol."""
+    closes_no_later: Annotated[tuple[str, ...], OneOrMore] = ()
+    """The `other_symbols` whose daily bar closes no later than ours. The rest come a bar late."""
+
+    trusted: ClassVar[bool] = False
+    """True only for built-in models that run no outside code. Every run checks the rest for
+    look-ahead."""
+
+    _seed: int = 0
+    _symbol: str = ""
+
+    def fit(self, past: pd.DataFrame) -> FitLog | None:
+        """Learn from bars that all lie before the first forecast."""
+        return None
+
+    def fit_pooled(self, pasts: Bars) -> FitLog | None:
+        """Learn from several symbols at once. Write this to allow `pooled: true`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast | Floats:
+        """Forecast from each origin, a row number in `bars`, using no row after it.
+
+        `bars` starts where `past` did. A bare array of shape (origins, horizon) means prices.
+        """
+
+    @property
+    def seed(self) -> int:
+        """The seed for anything random in this fit. It fits in 31 bits."""
+        return self._seed
+
+    @property
+    def symbol(self) -> str:
+        """The symbol being fitted or predicted; empty during a pooled fit."""
+        return self._symbol
+
+    def validation_bars(self, available: int) -> int:
+        """How many of that many training bars `validation` holds out."""
+        return int(self.validation if self.validation >= 1 else self.validation * available)
+
+    def outside_inputs(self) -> bytes:
+        """Whatever else shapes the forecasts, such as a file's content. It joins the cache key."""
+        return b""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in type(self).model_fields or name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            object.__setattr__(self, name, value)
+
+    @field_validator("pooled")
+    @classmethod
+    def _can_pool(cls, pooled: bool) -> bool:
+        if pooled and cls.fit_pooled is Forecaster.fit_pooled:
+            raise ValueError("this model is fitted on one symbol at a time. Remove the setting.")
+        return pooled
+
+    @model_validator(mode="after")
+    def _declares_only_its_inputs(self) -> Self:
+        if unknown := set(self.closes_no_later) - set(self.other_symbols):
+            raise ValueError(f'closes_no_later names "{min(unknown)}". Add it to other_symbols.')
+        return self

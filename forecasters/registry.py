@@ -1,0 +1,23 @@
+"""The built-in models. Each is imported only when a study names it."""
+
+MODELS = {
+    "naive": "foretest.forecasters.baselines:Naive",
+    "drift": "foretest.forecasters.baselines:Drift",
+    "arima": "foretest.forecasters.arima:Arima",
+    "prophet": "foretest.forecasters.prophet:Prophet",
+    "silverkite": "foretest.forecasters.silverkite:Silverkite",
+    "lstm": "foretest.forecasters.networks.models:Lstm",
+    "bilstm": "foretest.forecasters.networks.models:BiLstm",
+    "cnn_rnn": "foretest.forecasters.networks.models:CnnRnn",
+    "cnn_lstm": "foretest.forecasters.networks.models:CnnLstm",
+    "cnn_bilstm": "foretest.forecasters.networks.models:CnnBiLstm",
+    "crnn_attention": "foretest.forecasters.networks.models:CrnnAttention",
+    "transformer": "foretest.forecasters.networks.models:Transformer",
+    "transformer_bilstm": "foretest.forecasters.networks.models:TransformerBiLstm",
+    "svm": "foretest.forecasters.classifiers:Svm",
+    "mlp": "foretest.forecasters.classifiers:Mlp",
+    "knn": "foretest.forecasters.classifiers:Knn",
+    "sklearn": "foretest.forecasters.estimator:Estimator",
+    "ensemble": "foretest.forecasters.ensemble:Ensemble",
+    "precomputed": "foretest.forecasters.precomputed:Precomputed",
+}

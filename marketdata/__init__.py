@@ -1,0 +1,1 @@
+"""Files, Yahoo and samples in; checked bars out."""

@@ -1,0 +1,1 @@
+"""The replay: a backtrader feed, broker and ledger."""

@@ -1,0 +1,1 @@
+"""Trading rules: forecasts in; orders out."""

@@ -1,0 +1,1 @@
+"""A study from config to run folder: folds, jobs, cache, search and audit."""
