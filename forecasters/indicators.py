@@ -1,4 +1,9 @@
-"""The twelve technical indicators of K.-j. Kim, Neurocomputing 55 (2003), 307-319."""
+"""The twelve technical indicators of K.-j. Kim, Neurocomputing 55 (2003), 307-319.
+
+Where a formula can be read in two ways, the reading here is the one that matches the paper's
+summary statistics: ROC spans `period` bars counting today's, and CCI measures each bar's deviation
+from its own moving mean.
+"""
 
 import pandas as pd
 
@@ -23,7 +28,7 @@ def kim_indicators(bars: pd.DataFrame, period: int = 5, *, level_free: bool = Tr
             "d": d,
             "slow_d": d.rolling(period).mean(),
             "momentum": 100 * close.pct_change(4) if level_free else close.diff(4),
-            "roc": 100 * close / close.shift(period),
+            "roc": 100 * close / close.shift(period - 1),
             "williams_r": 100 - k,
             "ad_oscillator": _ad_oscillator(bars, bounded=level_free),
             "disparity_5": 100 * close / short_mean,
@@ -37,7 +42,7 @@ def kim_indicators(bars: pd.DataFrame, period: int = 5, *, level_free: bool = Tr
 
 def warm_up(period: int) -> int:
     """How many bars pass before every indicator has a value."""
-    return max(LONG_MEAN - 1, 3 * (period - 1), period)
+    return max(LONG_MEAN - 1, 3 * (period - 1))
 
 
 def _ad_oscillator(bars: pd.DataFrame, *, bounded: bool) -> pd.Series:
@@ -48,9 +53,8 @@ def _ad_oscillator(bars: pd.DataFrame, *, bounded: bool) -> pd.Series:
 
 
 def _commodity_channel(typical: pd.Series, period: int) -> pd.Series:
-    mean = typical.rolling(period).mean()
-    deviation = sum((typical.shift(lag) - mean).abs() for lag in range(period)) / period
-    return _ratio(typical - mean, 0.015 * deviation, neutral=0.0)
+    deviation = typical - typical.rolling(period).mean()
+    return _ratio(deviation, 0.015 * deviation.abs().rolling(period).mean(), neutral=0.0)
 
 
 def _relative_strength(change: pd.Series, period: int) -> pd.Series:
