@@ -1,0 +1,56 @@
+"""Tables as CSV files that are safe to open in a spreadsheet."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from foretest.core.run import Run
+from foretest.core.storage import replacing
+from foretest.reports.leaderboard import leaderboard
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def export_tables(run: Run, folder: Path) -> list[Path]:
+    paths = []
+    for name, table in _tables(run).items():
+        paths.append(folder / f"{name}.csv")
+        with replacing(paths[-1]) as scratch:
+            # Without the byte order mark, Excel reads the file in the machine's legacy encoding.
+            without_formulas(table).to_csv(scratch, index=False, encoding="utf-8-sig")
+    return paths
+
+
+def without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before any text that a spreadsheet would run. Numbers stay numbers."""
+    texts = table.select_dtypes(include=["object", "string", "category"])
+    return table.assign(**{name: _defused(texts[name]) for name in texts})
+
+
+def _defused(values: pd.Series) -> pd.Series:
+    return values.astype("category").map(_as_text, na_action="ignore")
+
+
+def _as_text(value: Any) -> Any:
+    runs = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
+    return f"'{value}" if runs else value
+
+
+def _tables(run: Run) -> dict[str, pd.DataFrame]:
+    return {
+        "leaderboard": leaderboard(run),
+        "forecast_scores": run.scores.forecasts,
+        "fold_scores": run.scores.folds,
+        "pairwise_tests": run.scores.pairs,
+        "backtest_scores": run.scores.backtests,
+        "forecasts": run.forecasts,
+        "equity": run.equity,
+        "fills": run.fills,
+        "trades": run.trades,
+        "orders": run.orders,
+        "folds": run.folds,
+        "losses": run.losses,
+        "picks": run.picks,
+        "seeds": run.seeds,
+    }

@@ -1,0 +1,144 @@
+"""How each column is titled and written, the same on the page and in the terminal."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from foretest.core.calendar import format_time
+
+MISSING = "\N{EN DASH}"
+TOO_LONG = 1e12
+"""From here on, a number is written with an exponent."""
+
+
+def fixed(value: float, decimals: int, sign: str = "") -> str:
+    """With thousands separators, and never as minus zero."""
+    if abs(value) >= TOO_LONG:
+        return f"{value:{sign}.2e}"
+    return f"{value:{sign}z,.{decimals}f}"
+
+
+def amount(value: float) -> str:
+    """A quantity of any scale, such as a price: to the cent, or to four digits if it is small."""
+    return fixed(value, 2) if abs(value) >= 10 else f"{value:z.4g}"
+
+
+def whole(value: float) -> str:
+    return fixed(value, 0)
+
+
+def percent(value: float) -> str:
+    return fixed(100 * value, 1) + "%"
+
+
+def fine_percent(value: float) -> str:
+    return fixed(100 * value, 2) + "%"
+
+
+def signed_percent(value: float) -> str:
+    return fixed(100 * value, 1, "+") + "%"
+
+
+def ratio(value: float) -> str:
+    return fixed(value, 2)
+
+
+def fine_ratio(value: float) -> str:
+    return fixed(value, 3)
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else fixed(value, 3)
+
+
+def yes_or_no(value: bool) -> str:
+    return "yes" if value else "no"
+
+
+def words(value: str) -> str:
+    return value.replace("_", " ")
+
+
+def plain(value: Any) -> str:
+    """Any value, by its type."""
+    if isinstance(value, pd.Timestamp):
+        return format_time(value)
+    if isinstance(value, bool):
+        return yes_or_no(value)
+    return amount(value) if isinstance(value, float) else str(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    style: Callable[[Any], str] = plain
+
+    def write(self, value: Any) -> str:
+        undefined = pd.isna(value) is True or (isinstance(value, float) and math.isinf(value))
+        return MISSING if undefined else self.style(value)
+
+
+COLUMNS = {
+    "n": Column("Forecasts", whole),
+    "mae": Column("MAE"),
+    "mse": Column("MSE"),
+    "rmse": Column("RMSE"),
+    "mape": Column("MAPE", fine_percent),
+    "r2": Column("R2", fine_ratio),
+    "rmse_vs_naive": Column("RMSE vs naive", fine_ratio),
+    "naive_rmse": Column("Naive RMSE"),
+    "rmse_over_range": Column("RMSE over range", fine_percent),
+    "rank_correlation": Column("Rank corr.", fine_ratio),
+    "brier": Column("Brier", fine_ratio),
+    "brier_vs_base": Column("Brier vs base", fine_ratio),
+    "hit_ratio": Column("Hit ratio", percent),
+    "hit_low": Column("Hit low", percent),
+    "hit_high": Column("Hit high", percent),
+    "hit_majority": Column("Commoner way", percent),
+    "hit_repeat": Column("Repeat last", percent),
+    "direction_p": Column("Direction p", p_value),
+    "coverage": Column("Coverage", percent),
+    "gap_share": Column("In the gap", percent),
+    "p_value": Column("p-value", p_value),
+    "verdict": Column("Verdict", words),
+    "forecast_verdict": Column("Forecast verdict", words),
+    "total_return": Column("Net return", signed_percent),
+    "return_vs_hold": Column("Less buy & hold", signed_percent),
+    "cagr": Column("CAGR", signed_percent),
+    "volatility": Column("Volatility", percent),
+    "sharpe": Column("Sharpe", ratio),
+    "sharpe_low": Column("Sharpe low", ratio),
+    "sharpe_high": Column("Sharpe high", ratio),
+    "sortino": Column("Sortino", ratio),
+    "max_drawdown": Column("Max drawdown", percent),
+    "calmar": Column("Calmar", ratio),
+    "alpha": Column("Alpha", signed_percent),
+    "beta": Column("Beta", ratio),
+    "exposure": Column("Exposure", percent),
+    "turnover": Column("Turnover", ratio),
+    "costs": Column("Costs", whole),
+    "trades": Column("Trades", whole),
+    "win_rate": Column("Win rate", percent),
+    "profit_factor": Column("Profit factor", ratio),
+    "break_even_bps": Column("Break-even bps", lambda value: fixed(value, 1)),
+    "deflated_sharpe": Column("Deflated Sharpe", percent),
+    "pnl": Column("P&L", ratio),
+    "fees": Column("Fees", ratio),
+    "net_return": Column("Return", fine_percent),
+    "is_open": Column("Open", yes_or_no),
+}
+
+
+def column(name: str) -> Column:
+    return COLUMNS.get(name) or Column(words(name[:1].upper() + name[1:]))
+
+
+def is_numeric(values: pd.Series) -> bool:
+    return bool(pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values))
