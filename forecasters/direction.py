@@ -1,0 +1,105 @@
+"""The base of the models that forecast direction with a scikit-learn estimator."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field
+
+from foretest.core.forecast import FitLog, Floats, Forecast, Positions
+from foretest.forecasters.calibration import Calibration, measure_skill, sigmoid
+from foretest.forecasters.samples import Samples, Split
+from foretest.forecasters.supervised import MIN_SAMPLES, Inputs, Supervised, Window
+from foretest.forecasters.tabular import Model, cap_notes, in_chunks, latest, table
+
+MaxRows = Annotated[int, Field(ge=MIN_SAMPLES)] | None
+
+CALIBRATION_ROWS = 5000
+ONE_CLASS = (
+    "In some training window the close rose always or never, so the forecast there is that base "
+    "rate."
+)
+UNCALIBRATED = (
+    "With validation at 0 the probabilities are not calibrated: trust only which side of 0.5 they "
+    "are on."
+)
+
+
+@dataclass(frozen=True)
+class StepClassifier:
+    """The probability of a rise at one step."""
+
+    base_rate: float
+    model: Model | None
+    """None when the training labels were all alike."""
+    calibration: Calibration | None = None
+
+    def __call__(self, inputs: Floats) -> Floats:
+        if self.model is None:
+            return np.full(len(inputs), self.base_rate)
+        scores = _raw_probability(self.model, inputs)
+        return self.calibration(scores) if self.calibration else scores
+
+
+class DirectionClassifier(Supervised):
+    """Write `fit_model`. Calibration, the cap on rows and one-class windows come with it."""
+
+    inputs: Inputs = ("indicators", "close")
+    """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
+    window: Window = 1
+    """How many bars of inputs each forecast reads."""
+    calibrate: bool = True
+    """Scale the probabilities to the skill shown on the validation bars."""
+    max_rows: MaxRows = None
+    """Train on at most this many recent rows."""
+
+    _steps: list[StepClassifier]
+
+    @abstractmethod
+    def fit_model(self, inputs: Floats, labels: NDArray[np.int_]) -> Model:
+        """A new estimator, fitted to labels that hold both 0 (no rise) and 1."""
+
+    def learn(self, split: Split) -> FitLog:
+        self._steps = [self._learn_step(split, step) for step in range(self.horizon)]
+        notes = split.notes + cap_notes(split.everything, self.max_rows)
+        if any(step.model is None for step in self._steps):
+            notes += (ONE_CLASS,)
+        if self.calibrate and not self.validation:
+            notes += (UNCALIBRATED,)
+        return FitLog(notes=notes)
+
+    def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
+        windows = self.windows(bars, origins)
+        return Forecast(p_up=np.column_stack([in_chunks(step, windows) for step in self._steps]))
+
+    def _learn_step(self, split: Split, step: int) -> StepClassifier:
+        """A first fit, without the validation samples, measures the skill of the final one."""
+        final = self._fit_step(split.everything, step)
+        if not (self.calibrate and self.validation) or final.model is None:
+            return final
+        held_out = latest(split.validation, CALIBRATION_ROWS, self.seed)
+        earlier, _ = split.everything.split_at(held_out.times[0])
+        scores = in_chunks(self._fit_step(earlier, step), held_out)
+        overlap = (step + 1) * len(held_out) / len(np.unique(held_out.times))
+        skill = measure_skill(scores, held_out.up[:, step], final.base_rate, overlap)
+        calibration = Calibration.with_skill(skill, in_chunks(final, held_out), final.base_rate)
+        return StepClassifier(final.base_rate, final.model, calibration)
+
+    def _fit_step(self, samples: Samples, step: int) -> StepClassifier:
+        base_rate = float(samples.up[:, step].sum() + 0.5) / (len(samples) + 1)
+        samples = latest(samples, self.max_rows, self.seed)
+        up = samples.up[:, step]
+        if up.all() or not up.any():
+            return StepClassifier(base_rate, None)
+        return StepClassifier(base_rate, self.fit_model(table(samples), up.astype(int)))
+
+
+def _raw_probability(model: Model, inputs: Floats) -> Floats:
+    if hasattr(model, "predict_proba"):
+        return np.asarray(model.predict_proba(inputs)[:, 1], dtype=np.float64)
+    if hasattr(model, "decision_function"):
+        return sigmoid(model.decision_function(inputs))
+    return np.asarray(model.predict(inputs), dtype=np.float64).clip(0, 1)
