@@ -1,0 +1,104 @@
+"""The table that scores backtests."""
+
+from collections.abc import Sequence
+from math import nan
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.run import BUY_AND_HOLD, Record
+from foretest.evaluation import trading
+from foretest.evaluation.accounts import BENCHMARK, Account, benchmark_is_fresh
+from foretest.evaluation.costs import break_even_bps
+from foretest.evaluation.edge import edge_verdicts
+from foretest.evaluation.sharpe import deflated_sharpe, luckiest_sharpe, sharpe_interval
+
+COLUMNS = [
+    *("forecaster", "strategy", "total_return", "cagr", "volatility"),
+    *("sharpe", "sharpe_low", "sharpe_high", "sortino", "max_drawdown", "calmar", "alpha", "beta"),
+    *("exposure", "net_exposure", "turnover", "costs", "financing"),
+    *("trades", "win_rate", "profit_factor", "break_even_bps"),
+    *("deflated_sharpe", "p_value", "verdict", "reason"),
+]
+
+
+def performance_table(accounts: Sequence[Account], bars_per_year: float) -> pd.DataFrame:
+    """`forecaster strategy total_return sharpe max_drawdown`."""
+    return pd.DataFrame(
+        {
+            "forecaster": account.forecaster,
+            "strategy": account.strategy,
+            "total_return": trading.total_return(account.equity),
+            # Interest on idle cash has almost no variance, and so an absurd ratio.
+            "sharpe": (
+                trading.sharpe_ratio(account.returns, bars_per_year) if account.active_bars else nan
+            ),
+            "max_drawdown": trading.drawdowns(account.equity).min(),
+        }
+        for account in accounts
+    )
+
+
+def backtest_table(record: Record, accounts: Sequence[Account], seed: int) -> pd.DataFrame:
+    year = record.market.bars_per_year
+    hold = next(account for account in accounts if account.is_yardstick(BUY_AND_HOLD))
+    parts = [
+        performance_table(accounts, year),
+        pd.DataFrame(_risk(account, year, seed) | _activity(account, year) for account in accounts),
+        _alphas_and_betas(record, accounts, hold),
+        edge_verdicts(accounts, hold, seed),
+    ]
+    table = pd.concat(parts, axis=1)
+    table["calmar"] = table["cagr"] / -table["max_drawdown"].where(table["max_drawdown"] < 0)
+    table["deflated_sharpe"] = _deflated_sharpes(accounts)
+    return table[COLUMNS].replace([np.inf, -np.inf], nan)
+
+
+def _risk(account: Account, year: float, seed: int) -> dict[str, float]:
+    low, high = sharpe_interval(account.returns, year, seed) if account.active_bars else (nan, nan)
+    return {
+        "cagr": trading.cagr(account.equity, year),
+        "volatility": trading.volatility(account.returns, year),
+        "sharpe_low": low,
+        "sharpe_high": high,
+        "sortino": trading.sortino_ratio(account.returns, year),
+    }
+
+
+def _activity(account: Account, year: float) -> dict[str, float]:
+    bars, pnl = len(account.returns) or nan, account.pnl
+    turnover = trading.per_equity(account.column("traded")[1:], account.equity)
+    losses = -pnl[pnl < 0].sum()
+    return {
+        "exposure": account.column("gross_exposure")[1:].sum() / bars,
+        "net_exposure": account.column("exposure")[1:].sum() / bars,
+        "turnover": turnover.sum() / bars * year,
+        "costs": account.column("costs")[1:].sum(),
+        "financing": account.column("financing")[1:].sum(),
+        "trades": len(pnl),
+        "win_rate": float(np.mean(pnl > 0)) if len(pnl) else nan,
+        "profit_factor": pnl[pnl > 0].sum() / losses if losses else nan,
+        "break_even_bps": break_even_bps(account.bars),
+    }
+
+
+def _alphas_and_betas(record: Record, accounts: Sequence[Account], hold: Account) -> pd.DataFrame:
+    """Measured between the reference's own closes, since a stale one would pull beta to zero."""
+    reference = next((account for account in accounts if account.is_yardstick(BENCHMARK)), hold)
+    rows = np.arange(len(hold.equity))
+    if reference is not hold:
+        rows = rows[benchmark_is_fresh(record, pd.DatetimeIndex(hold.bars["time"]))]
+    year = record.market.bars_per_year / (np.diff(rows).mean() if len(rows) > 1 else 1)
+    market = trading.bar_returns(reference.equity[rows])
+    lines = [
+        trading.alpha_beta(trading.bar_returns(a.equity[rows]), market, year) for a in accounts
+    ]
+    return pd.DataFrame(lines, columns=["alpha", "beta"])
+
+
+def _deflated_sharpes(accounts: Sequence[Account]) -> list[float]:
+    trials = [account for account in accounts if account.is_trial]
+    ratios = np.array([trading.sharpe_ratio(trial.trading_returns, 1) for trial in trials])
+    ratios = ratios[~np.isnan(ratios)]
+    hurdle = luckiest_sharpe(len(trials), ratios.var(ddof=1) if len(ratios) > 1 else 0.0)
+    return [deflated_sharpe(a.trading_returns, hurdle) if a.is_trial else nan for a in accounts]

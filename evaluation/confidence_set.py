@@ -1,0 +1,49 @@
+"""The model confidence set of Hansen, Lunde and Nason (2011): who might be the best forecaster?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foretest.core.forecast import Floats
+from foretest.evaluation.outcomes import Outcomes, group
+from foretest.evaluation.significance import SIZE, condense, mean_test
+
+DRAWS = 500
+MAX_FOR_RANGE_STATISTIC = 20
+"""It compares every pair in every draw. Larger sets are compared with their average."""
+
+
+def confidence_sets(outcomes: Sequence[Outcomes], seed: int) -> dict[tuple[str, str], bool]:
+    """Membership by symbol and price forecaster, on the steps that all of them forecast."""
+    members = {}
+    priced = (block for block in outcomes if block.gives_prices)
+    for symbol, blocks in group(priced, lambda block: block.symbol).items():
+        rivals = group(blocks, lambda block: block.forecaster)
+        steps = min(len(own) for own in rivals.values())
+        count = min(len(block) for own in rivals.values() for block in own[:steps])
+        losses = [sum(b.squared_error[:count] for b in own[:steps]) for own in rivals.values()]
+        kept = confidence_set(np.column_stack(losses), steps, seed)
+        members |= {(symbol, name): bool(one) for name, one in zip(rivals, kept, strict=True)}
+    return members
+
+
+def confidence_set(losses: Floats, overlap: int, seed: int) -> NDArray[np.bool_]:
+    """Which columns are in the 95% set. Only the cases in doubt go to the bootstrap."""
+    best = losses[:, np.argmin(losses.sum(axis=0))]
+    p_values = np.array([mean_test(loss - best, overlap).p_two_sided for loss in losses.T])
+    kept = ~(p_values * losses.shape[1] ** 2 < SIZE)  # out even by Bonferroni over all pairs
+    if (p_values[kept] < SIZE).any():
+        kept[kept] = _bootstrap_set(losses[:, kept], overlap, seed)
+    return kept
+
+
+def _bootstrap_set(losses: Floats, overlap: int, seed: int) -> NDArray[np.bool_]:
+    from arch.bootstrap import MCS
+
+    sums, block = condense(losses, overlap)
+    distinct, twin = np.unique(sums, axis=1, return_inverse=True)  # duplicates break MCS
+    few = distinct.shape[1] <= MAX_FOR_RANGE_STATISTIC
+    test = MCS(distinct, SIZE, DRAWS, block, "r" if few else "max", "circular", seed=seed)
+    test.compute()
+    return np.isin(twin.ravel(), np.array(test.included))

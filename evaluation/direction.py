@@ -1,0 +1,79 @@
+"""Is the direction of the next move forecast better than by chance, or than by a rival?"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from math import comb, nan, sqrt
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, stdtrit
+
+from foretest.core.forecast import Floats
+from foretest.evaluation.outcomes import Outcomes, group, pool
+from foretest.evaluation.significance import SIZE, mean_test
+
+MAX_PAIRED_FORECASTERS = 25
+MAX_PAIRS = 20_000
+PAIR_COLUMNS = "symbol step first second only_first only_second statistic p_value".split()  # noqa: SIM905
+
+
+def hit_interval(blocks: Sequence[Outcomes]) -> tuple[float, float]:
+    """Wilson's 95% interval of the hit ratio, for as many independent calls as these are worth."""
+    calls = sum(int(block.called.sum()) for block in blocks)
+    if not calls:
+        return nan, nan
+    ratio = sum(int(block.hit.sum()) for block in blocks) / calls
+    surprises, overlap = pool(blocks, lambda block: block.hit - ratio * block.called)
+    test = mean_test(surprises, overlap)
+    if np.isnan(test.error):
+        return wilson(ratio, min(calls, max(len(surprises) / overlap, 1)), np.inf)
+    worth = ratio * (1 - ratio) / (test.error * len(surprises) / calls) ** 2
+    return wilson(ratio, min(calls, worth), test.freedom)
+
+
+def wilson(ratio: float, count: float, freedom: float) -> tuple[float, float]:
+    pull = stdtrit(freedom, 1 - SIZE / 2) ** 2 / count
+    reach = sqrt(pull * ratio * (1 - ratio) + pull**2 / 4)
+    low, high = ((ratio + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
+
+
+def pesaran_timmermann(block: Outcomes) -> float:
+    """The one-sided p-value that calls and moves covary, allowing for serial correlation."""
+    calls, moves = block.call[block.called], np.sign(block.move[block.called])
+    if not len(calls):
+        return nan
+    return mean_test((calls - calls.mean()) * (moves - moves.mean()), block.step).p_above
+
+
+def mcnemar(wins: Floats, overlap: int = 1) -> tuple[int, int, float, float]:
+    """From 1 where only the first was right, -1 where only the second was, and 0 elsewhere: both
+    counts, the statistic with continuity correction, and its p-value."""
+    first, second = int((wins > 0).sum()), int((wins < 0).sum())
+    if not first + second:
+        return 0, 0, nan, nan
+    statistic = max(abs(first - second) - 1, 0) ** 2 / (first + second)
+    if overlap > 1:  # the same disagreement is then counted on several bars
+        error = mean_test(wins, overlap).error
+        statistic /= overlap if np.isnan(error) else len(wins) * error**2 / wins.var(ddof=1)
+    return first, second, statistic, float(chdtrc(1, statistic))
+
+
+def pair_table(outcomes: Sequence[Outcomes], hit_ratios: pd.Series) -> pd.DataFrame:
+    """McNemar's test for each pair of forecasters; of many, those with the best hit ratios."""
+    contests = group(outcomes, lambda block: (block.symbol, block.step))
+    room = MAX_PAIRED_FORECASTERS
+    while room > 2 and comb(room, 2) * len(contests) > MAX_PAIRS:
+        room -= 1
+    chosen = set(hit_ratios.dropna().nlargest(room).index)
+    rows = [
+        (symbol, step, first.forecaster, second.forecaster, *mcnemar(_wins(first, second), step))
+        for (symbol, step), blocks in contests.items()
+        for first, second in combinations([b for b in blocks if b.forecaster in chosen], 2)
+    ]
+    return pd.DataFrame(rows, columns=PAIR_COLUMNS)
+
+
+def _wins(first: Outcomes, second: Outcomes) -> Floats:
+    wins: Floats = (first.hit.astype(float) - second.hit) * (first.called & second.called)
+    return wins

@@ -1,0 +1,54 @@
+"""The whole study's verdict, in two sentences."""
+
+import pandas as pd
+
+from foretest.core.run import NAIVE, NO_FORECASTER
+from foretest.evaluation.edge import EDGE
+from foretest.evaluation.skill import BETTER
+
+MAX_NAMES = 3
+
+
+def headline(
+    forecasters: pd.DataFrame, steps: pd.DataFrame, backtests: pd.DataFrame, trials: int
+) -> str:
+    return f"{_on_forecasts(forecasters, steps)} {_on_trading(backtests, trials)}"
+
+
+def _on_forecasts(forecasters: pd.DataFrame, steps: pd.DataFrame) -> str:
+    rivals = forecasters[forecasters["forecaster"] != NAIVE]
+    if rivals.empty:
+        return "There is no forecaster to compare with the naive one."
+    if better := list(rivals.loc[rivals["verdict"] == BETTER, "forecaster"]):
+        return f"{_names(better)} beat the naive forecast by more than luck explains."
+    if partly := list(steps.loc[steps["verdict"] == BETTER, "forecaster"].unique()):
+        return (
+            f"{_names(partly)} beat the naive forecast on some symbols or steps, but not overall."
+        )
+    if rivals["p_value"].isna().all() and steps["p_value"].isna().all():
+        return "No forecaster could be tested: the sample is too short, or none differs from naive."
+    return "No forecaster beat the naive forecast by more than luck explains."
+
+
+def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
+    if not trials:
+        return "Nothing was traded but buy-and-hold."
+    allowing = f", allowing for {trials:,} trials" if trials > 1 else ""
+    winners = backtests[backtests["verdict"] == EDGE].sort_values("sharpe", ascending=False)
+    if len(winners):
+        names = list(map(_backtest_name, winners["forecaster"], winners["strategy"]))
+        verb = "shows" if len(names) == 1 else "show"
+        return f"{_names(names)} {verb} an edge over buy-and-hold after costs{allowing}."
+    if backtests["p_value"].isna().all():
+        return "No backtest shows an edge: none traded on enough bars to be tested."
+    return f"No backtest shows an edge over buy-and-hold after costs{allowing}."
+
+
+def _backtest_name(forecaster: str, strategy: str) -> str:
+    return strategy if forecaster == NO_FORECASTER else f"{forecaster} under {strategy}"
+
+
+def _names(names: list[str]) -> str:
+    if len(names) > MAX_NAMES:
+        names = [*names[: MAX_NAMES - 1], f"{len(names) - MAX_NAMES + 1} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,51 @@
+"""From what happened in a study to its scores and verdicts."""
+
+import pandas as pd
+
+from foretest.core.run import Record
+from foretest.core.scores import Scores
+from foretest.evaluation.accounts import split_accounts
+from foretest.evaluation.accuracy import accuracy, fold_totals
+from foretest.evaluation.backtest_table import backtest_table, performance_table
+from foretest.evaluation.direction import pair_table
+from foretest.evaluation.forecast_tables import (
+    all_steps_table,
+    fold_table,
+    forecaster_table,
+    step_table,
+)
+from foretest.evaluation.headline import headline
+from foretest.evaluation.outcomes import split_outcomes
+from foretest.evaluation.overfitting import overfitting_probability
+
+
+def score(record: Record, seed: int) -> Scores:
+    """Every score, test and verdict. `seed` fixes the bootstraps."""
+    outcomes = split_outcomes(record.forecasts, record.market)
+    totals = fold_totals(outcomes)
+    steps, forecasters = step_table(outcomes, totals), forecaster_table(outcomes, totals)
+    accounts = split_accounts(record)
+    backtests = backtest_table(record, accounts, seed)
+    trials = [account for account in accounts if account.is_trial]
+    has_grid = any(variant.grid for variant in (*record.forecasters, *record.strategies))
+    candidates = [trial.trading_returns for trial in trials if has_grid and trial.active_bars]
+    return Scores(
+        forecasts=steps,
+        all_steps=all_steps_table(outcomes, totals, seed),
+        forecasters=forecasters,
+        folds=fold_table(outcomes, totals),
+        pairs=pair_table(outcomes, forecasters.set_index("forecaster")["hit_ratio"]),
+        backtests=backtests,
+        trials=len(trials),
+        overfitting_probability=overfitting_probability(candidates),
+        headline=headline(forecasters, steps, backtests, len(trials)),
+    )
+
+
+def describe(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The main scores without any test: `forecaster rmse rmse_vs_naive hit_ratio`, and
+    `forecaster strategy total_return sharpe max_drawdown`."""
+    totals = fold_totals(split_outcomes(record.forecasts, record.market))
+    forecasters = accuracy(totals, ["forecaster"])[["rmse", "rmse_vs_naive", "hit_ratio"]]
+    backtests = performance_table(split_accounts(record), record.market.bars_per_year)
+    return forecasters.reset_index(), backtests

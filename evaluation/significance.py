@@ -1,0 +1,85 @@
+"""The one test of a mean that every verdict rests on, and the correction for trying many."""
+
+from dataclasses import dataclass
+from math import ceil, nan, sqrt
+
+import numpy as np
+from scipy.fft import dct
+from scipy.special import stdtr
+
+from foretest.core.forecast import Floats
+
+SIZE = 0.05
+"""The accepted chance of any false verdict in a table."""
+MIN_OBSERVATIONS = 30
+"""With fewer that do not overlap, nothing is tested."""
+MAX_RESAMPLED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class MeanTest:
+    """A t test of a mean of zero. What could not be tested is NaN."""
+
+    mean: float = nan
+    error: float = nan
+    freedom: float = nan
+
+    @property
+    def statistic(self) -> float:
+        return self.mean / self.error
+
+    @property
+    def p_above(self) -> float:
+        return float(stdtr(self.freedom, -self.statistic))
+
+    @property
+    def p_below(self) -> float:
+        return float(stdtr(self.freedom, self.statistic))
+
+    @property
+    def p_two_sided(self) -> float:
+        return 2 * float(stdtr(self.freedom, -abs(self.statistic)))
+
+
+def is_long_enough(count: int, overlap: int = 1) -> bool:
+    return count >= MIN_OBSERVATIONS * overlap
+
+
+def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
+    """Test a series in which each value shares bars with the `overlap - 1` that follow.
+
+    The long-run variance is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and
+    Watson (2018), whose t distribution allows for the noise in the estimate itself. It is floored
+    at the plain variance, so that negative autocorrelation never adds to the evidence.
+    """
+    count = len(values)
+    if not is_long_enough(count, overlap) or not np.ptp(values) > 0:
+        return MeanTest()
+    # Overlap lowers the spectrum away from frequency zero; these cosines stay within 3% of it.
+    cosines = int(min(count ** (2 / 3), count / (3 * overlap)))
+    long_run = np.mean(dct(values, norm="ortho")[1 : cosines + 1] ** 2)
+    variance = max(long_run, values.var(ddof=1))
+    return MeanTest(float(values.mean()), sqrt(variance / count), cosines)
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's (1979) family-wise p-values. NaN stays NaN, and is not counted."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    corrected = np.full(len(p_values), nan)
+    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1.0)
+
+
+def condense(series: Floats, overlap: int = 1) -> tuple[Floats, int]:
+    """Rows summed over short spans, and the block length at which to resample them.
+
+    The sums keep each column's total and long-run variance, and bound the cost of a bootstrap.
+    """
+    count = len(series)
+    span = ceil(count / MAX_RESAMPLED_ROWS)
+    block = max(count ** (1 / 3), 3 * overlap)
+    return np.add.reduceat(series, np.arange(0, count, span)), ceil(block / span)
+
+
+def format_p(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

@@ -1,0 +1,75 @@
+"""Records built from given forecasts and positions, to score without training or replaying."""
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.market import Market
+from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Record, Variant
+
+CASH = 100_000.0
+
+
+def forecast_rows(symbol, bars, label, first, *, moves=None, p_up=None, step=1, base_rate=0.5):
+    """Forecasts from bar `first` on. `moves` (log returns) and `p_up` have a value for each bar."""
+    close = bars["close"]
+    table = pd.DataFrame(
+        {
+            "symbol": symbol,
+            "forecaster": label,
+            "time": bars.index,
+            "step": step,
+            "fold": (np.arange(len(bars)) - first) // 250,
+            "close": close.to_numpy(),
+            "predicted": np.nan if moves is None else close.to_numpy() * np.exp(moves),
+            "p_up": np.nan if p_up is None else p_up,
+            "lower": np.nan,
+            "upper": np.nan,
+            "actual": close.shift(-step).to_numpy(),
+            "base_rate": base_rate,
+        }
+    )
+    return table.iloc[first:]
+
+
+def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, interest=0.0):
+    """An account that holds `weights[t]` of its equity from the close of bar t to the next."""
+    held = np.broadcast_to(weights, len(bars))[first:-1].astype(float)
+    moves = bars["close"].pct_change().to_numpy()[first + 1 :]
+    turnover = np.abs(np.diff(held, prepend=0))
+    earned = interest * (1 - held)
+    equity = CASH * np.cumprod(np.r_[1, 1 + held * moves + earned - turnover * cost_bps / 1e4])
+    traded = np.r_[0, turnover * equity[:-1]]
+    return pd.DataFrame(
+        {
+            "forecaster": forecaster,
+            "strategy": strategy,
+            "time": bars.index[first:],
+            "equity": equity,
+            "exposure": np.r_[0, held],
+            "gross_exposure": np.abs(np.r_[0, held]),
+            "traded": traded,
+            "costs": traded * cost_bps / 1e4,
+            "financing": np.r_[0, -earned * equity[:-1]],
+        }
+    )
+
+
+def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=None, grid=False):
+    """Adds `naive` and buy-and-hold (of the first symbol). `bars` maps symbols to frames."""
+    horizon = max((int(rows["step"].iloc[0]) for rows in forecasts), default=1)
+    naive = [
+        forecast_rows(symbol, frame, NAIVE, first, moves=0.0, step=step)
+        for symbol, frame in bars.items()
+        for step in range(1, horizon + 1)
+    ]
+    hold = equity_rows(next(iter(bars.values())), NO_FORECASTER, BUY_AND_HOLD, first, 1.0)
+    return Record(
+        market=Market(bars, 252.0, {} if benchmark is None else {"INDEX": benchmark}),
+        forecasters=(Variant(NAIVE, NAIVE, NAIVE),),
+        strategies=(Variant("rule", "rule", "threshold", {"threshold_bps": 1} if grid else {}),),
+        forecasts=pd.concat([*naive, *forecasts], ignore_index=True),
+        equity=pd.concat([*equity, hold], ignore_index=True),
+        fills=pd.DataFrame(),
+        trades=pd.DataFrame(trades, columns=["forecaster", "strategy", "pnl"]),
+        orders=pd.DataFrame(),
+    )
