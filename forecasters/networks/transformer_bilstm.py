@@ -1,0 +1,42 @@
+"""The hybrid of Vuong et al., 2026: a Transformer block whose feed-forward layer is a BiLSTM."""
+
+from torch import Tensor, nn
+
+from foretest.forecasters.networks.transformer import Embedding, SelfAttention
+
+
+class Hybrid(nn.Module):
+    """The paper's layers, behind an embedding without which its LayerNorms would erase the data."""
+
+    def __init__(
+        self,
+        *,
+        inputs: int,
+        steps: int,
+        window: int,
+        width: int,
+        heads: int,
+        units: int,
+        dense_units: int,
+        dropout: float,
+        dense_dropout: float,
+    ) -> None:
+        super().__init__()
+        self.embedding = Embedding(inputs=inputs, window=window, width=width)
+        self.attention = SelfAttention(width=width, heads=heads, dropout=dropout)
+        self.norm = nn.LayerNorm(width)
+        self.convolution = nn.Linear(width, units)  # a Conv1D whose kernel is one bar
+        self.bilstm = nn.LSTM(units, units, batch_first=True, bidirectional=True)
+        self.dropout = nn.Dropout(dropout)
+        self.dense = nn.Sequential(
+            nn.Linear(window, dense_units), nn.ReLU(), nn.Dropout(dense_dropout)
+        )
+        self.output = nn.Linear(dense_units, steps)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        tokens = self.attention(self.embedding(windows))
+        states, _ = self.bilstm(self.convolution(self.norm(tokens)).relu())
+        # The paper adds, then averages over channels. This order is the same sum at any width.
+        per_bar = self.dropout(states).mean(dim=2) + tokens.mean(dim=2)
+        forecast: Tensor = self.output(self.dense(per_bar))
+        return forecast
