@@ -1,35 +1,42 @@
-"""Where a forecaster's calls and probabilities go wrong. Both read rows of the forecast table."""
+"""Where a forecaster goes wrong, from columns of the forecast table. Unscored rows are skipped."""
+
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
+from foretest.core.forecast import Floats
 from foretest.evaluation.outcomes import direction, log_return
 
-SIDES = {1: "up", 0: "flat", -1: "down"}
+SIDES = ("up", "flat", "down")
 
 
-def confusion_table(forecasts: pd.DataFrame) -> pd.DataFrame:
-    """Counts, with a row for each direction forecast and a column for each that came about."""
-    scored = forecasts[forecasts["actual"].notna()]
-    close, predicted = scored["close"].to_numpy(), scored["predicted"].to_numpy()
-    lean = np.where(np.isnan(predicted), scored["p_up"] - 0.5, log_return(close, predicted))
-    move = log_return(close, scored["actual"].to_numpy())
-    counts = np.bincount(3 * (1 - direction(lean)) + 1 - direction(move), minlength=9)
-    return pd.DataFrame(
-        counts.reshape(3, 3),
-        index=pd.Index(SIDES.values(), name="forecast"),
-        columns=pd.Index(SIDES.values(), name="actual"),
-    )
+class Calibration(NamedTuple):
+    """A value a bin."""
+
+    p_up: Floats
+    observed: Floats
+    n: NDArray[np.intp]
 
 
-def calibration_table(forecasts: pd.DataFrame, bins: int = 10) -> pd.DataFrame:
-    """`p_up observed n`: the mean probability and the share of up moves, in bins of equal count.
+def confusion_counts(
+    close: Floats, predicted: Floats, p_up: Floats, actual: Floats
+) -> NDArray[np.intp]:
+    """A row for each of `SIDES` as forecast, and a column for each as it came about."""
+    lean = np.where(np.isnan(predicted), p_up - 0.5, log_return(close, predicted))
+    cells = 3 * (1 - direction(lean)) + 1 - direction(log_return(close, actual))
+    return np.bincount(cells[~np.isnan(actual)], minlength=9).reshape(3, 3)
+
+
+def calibration(close: Floats, p_up: Floats, actual: Floats, bins: int = 10) -> Calibration:
+    """The mean probability and the share of up moves, in bins of about equal count.
 
     Equal widths would put nearly every forecast of a market in the two bins around a half.
     """
-    scored = forecasts[forecasts["actual"].notna() & forecasts["p_up"].notna()]
-    rose = log_return(scored["close"].to_numpy(), scored["actual"].to_numpy()) > 0
-    which = (scored["p_up"].rank(method="min") - 1) * bins // len(scored)
-    groups = scored[["p_up"]].assign(rose=rose).groupby(which.to_numpy())
-    table = groups.agg(p_up=("p_up", "mean"), observed=("rose", "mean"), n=("rose", "size"))
-    return table.reset_index(drop=True)
+    scored = ~np.isnan(actual + p_up)
+    p_up, rose = p_up[scored], log_return(close[scored], actual[scored]) > 0
+    edges = np.sort(p_up)[np.arange(1, bins) * len(p_up) // bins] if len(p_up) else p_up
+    _, which, counts = np.unique(
+        np.searchsorted(edges, p_up, "right"), return_inverse=True, return_counts=True
+    )
+    return Calibration(np.bincount(which, p_up) / counts, np.bincount(which, rose) / counts, counts)
