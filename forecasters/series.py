@@ -1,0 +1,70 @@
+"""The base of the models that continue a single series: ARIMA, Prophet and Silverkite."""
+
+from abc import abstractmethod
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.errors import DataError, RunError
+from foretest.core.forecast import FitLog, Floats, Forecast, Positions
+from foretest.forecasters.base import Forecaster
+from foretest.forecasters.encodings import Encoding, Prices, Returns
+
+WARM_UP = 5
+"""Bars left out of the fit, as trailing volatility means nothing yet."""
+MIN_BARS = 30
+FLAT = "Prices did not move in some training window, so the forecast there is the last close."
+
+
+class SeriesForecaster(Forecaster):
+    """Write `learn` and `extend`. They see the closes as scaled returns or as scaled prices."""
+
+    target: Literal["returns", "price"] = "returns"
+    """Model log returns over trailing volatility, added to the last close; or the price itself."""
+
+    _encoding: Encoding
+    _flat: bool
+
+    @abstractmethod
+    def learn(self, series: Floats, times: pd.DatetimeIndex) -> FitLog:
+        """Fit to a series that is not constant."""
+
+    @abstractmethod
+    def extend(self, series: Floats, times: pd.DatetimeIndex, origins: Positions) -> Floats:
+        """The values that follow each origin, of shape (origins, horizon)."""
+
+    @property
+    def bars_needed(self) -> int:
+        return MIN_BARS
+
+    def fit(self, past: pd.DataFrame) -> FitLog:
+        if len(past) < self.bars_needed:
+            raise DataError(
+                f"the model needs {self.bars_needed} training bars with these settings, but has "
+                f"{len(past)}. Raise walk_forward.train."
+            )
+        close = past["close"].to_numpy()
+        self._encoding = Prices.spanning(close) if self.target == "price" else Returns()
+        series = self._series(close)[WARM_UP:]
+        self._flat = not np.ptp(series)
+        return FitLog(notes=(FLAT,)) if self._flat else self.learn(series, past.index[WARM_UP:])
+
+    def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
+        close = bars["close"].to_numpy()
+        if self._flat:
+            return Forecast(prices=np.repeat(close[origins, None], self.horizon, axis=1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            path = self.extend(self._series(close), bars.index, origins)
+        if not np.isfinite(path).all():
+            raise RunError(
+                f"the fitted model explodes within {self.horizon} bars. Lower horizon, or raise "
+                "walk_forward.train."
+            )
+        if self.target == "returns":
+            path = path.cumsum(axis=1) / np.sqrt(np.arange(1, self.horizon + 1))
+        return Forecast(prices=self._encoding.decode(close, origins, path))
+
+    def _series(self, close: Floats) -> Floats:
+        """Each bar as a one-step label, seen from the bar before. The first stands for itself."""
+        return self._encoding.encode(np.r_[close[0], close], np.arange(len(close)), 1)[:, 0]
