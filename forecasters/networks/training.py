@@ -8,11 +8,11 @@ from foretest.core.settings import Settings
 class Training(Settings):
     epochs: int = Field(20, ge=1, le=100_000)
     """The most epochs that a fit may take."""
-    steps_per_epoch: int | None = Field(20, ge=1)
+    steps_per_epoch: int | None = Field(16, ge=1)
     """Batches in an epoch, which bounds the cost of a fit. null makes it one pass over the data."""
     batch_size: int = Field(128, ge=1, le=65_536)
     """Windows in a batch."""
-    learning_rate: float = Field(0.005, gt=0)
+    learning_rate: float = Field(0.007, gt=0)
     """Adam's step size."""
     weight_decay: float = Field(0.1, ge=0)
     """How fast weights decay, as a multiple of the learning rate (AdamW)."""
