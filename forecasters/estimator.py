@@ -1,0 +1,115 @@
+"""Any scikit-learn regressor or classifier as a forecaster."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from foretest.core.errors import RunError
+from foretest.core.forecast import FitLog, Floats, Forecast, Positions
+from foretest.forecasters.direction import DirectionClassifier, MaxRows
+from foretest.forecasters.estimator_source import EstimatorSource
+from foretest.forecasters.samples import Split
+from foretest.forecasters.supervised import Inputs, Regressor, Window
+from foretest.forecasters.tabular import (
+    Model,
+    cap_notes,
+    catching_warnings,
+    in_chunks,
+    latest,
+    table,
+)
+
+UNCONVERGED = "The estimator had not converged in some training window. See its params."
+
+
+class Estimator(DirectionClassifier, Regressor):
+    """Any scikit-learn estimator. A regressor forecasts prices, and a classifier direction."""
+
+    estimator: EstimatorSource = Field(  # type: ignore[assignment]
+        "sklearn.linear_model:BayesianRidge", validate_default=True
+    )
+    """An import path: `module:Class`, `module.Class` or `file.py:Class`. In Python, an object."""
+    params: dict[str, Any] = Field({})
+    """The estimator's own parameters. An unset `random_state` gets the study's seed."""
+    inputs: Inputs = ("close",)
+    """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
+    window: Window = 5
+    """How many bars of inputs each forecast reads."""
+    calibrate: bool = False
+    """Scale a classifier's probabilities to the skill shown on the validation bars."""
+    max_rows: MaxRows = 100_000
+    """Train on at most this many recent rows."""
+
+    _regressors: list[Model]
+
+    def learn(self, split: Split) -> FitLog:
+        from sklearn.base import is_classifier
+        from sklearn.exceptions import ConvergenceWarning
+
+        self._regressors = []
+        with catching_warnings() as caught:
+            log = super().learn(split) if is_classifier(self._create()) else self._regress(split)
+        if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
+            return replace(log, notes=(*log.notes, UNCONVERGED))
+        return log
+
+    def fit_model(self, inputs: Floats, labels: NDArray[np.int_] | Floats) -> Model:
+        model = self._create()
+        try:
+            model.fit(inputs, labels)
+        except (ValueError, ArithmeticError) as error:
+            raise RunError(
+                f"{self.estimator.name} could not be fitted: {error}\nChange its params."
+            ) from error
+        return model
+
+    def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
+        with catching_warnings():
+            if not self._regressors:
+                return super().predict(bars, origins)
+            windows = self.windows(bars, origins)
+            outputs = np.column_stack([in_chunks(m.predict, windows) for m in self._regressors])
+        if not np.isfinite(outputs).all():
+            raise RunError(f"{self.estimator.name} diverged: it predicts NaN. Change its params.")
+        return Forecast(prices=self.prices(bars, origins, outputs))
+
+    def outside_inputs(self) -> bytes:
+        return self.estimator.digest.encode()
+
+    def _regress(self, split: Split) -> FitLog:
+        samples = latest(split.everything, self.max_rows, self.seed)
+        inputs, targets = table(samples), samples.targets.astype(np.float64)
+        self._regressors = [self.fit_model(inputs.copy(), target) for target in targets.T]
+        return FitLog(notes=split.notes + cap_notes(split.everything, self.max_rows))
+
+    def _create(self) -> Model:
+        model = self.estimator.create(self.params)
+        unseeded = [
+            name
+            for name, value in model.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        model.set_params(**dict.fromkeys(unseeded, self.seed))
+        return model
+
+    @model_validator(mode="after")
+    def _can_be_created(self) -> Self:
+        from sklearn.base import is_classifier, is_regressor
+
+        try:
+            model = self._create()
+        except TypeError as error:
+            raise ValueError(f"params: {error}. Add what is missing.") from None
+        if not (is_classifier(model) or is_regressor(model)):
+            raise ValueError(
+                f"{self.estimator.name} is neither a regressor nor a classifier. If it is yours, "
+                "put RegressorMixin or ClassifierMixin first among its bases."
+            )
+        # scikit-learn has no public way to check values short of a fit.
+        if hasattr(model, "_parameter_constraints"):
+            model._validate_params()
+        return self
