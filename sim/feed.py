@@ -1,0 +1,80 @@
+"""The backtrader data feed: one symbol's bars, with its forecasts as further lines."""
+
+from array import array
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+
+from foretest.core.calendar import is_intraday
+from foretest.core.market import BAR_COLUMNS
+from foretest.sim.lines import Line, MissingLine
+from foretest.sim.tape import Tape, packed
+
+FORECAST_LINES = ("forecast", "expected_return", "p_up", "lower", "upper")
+
+
+class Feed(bt.feed.DataBase):
+    """`forecast` is the price predicted at this bar's close for the traded step, `lower` and
+    `upper` its interval, `expected_return` its simple return from that close, and `p_up` the
+    probability of a rise. Each is NaN where the forecaster gives none.
+    """
+
+    lines = FORECAST_LINES
+
+    def __init__(self, tape: Tape, bars: pd.DataFrame, forecasts: pd.DataFrame | None) -> None:
+        self.tape = tape
+        self.symbol = self._name = tape.symbol
+        self.has_forecasts = forecasts is not None
+        if is_intraday(tape.times[:2]):
+            self.p.timeframe = bt.TimeFrame.Minutes
+        columns = _bar_columns(tape)
+        if forecasts is not None:
+            columns |= _forecast_columns(tape, forecasts)
+        self._install(
+            [
+                Line(name, tape, columns[name]) if name in columns else MissingLine(name, tape)
+                for name in self.getlinealiases()
+            ]
+            + [
+                Line(name, tape, packed(bars[name]))
+                for name in bars.columns
+                if name not in BAR_COLUMNS and not hasattr(self, name)
+            ]
+        )
+
+    def _install(self, lines: list[Line]) -> None:
+        """Put our lines wherever backtrader put its own. As attributes they are found fastest."""
+        self.l.lines[:] = lines
+        self.line = lines[0]
+        for number, line in enumerate(lines):
+            line._owner = self
+            for alias in (line.name, f"line{number}", f"line_{number}"):
+                setattr(self, alias, line)
+
+    def __len__(self) -> int:
+        return self.tape.bar + 1
+
+    def __getitem__(self, ago: int) -> float:
+        return self.line[ago]
+
+    def reset(self) -> None:
+        """The lines are full from the start."""
+
+    def extend(self, value: float = np.nan, size: int = 0) -> None:
+        """The lines are full from the start."""
+
+    def preload(self) -> None:
+        """The lines are full from the start."""
+
+
+def _bar_columns(tape: Tape) -> dict[str, "array[float]"]:
+    columns = {name: getattr(tape, name) for name in BAR_COLUMNS}
+    return columns | {"datetime": tape.days, "openinterest": array("d", [np.nan]) * len(tape.days)}
+
+
+def _forecast_columns(tape: Tape, forecasts: pd.DataFrame) -> dict[str, "array[float]"]:
+    rows = forecasts.set_index("time")[["close", "predicted", "p_up", "lower", "upper"]]
+    close, predicted, p_up, lower, upper = rows.reindex(tape.times).to_numpy(dtype=float).T
+    columns = (predicted, predicted / close - 1, p_up, lower, upper)
+    return dict(zip(FORECAST_LINES, map(packed, columns), strict=True))

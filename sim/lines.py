@@ -1,0 +1,95 @@
+"""backtrader lines that show only the past, and that advance together at no cost."""
+
+import datetime as dt
+from array import array
+from math import nan
+from typing import Any, NoReturn
+
+import backtrader as bt
+
+from foretest.core.calendar import format_time
+from foretest.core.errors import ConfigError, LookAheadError, RunError
+from foretest.sim.tape import Tape
+
+
+class Line(bt.LineBuffer):
+    """A column of a feed. A later bar raises, and a bar before the first is NaN."""
+
+    useislice = False
+    extension = 0
+    mode = bt.LineBuffer.UnBounded
+
+    def __init__(self, name: str, tape: Tape, values: "array[float]") -> None:
+        self.name = name
+        self.tape = tape
+        self.array = values
+        self.lines = [self]
+        self.bindings: list[bt.LineBuffer] = []
+        self._tz = None
+
+    def __getitem__(self, ago: int) -> float:
+        if ago > 0:
+            raise self._look_ahead(ago)
+        bar = self.tape.bar + ago
+        return self.array[bar] if bar >= 0 else nan
+
+    def __len__(self) -> int:
+        return self.tape.bar + 1
+
+    @property
+    def idx(self) -> int:
+        return self.tape.bar
+
+    def get(self, ago: int = 0, size: int = 1) -> "array[float]":
+        if ago > 0:
+            raise self._look_ahead(ago)
+        end = self.tape.bar + ago + 1
+        return self.array[end - size : end] if end >= size else array("d")
+
+    def datetime(self, ago: int = 0, tz: Any = None, naive: bool = True) -> dt.datetime:
+        if self.tape.bar + ago < 0:
+            raise RunError(
+                f"The strategy asked for the time of a bar before {self.tape.symbol}'s first. "
+                "Check len(data) first."
+            )
+        moment: dt.datetime = bt.num2date(self[ago], tz=tz or self._tz, naive=naive)
+        return moment
+
+    def date(self, ago: int = 0, tz: Any = None, naive: bool = True) -> dt.date:
+        return self.datetime(ago, tz, naive).date()
+
+    def time(self, ago: int = 0, tz: Any = None, naive: bool = True) -> dt.time:
+        return self.datetime(ago, tz, naive).time()
+
+    def dt(self, ago: int = 0) -> int:
+        return self.date(ago).toordinal()
+
+    def home(self) -> None:
+        """Only the engine moves the cursor."""
+
+    def _look_ahead(self, ago: int) -> LookAheadError:
+        tape = self.tape
+        when = f"on {format_time(tape.times[tape.bar])}" if tape.bar >= 0 else "before any bar"
+        return LookAheadError(
+            f"The strategy read {self.name}[{ago}] of {tape.symbol} {when}, which lies in the "
+            f"future. [0] is the current bar and [-{ago}] an earlier one."
+        )
+
+
+class MissingLine(Line):
+    """Stands in for a forecast line where there is no forecaster."""
+
+    def __init__(self, name: str, tape: Tape) -> None:
+        super().__init__(name, tape, array("d"))
+
+    def __getitem__(self, ago: int) -> float:
+        self._refuse()
+
+    def get(self, ago: int = 0, size: int = 1) -> "array[float]":
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise ConfigError(
+            f"The strategy reads data.{self.name}, but the study has no forecaster. "
+            "Add one under `forecasters`."
+        )

@@ -1,0 +1,135 @@
+"""One strategy, one forecaster and one account, from the first forecast to the last bar."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+
+from foretest.core.backtest import Backtest, Stance
+from foretest.core.errors import ConfigError, DataError
+from foretest.core.market import Bars, union_calendar
+from foretest.core.settings import Settings
+from foretest.sim.broker import Broker
+from foretest.sim.engine import Engine
+from foretest.sim.feed import Feed
+from foretest.sim.notes import notes_on
+from foretest.sim.rule import Revisions, Rule, own_params, sized_at_the_fill
+from foretest.sim.settings import BrokerSettings
+from foretest.sim.tables import equity_table, fills_of, fills_table, orders_table
+from foretest.sim.tape import Clock, Tape
+from foretest.sim.trades import trades_table
+
+
+def replay(
+    strategy: type[bt.Strategy],
+    settings: Settings,
+    *,
+    bars: Bars,
+    starts: Mapping[str, pd.Timestamp],
+    forecasts: pd.DataFrame | None,
+    broker: BrokerSettings,
+    revisions: Revisions = (),
+) -> Backtest:
+    """Trade each symbol from the close of its bar in `starts`. Earlier bars only warm up.
+
+    `forecasts` holds one forecaster's `symbol time step close predicted p_up lower upper`.
+    Each of `revisions` replaces a rule's settings from that bar's decision on.
+    """
+    revisions = sorted(revisions, key=lambda revision: revision[0])
+    _check(strategy, bars, forecasts, broker, revisions)
+    clock = Clock(union_calendar(bars), min(starts.values()))
+    if forecasts is not None:
+        forecasts = _traded_step(forecasts, strategy, settings, revisions)
+    feeds = _feeds(bars, starts, forecasts, clock)
+    engine = Engine(feeds, Broker(broker, feeds, clock))
+    engine.addstrategy(sized_at_the_fill(strategy), **_params(strategy, settings, revisions))
+    engine.run()
+    waits = strategy.prenext is bt.Strategy.prenext
+    return _backtest(engine.broker, starts, engine.first_next if waits else clock.first)
+
+
+def _check(
+    strategy: type[bt.Strategy],
+    bars: Bars,
+    forecasts: pd.DataFrame | None,
+    broker: BrokerSettings,
+    revisions: Revisions,
+) -> None:
+    name, is_rule = strategy.__name__, issubclass(strategy, Rule)
+    if forecasts is None and is_rule and strategy.needs_forecasts:
+        raise ConfigError(f"{name} trades forecasts. Add a forecaster under `forecasters`.")
+    if revisions and not is_rule:
+        raise ConfigError(
+            f"{name} reads its params once, so they cannot be searched fold by fold. "
+            "Use `grid`, or subclass foretest.Strategy."
+        )
+    for symbol, frame in bars.items():
+        if broker.max_volume_share and len(frame) and not (frame["volume"] > 0).any():
+            raise DataError(
+                f"{symbol} has no volume, so broker.max_volume_share would let nothing fill. "
+                "Remove the setting, or use data with volume."
+            )
+
+
+def _traded_step(
+    forecasts: pd.DataFrame, strategy: type[bt.Strategy], settings: Settings, revisions: Revisions
+) -> pd.DataFrame:
+    """For each origin, the row of the step in force: the last, unless a rule names another."""
+    if forecasts.empty:
+        return forecasts
+    step = forecasts["step"].to_numpy()
+    horizon = step.max()
+    if not issubclass(strategy, Rule):
+        return forecasts[step == horizon]
+    in_turn = [settings, *(revised for _, revised in revisions)]
+    steps = np.array([getattr(each, "step", None) or horizon for each in in_turn])
+    if steps.max() > horizon:
+        raise ConfigError(f"step is {steps.max()}, but the forecasts end at step {horizon}.")
+    changes = pd.DatetimeIndex([time for time, _ in revisions]).to_numpy()
+    turn = changes.searchsorted(forecasts["time"].to_numpy(), side="right")
+    return forecasts[step == steps[turn]]
+
+
+def _feeds(
+    bars: Bars, starts: Mapping[str, pd.Timestamp], forecasts: pd.DataFrame | None, clock: Clock
+) -> list[Feed]:
+    rows = {} if forecasts is None else forecasts.groupby("symbol", observed=True).indices
+    return [
+        Feed(
+            Tape(symbol, frame, clock, starts.get(symbol)),
+            frame,
+            None if forecasts is None else forecasts.take(rows.get(symbol, [])),
+        )
+        for symbol, frame in bars.items()
+    ]
+
+
+def _params(
+    strategy: type[bt.Strategy], settings: Settings, revisions: Revisions
+) -> dict[str, Any]:
+    known = own_params(strategy)
+    params = {name: value for name, value in settings if name in known}
+    if issubclass(strategy, Rule):
+        params |= {"_settings": settings, "_revisions": revisions}
+    return params
+
+
+def _backtest(
+    broker: Broker, starts: Mapping[str, pd.Timestamp], first_next: int | None
+) -> Backtest:
+    account = broker.account
+    fills = fills_of(account)
+    return Backtest(
+        equity=equity_table(account, fills),
+        fills=fills_table(account, fills, broker.ruined_at),
+        trades=trades_table(account, fills),
+        orders=orders_table(account, broker.book.tickets),
+        stances=tuple(
+            Stance(each.tape.symbol, float(each.size), account.weight(each), each.target)
+            for each in account.holdings
+            if each.tape.symbol in starts
+        ),
+        notes=notes_on(broker, first_next),
+    )

@@ -1,0 +1,34 @@
+"""The config's `broker:` block. It imports nothing heavy, so that a bad config fails fast."""
+
+from pydantic import Field
+
+from foretest.core.settings import Settings
+
+
+class BrokerSettings(Settings):
+    """The account, its costs and its limits. Rates are yearly fractions: 0.05 is 5%."""
+
+    cash: float = Field(default=100_000, gt=0, le=1e18)
+    """The initial cash, in the currency of the prices."""
+    commission_bps: float = Field(default=1, ge=0, le=1000)
+    """Commission on each fill, in basis points of its value."""
+    commission_per_share: float = Field(default=0, ge=0)
+    """Commission on each unit traded, in money. It adds to `commission_bps`."""
+    min_commission: float = Field(default=0, ge=0)
+    """The least commission on a fill, in money."""
+    slippage_bps: float = Field(default=2, ge=0, le=1000)
+    """How far each fill's price moves against you, in basis points. Never beyond a limit."""
+    borrow_rate: float = Field(default=0, ge=0, le=10)
+    """The yearly fee on the market value of short positions."""
+    margin_rate: float = Field(default=0.05, ge=0, le=1)
+    """The yearly interest paid on borrowed cash."""
+    cash_rate: float = Field(default=0, ge=-0.1, le=1)
+    """The yearly interest earned on idle cash. The proceeds of short sales earn none."""
+    lot_size: float | None = Field(default=None, gt=0)
+    """Trade only multiples of this many units; 1 means whole shares. Default: any fraction."""
+    max_volume_share: float | None = Field(default=None, gt=0, le=1)
+    """The most a bar may fill, as a share of the previous bar's volume. The rest waits."""
+    max_leverage: float = Field(default=1, gt=0, le=100)
+    """The most that orders may raise long plus short value to, as a multiple of equity."""
+    ruin_level: float = Field(default=0, ge=0, lt=1)
+    """Close everything and stop once equity closes at or below this share of the initial cash."""

@@ -1,0 +1,119 @@
+"""How much an order trades: target weights become sizes, and the broker's limits cut them."""
+
+from collections.abc import Sequence
+from math import copysign
+
+from foretest.sim.account import ROUNDING, Account, Holding
+from foretest.sim.costs import whole_lots
+from foretest.sim.ticket import Ticket
+
+DUST = 1e-9
+"""A trade worth less than this share of equity is not made."""
+PRECISION = 1e-14
+MAX_ROUNDS = 100
+
+
+class Sizing:
+    """Sizes depend on equity after costs, and costs on sizes. Costs are small, so a few rounds of
+    substitution settle both."""
+
+    def __init__(self, account: Account) -> None:
+        settings = account.costs.settings
+        self._account = account
+        self._cost = account.costs.of_fill
+        self._lot = settings.lot_size
+        self._leverage = settings.max_leverage
+        self._volume_share = settings.max_volume_share
+        self._volume_used: dict[Holding, tuple[int, float]] = {}
+
+    def size_targets(self, tickets: Sequence[Ticket]) -> None:
+        """Size them all at their marks, so that each weight holds once all are paid for."""
+        equity = self._equity_after(tickets)
+        for ticket in tickets:
+            holding = ticket.holding
+            position = whole_lots(ticket.target * equity / holding.mark, self._lot)
+            size = position - holding.size
+            is_dust = position and abs(size) * holding.mark < DUST * equity
+            ticket.remaining = 0.0 if is_dust else size
+
+    def _equity_after(self, tickets: Sequence[Ticket]) -> float:
+        before = equity = self._account.equity
+        for _ in range(MAX_ROUNDS):
+            guess, equity = equity, before
+            for ticket in tickets:
+                holding = ticket.holding
+                size = ticket.target * guess / holding.mark - holding.size
+                equity -= self._cost(size, holding.mark)
+            if equity <= 0:
+                return 0.0
+            if abs(equity - guess) <= PRECISION * before:
+                break
+        return equity
+
+    def wanted(self, ticket: Ticket) -> float:
+        """What is left of an order, in whole lots. An exit takes no more than there is to exit."""
+        size, held = ticket.remaining, ticket.holding.size
+        if ticket.is_exit:
+            entered = (
+                ticket.parent.filled + ticket.filled if ticket.order and ticket.parent else held
+            )
+            size = copysign(min(abs(size), abs(held), abs(entered)), size)
+        if abs(size + held) <= ROUNDING * abs(held):
+            return -held  # 0.1 + 0.2 - 0.3 must leave nothing open
+        return whole_lots(size, self._lot)
+
+    def liquid(self, holding: Holding, size: float) -> float:
+        """As much of it as the volume cap leaves on this bar."""
+        if self._volume_share is None:
+            return size
+        tape = holding.tape
+        room = self._volume_share * tape.volume[tape.bar - 1] - self._used(holding)
+        if abs(size) <= room:
+            return size
+        return whole_lots(copysign(room, size), self._lot) if room > 0 else 0.0
+
+    def use_volume(self, holding: Holding, size: float) -> None:
+        if self._volume_share is not None:
+            self._volume_used[holding] = (holding.tape.bar, self._used(holding) + abs(size))
+
+    def _used(self, holding: Holding) -> float:
+        bar, used = self._volume_used.get(holding, (-1, 0.0))
+        return used if bar == holding.tape.bar else 0.0
+
+    def affordable(self, ticket: Ticket, size: float, reversing: Sequence[Ticket]) -> float:
+        """As much of it as the leverage limit allows. Closing is always allowed.
+
+        `reversing` are the orders that will close their positions at this same moment.
+        """
+        holding = ticket.holding
+        held, price = holding.size, holding.mark
+        if reduces(held, size):
+            return size
+        equity, others = self._account.equity, self._account.gross - abs(held) * price
+        for other in reversing:
+            if other.holding is not holding:
+                equity -= self._cost(-other.holding.size, other.holding.mark)
+                others -= abs(other.holding.size) * other.holding.mark
+        limit = self._leverage * (equity - self._cost(size, price, ticket.limit))
+        if others + abs(held + size) * price <= limit + ROUNDING * abs(equity):
+            return size
+        return self._largest(ticket, size, equity, others)
+
+    def _largest(self, ticket: Ticket, wanted: float, equity: float, others: float) -> float:
+        held, price = ticket.holding.size, ticket.holding.mark
+        closing = -held if held * wanted < 0 else 0.0
+        size = wanted
+        for _ in range(MAX_ROUNDS):
+            room = self._leverage * (equity - self._cost(size, price, ticket.limit)) - others
+            opening = max(room / price - abs(held + closing), 0.0)
+            guess, size = size, closing + copysign(opening, wanted)
+            if abs(size - guess) <= PRECISION * abs(size):
+                break
+        if opening * price < DUST * equity:
+            return closing
+        lot = self._lot or (1 if ticket.size % 1 == 0 else None)  # who asks for 100 gets 97
+        return closing + whole_lots(copysign(opening, wanted), lot)
+
+
+def reduces(held: float, size: float) -> bool:
+    return held * size <= 0 and abs(size) <= abs(held)

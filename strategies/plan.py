@@ -1,0 +1,59 @@
+"""What a study needs to know of a strategy before it runs."""
+
+from functools import cache
+from typing import Any
+
+import backtrader as bt
+from pydantic import Field, create_model
+
+from foretest.core.errors import ConfigError
+from foretest.core.settings import Settings
+from foretest.sim.rule import own_params
+from foretest.strategies.base import Strategy
+from foretest.strategies.settings import RuleSettings
+
+
+@cache
+def settings_class(strategy: type[bt.Strategy]) -> type[Settings]:
+    """A rule's `Settings`, with a further field for each of its backtrader `params`."""
+    base = _declared_settings(strategy)
+    fields: dict[str, Any] = {
+        name: _field(default) for name, default in own_params(strategy).items()
+    }
+    return create_model(f"{strategy.__name__}Settings", __base__=base, **fields) if fields else base
+
+
+def _declared_settings(strategy: type[bt.Strategy]) -> type[Settings]:
+    if not (isinstance(strategy, type) and issubclass(strategy, bt.Strategy)):
+        raise ConfigError(
+            f"{getattr(strategy, '__name__', strategy)} is not a strategy. "
+            "Subclass foretest.Strategy or backtrader.Strategy."
+        )
+    if not issubclass(strategy, Strategy):
+        return Settings
+    declared = strategy.Settings
+    if not issubclass(declared, RuleSettings):
+        raise ConfigError(
+            f"{strategy.__name__}.Settings lacks the settings that all rules share. "
+            "Declare it as `class Settings(foretest.Strategy.Settings)`."
+        )
+    return declared  # type: ignore[no-any-return]
+
+
+def _field(default: Any) -> tuple[Any, Any]:
+    kind = type(default) if type(default) in (bool, float, str) else Any
+    return kind, Field(default=default)
+
+
+def needs_forecasts(strategy: type[bt.Strategy]) -> bool:
+    """True if it says so. Any other strategy is refused only when it reads a forecast."""
+    return issubclass(strategy, Strategy) and strategy.needs_forecasts
+
+
+def check_fit(strategy: type[bt.Strategy], settings: Settings, horizon: int) -> None:
+    """Refuse settings that a forecaster of this horizon cannot serve."""
+    if isinstance(settings, RuleSettings) and settings.step and settings.step > horizon:
+        raise ConfigError(
+            f"step is {settings.step}, but the horizon is {horizon}. "
+            "Lower step, or raise the horizon."
+        )

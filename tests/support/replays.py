@@ -1,0 +1,49 @@
+"""Small markets and forecasts, and a short way to replay them."""
+
+import numpy as np
+import pandas as pd
+
+from foretest.sim.replay import replay
+from foretest.sim.settings import BrokerSettings
+from foretest.strategies.plan import settings_class
+
+FREE = {"commission_bps": 0, "slippage_bps": 0}
+
+
+def ohlc(*rows, start="2020-01-06", freq="B", volume=1e6):
+    """Bars from (open, high, low, close) rows. A single number is a flat bar."""
+    rows = [row if isinstance(row, tuple) else (row,) * 4 for row in rows]
+    times = pd.DatetimeIndex(pd.date_range(start, periods=len(rows), freq=freq).values, name="time")
+    frame = pd.DataFrame(rows, index=times, columns=["open", "high", "low", "close"], dtype=float)
+    return frame.assign(volume=np.asarray(volume, dtype=float))
+
+
+def forecasts_of(bars, views, *, column="predicted", step=1):
+    """One forecast a bar from each symbol's expected returns, or from its probabilities."""
+    frames = []
+    for symbol, values in views.items():
+        close = bars[symbol]["close"]
+        values = np.broadcast_to(np.asarray(values, dtype=float), len(close))
+        frame = pd.DataFrame({"symbol": symbol, "time": close.index, "step": step})
+        frame = frame.assign(close=close.to_numpy(), predicted=np.nan, p_up=np.nan)
+        frame[column] = close.to_numpy() * (1 + values) if column == "predicted" else values
+        frames.append(frame.assign(lower=np.nan, upper=np.nan))
+    return pd.concat(frames, ignore_index=True)
+
+
+def run(strategy, bars, views=None, *, broker=FREE, starts=None, revisions=(), **settings):
+    """Replay from each symbol's first bar. A lone frame, and its views, are the symbol `A`."""
+    if isinstance(bars, pd.DataFrame):
+        bars = {"A": bars}
+    if views is not None and not isinstance(views, pd.DataFrame):
+        views = forecasts_of(bars, views if isinstance(views, dict) else {"A": views})
+    model = settings_class(strategy)
+    return replay(
+        strategy,
+        model(**settings),
+        bars=bars,
+        starts=starts or {symbol: frame.index[0] for symbol, frame in bars.items() if len(frame)},
+        forecasts=views,
+        broker=BrokerSettings(**broker),
+        revisions=[(time, model(**revised)) for time, revised in revisions],
+    )
