@@ -33,14 +33,15 @@ def train(network: nn.Module, samples: Samples, validation: Samples, plan: Train
         train_loss.append(_checked(learner.learn(islice(batches, steps)), epoch, plan))
         if not len(validation):
             continue
-        errors = infer(network, validation) - validation.targets
-        validation_loss.append(_checked(float(np.mean(errors**2)), epoch, plan))
+        validation_loss.append(_checked(_loss(network, validation), epoch, plan))
         if plan.early_stopping and validation_loss[-1] == min(validation_loss):
             best_epoch, best_weights = epoch, deepcopy(network.state_dict())
         elif plan.early_stopping and epoch - best_epoch >= plan.patience:
             break
     if best_weights:
         network.load_state_dict(best_weights)
+    # A training loss precedes its step, so nothing above has seen what the last step did.
+    _checked(_loss(network, samples[-plan.batch_size :]), epoch, plan)
     return FitLog(tuple(train_loss), tuple(validation_loss))
 
 
@@ -114,6 +115,10 @@ def _shuffled_batches(samples: Samples, plan: Training) -> Iterator[tuple[Tensor
                 torch.from_numpy(windows).to(plan.device),
                 torch.from_numpy(targets).to(plan.device),
             )
+
+
+def _loss(network: nn.Module, samples: Samples) -> float:
+    return float(np.mean((infer(network, samples) - samples.targets) ** 2))
 
 
 def _checked(loss: float, epoch: int, plan: Training) -> float:

@@ -1,6 +1,8 @@
 """The settings of the one trainer, which every network shares."""
 
-from pydantic import Field
+import re
+
+from pydantic import Field, field_validator
 
 from foretest.core.settings import Settings
 
@@ -22,5 +24,12 @@ class Training(Settings):
     """Keep the epoch with the lowest validation loss, and stop when it no longer falls."""
     patience: int = Field(6, ge=1)
     """How many epochs early stopping waits for a lower validation loss."""
-    device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
+    device: str = "cpu"
     """Where torch runs: cpu, cuda, cuda:1 or mps."""
+
+    @field_validator("device")
+    @classmethod
+    def _is_a_device(cls, device: str) -> str:
+        if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
+            raise ValueError(f'"{device}" is not a device. Write cpu, cuda, cuda:1 or mps.')
+        return device

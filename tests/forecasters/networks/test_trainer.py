@@ -1,0 +1,119 @@
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+
+from foretest.core.errors import RunError
+from foretest.forecasters.networks import models
+from foretest.forecasters.networks.runtime import repeatable
+from foretest.forecasters.networks.shrinkage import credible_weights
+from foretest.forecasters.networks.trainer import infer, train
+from foretest.forecasters.networks.training import Training
+from foretest.forecasters.samples import Samples
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with repeatable(0, "cpu"):
+        yield
+
+
+def noise(count, *, horizon=1, seed=0):
+    rng = np.random.default_rng(seed)
+    targets = rng.standard_normal((count, horizon), dtype=np.float32)
+    times = np.arange(count).astype("datetime64[D]")
+    features = rng.standard_normal((count + 9, 2), dtype=np.float32)
+    return Samples(features, np.arange(9, count + 9), 10, targets, targets > 0, times, times)
+
+
+class Recorder(torch.nn.Module):
+    def __init__(self, record):
+        super().__init__()
+        self.scale, self.record = torch.nn.Parameter(torch.ones(1)), record
+
+    def forward(self, windows):
+        if self.training:
+            self.record(windows[:, -1, 0].tolist())
+        return self.scale * windows[:, -1, :1]
+
+
+def batches_seen(samples, **plan):
+    seen = []
+    train(Recorder(lambda batch: seen.append(batch)), samples, samples[:0], Training(**plan))
+    return seen
+
+
+@pytest.mark.parametrize("averaging", [0.0, 0.8])
+@pytest.mark.parametrize("model", [models.CnnLstm(), models.BiLstm()], ids=["cnn_lstm", "bilstm"])
+def test_it_equals_torchs_adamw_with_a_moving_average(model, averaging):
+    samples, network = noise(40), model.build(2)
+    reference, average = deepcopy(network), deepcopy(network.state_dict())
+    plan = Training(epochs=1, steps_per_epoch=5, weight_decay=2, averaging=averaging)
+    train(network, samples, samples[:0], plan)
+
+    optimiser = torch.optim.AdamW(reference.parameters(), plan.learning_rate, weight_decay=2)
+    for _ in range(5):
+        optimiser.zero_grad()
+        errors = reference(torch.tensor(samples.gather())) - torch.tensor(samples.targets)
+        errors.square().mean().backward()
+        optimiser.step()
+        for name, weight in reference.state_dict().items():
+            average[name] = averaging * average[name] + (1 - averaging) * weight
+    torch.testing.assert_close(network.state_dict(), average, atol=1e-4, rtol=0)
+
+
+def test_a_full_epoch_sees_each_sample_once_in_a_new_order():
+    samples = noise(50)
+    seen = batches_seen(samples, epochs=2, steps_per_epoch=None, batch_size=16)
+    first, second = np.concatenate(seen[:4]), np.concatenate(seen[4:])
+    assert sorted(first) == sorted(second) == sorted(samples.gather()[:, -1, 0])
+    assert first.tolist() != second.tolist()
+    assert max(map(len, seen)) <= 16
+
+
+@pytest.mark.parametrize("count", [30, 3000])
+def test_the_number_of_steps_does_not_grow_with_the_data(count):
+    assert len(batches_seen(noise(count), epochs=3, steps_per_epoch=7, batch_size=10)) == 21
+
+
+@pytest.mark.parametrize("early_stopping", [True, False])
+def test_early_stopping_keeps_the_best_epoch_and_without_it_the_last_stays(early_stopping):
+    network, validation = models.Lstm(units=8).build(2), noise(200, seed=1)
+    plan = Training(epochs=12, patience=2, early_stopping=early_stopping, learning_rate=0.02)
+    log = train(network, noise(30), validation, plan)
+    best = int(np.argmin(log.validation_loss))
+    kept = np.mean((infer(network, validation) - validation.targets) ** 2)
+    assert best + 3 < 12
+    assert len(log.train_loss) == len(log.validation_loss) == (best + 3 if early_stopping else 12)
+    assert kept == pytest.approx(log.validation_loss[best if early_stopping else -1])
+
+
+@pytest.mark.parametrize("rate", [1e6, 1e300])
+def test_a_diverged_loss_names_the_setting(rate):
+    with pytest.raises(RunError, match=r"diverged.*Lower learning_rate"):
+        train(models.Lstm().build(2), noise(50), noise(0), Training(learning_rate=rate))
+
+
+def test_a_last_step_that_diverges_is_caught_too():
+    plan = Training(epochs=1, steps_per_epoch=1, learning_rate=1e300)
+    with pytest.raises(RunError, match="diverged"):
+        train(models.Lstm().build(2), noise(50), noise(0), plan)
+
+
+def test_shrinkage_finds_the_scale_that_much_evidence_supports():
+    samples = noise(20_000)
+    error = np.random.default_rng(1).standard_normal(samples.targets.shape)
+    weight = [
+        credible_weights(outputs, samples).item()
+        for outputs in (samples.targets + error, samples.targets / 2, -samples.targets, error)
+    ]
+    assert weight == pytest.approx([0.5, 1, 0, 0], abs=0.02)
+
+
+def test_copies_of_a_symbol_are_no_more_evidence():
+    samples = noise(100, horizon=2)
+    outputs, copies = noise(100, horizon=2, seed=1).targets, np.repeat(np.arange(100), 10)
+    np.testing.assert_allclose(
+        credible_weights(outputs[copies], samples[copies]), credible_weights(outputs, samples), 1e-4
+    )
