@@ -1,0 +1,69 @@
+"""Do the models, at their defaults, leave noise alone and learn what is planted?
+
+    python benchmarks/forecast_quality.py --models lstm svm --files prices/*.csv
+
+Every figure is one step ahead and out of sample, on the default walk-forward.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+import foretest
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+import planted
+
+BARS = 4000
+RULES = {"ar1": planted.ar1, "nonlinear": planted.agreement, "weekday": planted.weekday}
+
+
+def study(data: object, models: Sequence[str], jobs: int | None) -> foretest.Result:
+    config = {"data": data, "forecasters": {model: {"model": model} for model in models}}
+    return foretest.run(config, save=False, jobs=jobs)
+
+
+def harm(models: Sequence[str], files: Sequence[str], jobs: int | None) -> pd.DataFrame:
+    sources = [{"sample": "nasdaq"}, *({"files": file} for file in files)]
+    scores = pd.concat(study(data, models, jobs).scores.forecasts for data in sources)
+    table = scores.pivot(index="symbol", columns="forecaster", values="rmse_vs_naive")[models]
+    return pd.concat([table, table.agg(["median", "max"])]).dropna(axis=1, how="all")
+
+
+def learning(rule: Callable, models: Sequence[str], seeds: int, jobs: int | None) -> pd.DataFrame:
+    series = {f"seed{seed}": planted.plant(rule, BARS, seed=seed) for seed in range(seeds)}
+    result = study({symbol: one.bars for symbol, one in series.items()}, models, jobs)
+    hit_ratios = result.scores.forecasts.set_index(["forecaster", "symbol"]).hit_ratio
+    scored = result.forecasts.dropna(subset="actual")
+    rows = []
+    for (model, symbol), forecasts in scored.groupby(["forecaster", "symbol"], observed=True):
+        one = series[symbol]
+        origins = one.bars.index.get_indexer(forecasts.time)
+        share = one.rmse_share(origins, forecasts.predicted.to_numpy())
+        gap = 100 * (hit_ratios[model, symbol] - one.true_hit_ratio(origins))
+        rows.append({"model": model, "share of RMSE gain": share, "hit ratio gap, points": gap})
+    return pd.DataFrame(rows).groupby("model").agg(["median", "min"]).loc[models]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--models", nargs="+", required=True)
+    parser.add_argument("--files", nargs="*", default=[], help="prices to try besides NASDAQ")
+    parser.add_argument("--checks", nargs="+", choices=["harm", *RULES], default=["harm", *RULES])
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int)
+    args = parser.parse_args()
+    for check in args.checks:
+        if check == "harm":
+            title, table = "RMSE over naive's", harm(args.models, args.files, args.jobs)
+        else:
+            title = f"Against the true model, on {args.seeds} series of {BARS:,} bars: {check}"
+            table = learning(RULES[check], args.models, args.seeds, args.jobs)
+        print(title, table.to_string(float_format="{:.4f}".format, na_rep="-"), "", sep="\n")
+
+
+if __name__ == "__main__":
+    main()
