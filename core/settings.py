@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationInfo,
     field_validator,
 )
@@ -82,12 +83,22 @@ def parse_moment(value: Any) -> date | datetime:
     raise ValueError(f'"{value}" is not a date. Write it like 2020-01-31 or 2020-01-31 09:30.')
 
 
+def fraction_or_count(value: float) -> float:
+    if value >= 1 and value != int(value):
+        raise ValueError(f"{value} is neither a fraction below 1 nor a whole number of bars.")
+    return value
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | Path) else value
 
 
 ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
 """A path, relative to the config file that names it."""
+
+Horizon = Annotated[int, Field(ge=1, le=1000)]
+
+Validation = Annotated[float, Field(ge=0), AfterValidator(fraction_or_count)]
 
 Moment = Annotated[date | datetime, BeforeValidator(parse_moment)]
 

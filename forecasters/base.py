@@ -4,23 +4,11 @@ from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Self
 
 import pandas as pd
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
 from foretest.core.market import Bars
-from foretest.core.settings import OneOrMore, Settings
-
-MAX_HORIZON = 1000
-
-
-def _fraction_or_count(value: float) -> float:
-    if value >= 1 and value != int(value):
-        raise ValueError(f"{value} is neither a fraction below 1 nor a whole number of bars.")
-    return value
-
-
-Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
-Validation = Annotated[float, Field(ge=0), AfterValidator(_fraction_or_count)]
+from foretest.core.settings import Horizon, OneOrMore, Settings, Validation
 
 
 class Forecaster(Settings):

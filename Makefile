@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/foretest demo
+
+test: install
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The strict editable install links file by file, so it is repeated to pick up new ones.
+install: .venv/libraries
+	@$(BIN)/pip install -q --no-build-isolation --no-deps -e . --config-settings editable_mode=strict
+
+.venv/libraries: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -c constraints.txt setuptools
+	$(BIN)/pip install -c constraints.txt --no-build-isolation -e ".[dev]" --config-settings editable_mode=strict
+	touch $@

@@ -1,0 +1,3 @@
+from foretest.cli.main import main
+
+main()

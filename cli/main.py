@@ -1,0 +1,246 @@
+"""The commands. Each imports what it needs as it runs, so that `--help` comes at once."""
+
+import sys
+from contextlib import redirect_stdout
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foretest.cli.options import Cluster, ConfigFile, Jobs, NoCache, Out, Overwrite, Set
+from foretest.core.errors import ForetestError
+
+app = typer.Typer(
+    help="Is this forecaster any good, and would trading it have made money after costs?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="foretest")
+    except ForetestError as error:
+        typer.echo(str(error), err=True)
+        sys.exit(error.exit_status)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"foretest {version('foretest')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    out: Out = None,
+    overwrite: Overwrite = False,
+    set_: Set = None,
+    jobs: Jobs = None,
+    no_cache: NoCache = False,
+) -> None:
+    """Run a CNN-LSTM and an SVM on twenty years of the NASDAQ."""
+    run(Path(str(files("foretest.configs") / "demo.yaml")), out, overwrite, set_, jobs, no_cache)
+
+
+@app.command()
+def init(
+    path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("study.yaml"),
+) -> None:
+    """Write a short study to start from, and the schema that completes it in editors."""
+    from foretest.study.starter import write_starter
+
+    written = write_starter(path)
+    typer.echo(f"Wrote {written}. Next: foretest run {written}")
+
+
+@app.command()
+def run(
+    config: ConfigFile,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    set_: Set = None,
+    jobs: Jobs = None,
+    no_cache: NoCache = False,
+    cluster: Cluster = None,
+) -> None:
+    """Run a study, and write its run folder and report."""
+    from foretest.cli import display
+    from foretest.study import runner
+
+    try:
+        result = runner.run(
+            config,
+            out=out,
+            overwrite=overwrite,
+            overrides=set_ or (),
+            jobs=jobs,
+            cache=not no_cache,
+            cluster=cluster,
+            progress=True,
+        )
+    except runner.IncompleteRunError as error:
+        display.show_run(error.result)
+        failed = ", ".join(failure.subject for failure in error.result.failures)
+        raise ForetestError(f"Failed: {failed}. The other results are kept.") from None
+    display.show_run(result)
+
+
+@app.command()
+def check(config: ConfigFile, set_: Set = None) -> None:
+    """Show the data, its notes and the folds. Trains nothing."""
+    from foretest.cli import display
+    from foretest.study import check
+
+    display.show_checkup(check.check(config, set_ or ()))
+
+
+@app.command()
+def audit(
+    config: ConfigFile,
+    cuts: Annotated[int, typer.Option(min=1, help="How many bars to cut after.")] = 8,
+    set_: Set = None,
+    jobs: Jobs = None,
+    no_cache: NoCache = False,
+    cluster: Cluster = None,
+) -> None:
+    """Look for leaks: replace the future, and check that the past stays the same."""
+    from foretest.cli import display
+    from foretest.study import audit
+
+    outcome = audit.audit(
+        config,
+        cuts=cuts,
+        overrides=set_ or (),
+        jobs=jobs,
+        cache=not no_cache,
+        cluster=cluster,
+        progress=True,
+    )
+    display.show_audit(outcome)
+    raise typer.Exit(0 if outcome.passed else 1)
+
+
+@app.command()
+def signal(
+    config: ConfigFile,
+    json: Annotated[bool, typer.Option("--json", help="Print versioned JSON.")] = False,
+    max_age: Annotated[
+        str | None,
+        typer.Option(help="How old the last bar may be, such as 36h or 5d. Default: as usual."),
+    ] = None,
+    set_: Set = None,
+    jobs: Jobs = None,
+    no_cache: NoCache = False,
+    cluster: Cluster = None,
+) -> None:
+    """Show the forecasts and target positions at the last bar."""
+    from foretest.cli import display
+    from foretest.study import signal
+
+    with redirect_stdout(sys.stderr):  # a user's print must not end up in the JSON
+        latest = signal.signal(
+            config,
+            max_age=max_age,
+            overrides=set_ or (),
+            jobs=jobs,
+            cache=not no_cache,
+            cluster=cluster,
+            progress=not json,
+        )
+    if json:
+        typer.echo(latest.to_json(), nl=False)
+    else:
+        display.show_signal(latest)
+    latest.require_usable()
+
+
+@app.command()
+def report(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    tearsheet: Annotated[
+        list[str] | None,
+        typer.Option(help="Add tearsheets: a label, FORECASTER/STRATEGY, or all. Repeatable."),
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(help="Export the tables to this folder.")] = None,
+) -> None:
+    """Rebuild a run's report from its folder."""
+    from foretest.cli import display
+    from foretest.study.publishing import rebuild_report
+
+    display.show_run(rebuild_report(run, tearsheet or (), csv))
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders on the same data.")],
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score runs on their common bars, counting all their trials together."""
+    from foretest.cli import display
+    from foretest.study import compare
+
+    display.show_run(compare.compare(runs, out=out, overwrite=overwrite))
+
+
+@app.command("list")
+def list_(
+    name: Annotated[str | None, typer.Argument(help="A model or rule to explain.")] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the whole reference.")
+    ] = False,
+) -> None:
+    """Show the models and rules, with their settings and defaults."""
+    from foretest.cli import display
+    from foretest.study import reference
+
+    if markdown:
+        typer.echo(reference.markdown(), nl=False)
+    elif name:
+        display.show_settings(reference.describe_any(name))
+    else:
+        display.show_catalogs()
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a config."""
+    from foretest.study.schema import schema_text
+
+    typer.echo(schema_text(), nl=False)
+
+
+@app.command()
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete the cached jobs.")] = False,
+    clear_yahoo: Annotated[
+        bool,
+        typer.Option("--clear-yahoo", help="Delete Yahoo's bars, even those it no longer serves."),
+    ] = False,
+) -> None:
+    """Show where the cache is and what it holds, or clear it."""
+    from foretest.core.storage import cache_folder
+    from foretest.study import cache
+
+    typer.echo(f"Cache: {cache_folder()}")
+    for part, wanted_cleared in {"jobs": clear, "yahoo": clear_yahoo}.items():
+        if wanted_cleared:
+            cache.clear(cache_folder() / part)
+        count, size = cache.usage(cache_folder() / part)
+        typer.echo(f"  {part}: {count} files, {size / 1e6:.1f} MB")

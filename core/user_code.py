@@ -1,0 +1,122 @@
+"""A user's Python files, read once and then imported from memory.
+
+What runs is therefore exactly what was hashed for the cache, even if the file is edited
+meanwhile, and it runs on workers that cannot see the user's disk.
+"""
+
+import hashlib
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from importlib.abc import MetaPathFinder, SourceLoader
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_loader
+from modulefinder import ModuleFinder
+from pathlib import Path
+from types import ModuleType
+
+
+@dataclass(frozen=True)
+class SourceFile(SourceLoader):
+    path: str
+    content: bytes
+
+    def get_filename(self, fullname: str) -> str:
+        return self.path
+
+    def get_data(self, path: str) -> bytes:
+        return self.content if path == self.path else Path(path).read_bytes()
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """One file, and the modules in its folder that it imports, directly or not."""
+
+    folder: str
+    main: SourceFile
+    package: str
+    """The package that holds the file, which relative imports start from; often empty."""
+    imported: Mapping[str, SourceFile]
+
+    @classmethod
+    def read(cls, path: Path, folder: Path) -> "UserCode":
+        package = ".".join(path.parent.relative_to(folder).parts)
+        finder = _LocalImports(path=[str(folder)])
+        with path.open("rb") as file:
+            name = f"{package}.__main__" if package else "__main__"
+            if package:
+                finder.import_hook(package)
+            finder.load_module(name, file, str(path), ("", "rb", 1))
+        files = {name: getattr(module, "__file__", None) for name, module in finder.modules.items()}
+        imported = {
+            name: SourceFile(file, Path(file).read_bytes())
+            for name, file in sorted(files.items())
+            if file and file.endswith(".py") and not name.endswith("__main__")
+            if not _is_library(name, folder)
+        }
+        return cls(str(folder), SourceFile(str(path), path.read_bytes()), package, imported)
+
+    @cached_property
+    def digest(self) -> str:
+        files = [self.main, *self.imported.values()]
+        return hashlib.sha256(repr([(f.path, f.content) for f in files]).encode()).hexdigest()
+
+    def load(self) -> ModuleType:
+        """Import the file, under a name of its own so that `signal.py` hides no library."""
+        name = f"{self.package}.user_code_{self.digest[:16]}".removeprefix(".")
+        if self.folder not in sys.path:
+            sys.path.append(self.folder)  # for imports that reading the source cannot reveal
+        _FINDER.serve(self.imported)
+        _FINDER.files[name] = self.main
+        return import_module(name)
+
+
+class _LocalImports(ModuleFinder):
+    def find_module(self, name: str, path: str | None, parent: object = None) -> tuple:  # type: ignore[type-arg]
+        # ModuleFinder fails on a folder without __init__.py, which Python treats as a package.
+        spec = PathFinder.find_spec(name, path or self.path)
+        if spec and spec.loader is None and spec.submodule_search_locations:
+            return None, next(iter(spec.submodule_search_locations)), ("", "", _PACKAGE)
+        return super().find_module(name, path, parent)  # type: ignore[arg-type]
+
+    def load_package(self, fqname: str, pathname: str) -> object:  # type: ignore[override]
+        if Path(pathname, "__init__.py").exists():
+            return super().load_package(fqname, pathname)
+        module = self.add_module(fqname)
+        module.__path__ = [pathname]  # type: ignore[attr-defined]
+        return module
+
+
+_PACKAGE = 5  # modulefinder's code for a package's folder
+
+
+def _is_library(module: str, folder: Path) -> bool:
+    """Whether an installed library has this name. It then wins over a file in the folder."""
+    top = module.partition(".")[0]
+    elsewhere = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    spec = PathFinder.find_spec(top, elsewhere)
+    return top in sys.stdlib_module_names or (spec is not None and spec.has_location)
+
+
+class _MemoryFinder(MetaPathFinder):
+    def __init__(self) -> None:
+        self.files: dict[str, SourceFile] = {}
+
+    def serve(self, files: Mapping[str, SourceFile]) -> None:
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        if any(self.files.get(name) != file for name, file in files.items()):
+            # One edited module outdates all that imported from it.
+            for name in files:
+                sys.modules.pop(name, None)
+        self.files.update(files)
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return spec_from_loader(fullname, self.files[fullname]) if fullname in self.files else None
+
+
+_FINDER = _MemoryFinder()

@@ -1,0 +1,161 @@
+"""The look-ahead audit: replace the future, run again, and expect the same past."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.calendar import format_time
+from foretest.core.errors import InputError
+from foretest.core.market import Bars, Market, Note
+from foretest.study.cache import Cache
+from foretest.study.engine import Engine, start_engine
+from foretest.study.folds import Fold, make_folds
+from foretest.study.leaks import ORDER_REQUEST, first_difference
+from foretest.study.plan import Study
+from foretest.study.planning import plan_study
+from foretest.study.progress import Progress
+from foretest.study.replay_job import pair_name
+from foretest.study.simulation import Simulation, load_data, scorable_folds, simulate
+from foretest.study.source import ConfigLike
+
+_PRICES = ["open", "high", "low", "close"]
+_FORECAST = ["time", "symbol", "step", "predicted", "p_up", "lower", "upper"]
+_TRADING = {
+    "orders": ORDER_REQUEST,
+    "fills": ["time", "symbol", "size", "price", "fee"],
+    "equity": ["time", "equity"],
+}
+
+
+@dataclass(frozen=True)
+class Audit:
+    cuts: tuple[pd.Timestamp, ...]
+    """The bars after which everything was replaced."""
+    subjects: tuple[str, ...]
+    """The forecasters and backtests that passed."""
+    findings: tuple[Note, ...]
+    """The first difference of each that did not, or why it could not be run."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.findings
+
+
+def audit(
+    config: ConfigLike,
+    *,
+    cuts: int = 8,
+    overrides: Sequence[str] = (),
+    jobs: int | None = None,
+    cache: bool = True,
+    cluster: str | None = None,
+    progress: bool = False,
+) -> Audit:
+    """Check a study for look-ahead at `cuts` bars: half on fold edges, and half at random."""
+    if cuts < 1:
+        raise InputError(f"cuts is {cuts}, but must be at least 1.")
+    study, market = load_data(plan_study(config, overrides))
+    folds = scorable_folds(study, market)
+    times = _choose_cuts(market.calendar, folds, cuts, study.config.seed)
+    with start_engine(jobs, cache, cluster, progress) as engine, TemporaryDirectory() as scratch:
+        # The folds before a cut are served from the cache, so there has to be one.
+        engine = engine if cache else replace(engine, cache=Cache(Path(scratch)))
+        original = simulate(study, market, folds, engine)
+        findings = _findings(original, times, engine)
+    subjects = [*original.tables, *(pair_name(*pair) for pair in original.backtests)]
+    passed = tuple(subject for subject in subjects if subject not in findings)
+    return Audit(times, passed, tuple(Note(*finding) for finding in findings.items()))
+
+
+def _choose_cuts(
+    calendar: pd.DatetimeIndex, folds: list[Fold], count: int, seed: int
+) -> tuple[pd.Timestamp, ...]:
+    rng = np.random.default_rng(seed)
+    first, *later = calendar.searchsorted([fold.begins for fold in folds])
+    edges = [first, *(row + side for row in rng.permutation(later) for side in (-1, 0))]
+    on_edges = edges[: (count + 1) // 2]
+    anywhere = rng.integers(first, len(calendar) - 1, size=count - len(on_edges))
+    return tuple(calendar[sorted({*on_edges, *anywhere})])
+
+
+def _findings(original: Simulation, cuts: Sequence[pd.Timestamp], engine: Engine) -> dict[str, str]:
+    findings = {subject: failure.message for subject, failure in engine.failures.items()}
+    study = _without(original, set(findings))
+    with engine.progress.stage("Cuts", len(cuts), 0) as advance:
+        for cut in cuts:
+            rerun = Engine(engine.workers, replace(engine.cache, writable=False), Progress(False))
+            market = _with_another_future(original, cut)
+            altered = simulate(study, market, make_folds(market, study.config.walk_forward), rerun)
+            failures = [(subject, each.message) for subject, each in rerun.failures.items()]
+            for subject, text in (*_differences(original, altered, cut), *failures):
+                findings.setdefault(
+                    subject, f"with the bars after {format_time(cut)} replaced, {text}"
+                )
+            advance()
+    return findings
+
+
+def _without(original: Simulation, failed: set[str]) -> Study:
+    study = original.study
+    return replace(
+        study,
+        forecasters=tuple(each for each in study.forecasters if each.label not in failed),
+        ensembles=tuple(each for each in study.ensembles if each.label not in failed),
+    )
+
+
+def _with_another_future(original: Simulation, cut: pd.Timestamp) -> Market:
+    """Later folds cannot touch the past unless the next one can, so the bars end with that one."""
+    market, calendar = original.market, original.market.calendar
+    next_bar = calendar[min(calendar.searchsorted(cut) + 1, len(calendar) - 1)]
+    later_folds = [fold.begins for fold in original.folds if fold.begins > next_bar]
+    end = calendar[calendar.searchsorted(later_folds[0]) - 1] if later_folds else calendar[-1]
+    rng = np.random.default_rng([original.study.config.seed, calendar.searchsorted(cut)])
+
+    def altered(bars: Bars) -> Bars:
+        return {symbol: _scrambled(frame.loc[:end], cut, rng) for symbol, frame in bars.items()}
+
+    return replace(market, bars=altered(market.bars), benchmark=altered(market.benchmark))
+
+
+def _scrambled(bars: pd.DataFrame, cut: pd.Timestamp, rng: np.random.Generator) -> pd.DataFrame:
+    """Redraw the later rows at random, chained from the cut so that they stay plausible."""
+    kept = max(int(bars.index.searchsorted(cut, side="right")), 1)
+    if kept >= len(bars):
+        return bars
+    rows = rng.integers(1, len(bars), size=len(bars) - kept)
+    close = bars["close"].to_numpy()
+    moves = np.log(close[rows] / close[rows - 1]) + rng.normal(0, 1e-3, len(rows))
+    path = close[kept - 1] * np.exp(np.cumsum(moves * rng.choice([-1, 1], len(rows))))
+    future = bars.iloc[rows].set_axis(bars.index[kept:])
+    future[_PRICES] = future[_PRICES].mul(path / close[rows], axis=0)
+    return pd.concat([bars.iloc[:kept], future])
+
+
+def _differences(
+    original: Simulation, altered: Simulation, cut: pd.Timestamp
+) -> Iterator[tuple[str, str]]:
+    changed = set()
+    for label, table in altered.tables.items():
+        if (time := first_difference(original.tables[label], table, _FORECAST, cut)) is not None:
+            changed.add(label)
+            yield label, _sentence("forecasts", time)
+    for pair in altered.backtests:
+        if pair[0] in changed or pair not in original.backtests:
+            continue  # the forecaster is to blame, or the backtest is already reported
+        backtests = original.backtests[pair].backtest, altered.backtests[pair].backtest
+        for name, columns in _TRADING.items():
+            first, second = (getattr(backtest, name) for backtest in backtests)
+            if (time := first_difference(first, second, columns, cut)) is not None:
+                yield pair_name(*pair), _sentence(name, time)
+
+
+def _sentence(what: str, time: pd.Timestamp) -> str:
+    return (
+        f"its {what} first changed at {format_time(time)}. "
+        "It reads the future, or does not give the same answer twice."
+    )

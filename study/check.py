@@ -1,0 +1,60 @@
+"""What a study would run on, found without training anything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from foretest.core.market import BAR_COLUMNS, Market, Note
+from foretest.evaluation.stationarity import dickey_fuller
+from foretest.study.folds import fold_table, joining_notes
+from foretest.study.forecasting import forecast_jobs
+from foretest.study.planning import plan_study
+from foretest.study.simulation import load_data, scorable_folds
+from foretest.study.source import ConfigLike
+
+
+@dataclass(frozen=True)
+class Checkup:
+    symbols: pd.DataFrame
+    bars_per_year: float
+    notes: tuple[Note, ...]
+    folds: pd.DataFrame
+    stationarity: pd.DataFrame
+    fits: int
+
+
+def check(config: ConfigLike, overrides: Sequence[str] = ()) -> Checkup:
+    study, market = load_data(plan_study(config, overrides))
+    folds = scorable_folds(study, market)
+    return Checkup(
+        _symbols(market),
+        market.bars_per_year,
+        (*market.notes, *joining_notes(market, folds)),
+        _over_symbols(fold_table(market, folds)),
+        dickey_fuller(market.bars),
+        sum(job.seconds > 0 for job in forecast_jobs(study, market, folds)),
+    )
+
+
+def _symbols(market: Market) -> pd.DataFrame:
+    rows = [
+        {
+            "symbol": symbol if symbol in market.bars else f"{symbol} (benchmark)",
+            "bars": len(bars),
+            "first": bars.index[0],
+            "last": bars.index[-1],
+            "first_close": bars["close"].iloc[0],
+            "last_close": bars["close"].iloc[-1],
+            "extra_columns": ", ".join(bars.columns[len(BAR_COLUMNS) :]),
+        }
+        for symbol, bars in {**market.bars, **market.benchmark}.items()
+    ]
+    table = pd.DataFrame(rows)
+    return table if table["extra_columns"].any() else table.drop(columns="extra_columns")
+
+
+def _over_symbols(folds: pd.DataFrame) -> pd.DataFrame:
+    spans = {"train_start": "min", "train_end": "max", "test_start": "min", "test_end": "max"}
+    sizes = {"train_bars": "max", "test_bars": "max"}
+    return folds.groupby("fold", as_index=False).agg(spans | sizes)

@@ -1,0 +1,112 @@
+"""The top level of a config. Each forecaster's and strategy's own class checks its entry."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from foretest.core.settings import (
+    Horizon,
+    Moment,
+    Settings,
+    Validation,
+    fraction_or_count,
+    parse_moment,
+)
+from foretest.marketdata.settings import DataSettings
+from foretest.sim.settings import BrokerSettings
+
+_REFIT_KEYS = ("train", "test", "window")
+
+
+def _size_or_moment(value: Any) -> Any:
+    try:
+        size = float(value)
+    except (TypeError, ValueError):
+        try:
+            return parse_moment(value)
+        except ValueError:
+            raise ValueError(
+                f'"{value}" is neither a number of bars nor a date such as 2020-01-31.'
+            ) from None
+    if not 0 < size < float("inf") or isinstance(value, bool):
+        raise ValueError(f'found "{value}", but it must be a number above 0, or a date.')
+    return int(size) if fraction_or_count(size) >= 1 else size
+
+
+class WalkForward(Settings):
+    """Which bars train each fit, and which it forecasts."""
+
+    train: Annotated[int | Moment, BeforeValidator(_size_or_moment)] = 1000
+    """Bars before the first forecast, or the date of the last of them."""
+    test: int = Field(250, ge=1)
+    """Bars forecast by each fit."""
+    window: Literal["expanding", "rolling"] = "expanding"
+    """Train on all earlier bars, or on the latest `train` of them."""
+    holdout: Annotated[int | float | Moment, BeforeValidator(_size_or_moment)] | None = None
+    """Fit once, and score these last bars: a fraction, a count, or the date of the first."""
+    validation: Validation = 0.2
+    """The latest training bars that each fit holds out, as a fraction or a count. May be 0."""
+
+    @field_validator("train", mode="before")
+    @classmethod
+    def _no_fraction(cls, train: Any) -> Any:
+        if isinstance(_size_or_moment(train), float):
+            raise ValueError(f"{train} is no number of bars. To split by fraction, use holdout.")
+        return train
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        clashing = [key for key in _REFIT_KEYS if key in self.model_fields_set]
+        if self.holdout is not None and clashing:
+            raise ValueError(f"holdout fits once, so {clashing[0]} has no meaning. Remove one.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_that_scheme(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = ("holdout",) if self.holdout is None else _REFIT_KEYS
+        return {key: value for key, value in serialize(self).items() if key not in unused}
+
+
+Label = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+
+
+class Config(Settings):
+    """A foretest study."""
+
+    data: DataSettings
+    """Where the bars come from."""
+    benchmark: str | None = None
+    """One of the data's symbols, compared with but never traded."""
+    horizon: Horizon = 1
+    """Bars ahead. Steps 1 to `horizon` are all scored."""
+    walk_forward: WalkForward | None = None
+    """The folds. A study without forecasters that leaves this out trades from the first bar."""
+    forecasters: Mapping[Label, object] = {}
+    """Your label, then `model` and its settings. `naive` is always added."""
+    strategies: Mapping[Label, object] = {}
+    """Your label, then `rule` and its settings. Default: `long_flat`, a `threshold` rule."""
+    broker: BrokerSettings = BrokerSettings()
+    """Cash, costs and limits."""
+    interval: float = Field(0.9, ge=0.5, le=0.99)
+    """The share of outcomes that prediction intervals aim to cover."""
+    tearsheets: int = Field(2, ge=0)
+    """How many of the best backtests get a quantstats tearsheet."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """With the names of a job, it decides all that is random in it."""
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _frames_are_files(cls, data: Any) -> Any:
+        values = data.values() if isinstance(data, Mapping) else [data]
+        keyed_by_symbol = not (isinstance(data, Mapping) and "files" in data)
+        has_frames = any(hasattr(value, "to_numpy") for value in values)
+        return {"files": data} if has_frames and keyed_by_symbol else data

@@ -1,0 +1,101 @@
+"""Where a run folder goes, and how it appears there whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, count
+from os import PathLike
+from pathlib import Path
+
+import psutil
+
+from foretest.core.errors import InputError, RunError
+
+RUNS = Path("runs")
+_SCRATCH_PREFIX = ".foretest-partial-"
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    overwrite: bool
+    numbered: bool
+    """A default name takes a number if another run got it first."""
+
+    @classmethod
+    def choose(cls, out: str | PathLike[str] | None, name: str, overwrite: bool) -> "Destination":
+        """Refuses a bad place now, and not after the training."""
+        if out is None:
+            chosen = cls(RUNS.absolute() / f"{name}-{datetime.now():%Y%m%d-%H%M%S}", False, True)
+        else:
+            chosen = cls(Path(out).expanduser().resolve(), overwrite, False)
+            chosen._check_is_free()
+        chosen._check_is_writable()
+        return chosen
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder beside the destination. What `publish` has not moved is removed."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            _remove_abandoned(self.path.parent)
+            prefix = f"{_SCRATCH_PREFIX}{os.getpid()}-"
+            with tempfile.TemporaryDirectory(prefix=prefix, dir=self.path.parent) as holder:
+                (folder := Path(holder, "run")).mkdir()
+                yield folder
+        except OSError as error:
+            raise RunError(
+                f"Could not write {self.path}: {error.strerror or error}. Finished jobs are "
+                "cached, so mend that and give the same command again."
+            ) from None
+
+    def publish(self, folder: Path) -> Path:
+        if self.numbered:
+            numbered = (Path(f"{self.path}-{number}") for number in count(2))
+            return next(path for path in chain([self.path], numbered) if _moved(folder, path))
+        self._check_is_free()
+        if self.path.exists():
+            self.path.rename(folder.with_name("replaced"))
+        return folder.rename(self.path)
+
+    def _check_is_free(self) -> None:
+        path = self.path
+        if path.is_file() or Path.cwd().is_relative_to(path):
+            what = "is a file" if path.is_file() else "holds the current folder"
+            raise InputError(f"{path} {what}. Give --out a new folder.")
+        if not (path.is_dir() and any(path.iterdir())):
+            return
+        if not all((path / name).exists() for name in ("manifest.json", "forecasts.parquet")):
+            raise InputError(f"{path} is not empty, and not a run folder. Give --out a new folder.")
+        if not self.overwrite:
+            raise InputError(f"{path} holds an earlier run. Choose another, or add --overwrite.")
+
+    def _check_is_writable(self) -> None:
+        nearest = next(parent for parent in self.path.parents if os.path.lexists(parent))
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {nearest}: {error.strerror}. Give --out another folder."
+            ) from None
+
+
+def _moved(folder: Path, path: Path) -> bool:
+    try:
+        return not path.exists() and bool(folder.rename(path))
+    except OSError:
+        if path.exists():  # another run took the name just now
+            return False
+        raise
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """A run that was killed while writing could not clean up after itself."""
+    for folder in parent.glob(f"{_SCRATCH_PREFIX}*"):
+        owner = folder.name.removeprefix(_SCRATCH_PREFIX).partition("-")[0]
+        if owner.isdigit() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(folder, ignore_errors=True)

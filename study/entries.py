@@ -1,0 +1,136 @@
+"""The keys of a forecaster's or strategy's entry that belong to the study, not to its class."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from math import prod
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from foretest.core.settings import Settings
+
+MAX_VARIANTS = 1000
+
+Choices = Annotated[tuple[Any, ...], Field(min_length=1)]
+
+
+class Range(Settings):
+    """The values between two ends. Two whole ends give whole numbers."""
+
+    low: int | float
+    """The least value."""
+    high: int | float
+    """The greatest value."""
+    log: bool = False
+    """Sample evenly in the logarithm."""
+
+    @field_validator("low", "high", mode="wrap")
+    @classmethod
+    def _keep_decimal_point(cls, value: Any, validate: Any) -> Any:
+        number = validate(value)
+        return float(number) if "." in str(value) else number
+
+    @model_validator(mode="after")
+    def _is_ordered(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"low ({self.low}) must be below high ({self.high}).")
+        if self.log and self.low <= 0:
+            raise ValueError(f"a log range must start above 0, not at {self.low}.")
+        return self
+
+
+class Search(Settings):
+    """Settings picked anew in each fold, from that fold's past."""
+
+    space: Mapping[str, Choices | Range] = Field(min_length=1)
+    """For each setting, a list or a range. These may also stand directly under `search`."""
+    sampler: Literal["auto", "grid", "tpe"] = "auto"
+    """`grid` tries every combination. `auto` is `grid` for lists alone, and `tpe` otherwise."""
+    trials: int = Field(20, ge=1, le=MAX_VARIANTS)
+    """How many combinations `tpe` tries in each fold."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_space(cls, search: Any) -> Any:
+        if not isinstance(search, Mapping) or "space" in search:
+            return search
+        own = {key: value for key, value in search.items() if key in cls.model_fields}
+        return {**own, "space": {key: search[key] for key in search if key not in own}}
+
+    @model_validator(mode="after")
+    def _grid_is_finite(self) -> Self:
+        if self.sampler == "grid" and len(self.choices) < len(self.space):
+            raise ValueError("sampler grid needs a list for each setting. Or use sampler: tpe.")
+        if self.is_exhaustive:
+            _check_size(self.choices)
+        return self
+
+    @property
+    def choices(self) -> dict[str, Choices]:
+        return {name: values for name, values in self.space.items() if isinstance(values, tuple)}
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.sampler != "tpe" and len(self.choices) == len(self.space)
+
+    def extremes(self) -> Iterator[tuple[str, Any]]:
+        """The values to check before any training: each choice, and each range's ends."""
+        for name, values in self.space.items():
+            for value in values if isinstance(values, tuple) else (values.low, values.high):
+                yield name, value
+
+
+class Entry(Settings):
+    grid: Mapping[str, Choices] = {}
+    """For each setting, a list. Every combination becomes a variant, and counts as a trial."""
+    search: Search | None = None
+    """Settings to pick inside each fold, on that fold's past only."""
+
+    @field_validator("grid")
+    @classmethod
+    def _is_bounded(cls, grid: Mapping[str, Choices]) -> Mapping[str, Choices]:
+        _check_size(grid)
+        return grid
+
+    @model_validator(mode="after")
+    def _varies_each_setting_once(self) -> Self:
+        if self.search and (both := self.grid.keys() & self.search.space.keys()):
+            raise ValueError(f'"{min(both)}" is in both grid and search. Remove one.')
+        return self
+
+    def points(self) -> list[dict[str, Any]]:
+        """Each combination on the grid; without a grid, one empty one."""
+        return [dict(zip(self.grid, row, strict=True)) for row in product(*self.grid.values())]
+
+
+class ForecasterEntry(Entry):
+    seeds: tuple[Annotated[int, Field(ge=0)], ...] = ()
+    """Fit once for each seed. Their mean forecast is the one trial, and their spread is shown."""
+
+    @field_validator("seeds")
+    @classmethod
+    def _are_distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice. Remove one.")
+        return seeds
+
+
+def _check_size(grid: Mapping[str, Choices]) -> None:
+    if (size := prod(map(len, grid.values()))) > MAX_VARIANTS:
+        raise ValueError(
+            f"{size:,} combinations are over the limit of {MAX_VARIANTS:,}. Use fewer."
+        )
+
+
+def variant_label(family: str, point: Mapping[str, Any]) -> str:
+    settings = ",".join(f"{name}={as_text(value)}" for name, value in point.items())
+    return f"{family}[{settings}]" if point else family
+
+
+def as_text(value: Any) -> str:
+    """A setting's value, much as it is written in YAML."""
+    if isinstance(value, list | tuple):
+        return "+".join(map(as_text, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "null" if value is None else str(getattr(value, "__name__", value))

@@ -1,0 +1,87 @@
+"""The one way a forecaster is fitted and asked, with its answer checked."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.calendar import format_time
+from foretest.core.errors import RunError
+from foretest.core.forecast import FitLog, Floats, Forecast, Positions
+from foretest.core.market import Bars
+from foretest.forecasters.base import Forecaster
+from foretest.study.job import seed_global_generators
+
+
+def fit(prototype: Forecaster, pasts: Bars, seed: int) -> tuple[Forecaster, FitLog]:
+    model = deepcopy(prototype)
+    model._seed = seed
+    if not model.trusted:
+        seed_global_generators(seed)
+    pasts = {symbol: _handed_over(model, past) for symbol, past in pasts.items()}
+    if model.pooled:
+        log = model.fit_pooled(pasts)
+    else:
+        [(model._symbol, past)] = pasts.items()
+        log = model.fit(past)
+    return model, log if isinstance(log, FitLog) else FitLog()
+
+
+def predict(model: Forecaster, symbol: str, bars: pd.DataFrame, origins: Positions) -> Forecast:
+    """Forecasts in the right shape. Their values are yet to be checked."""
+    if not model.trusted:
+        model = deepcopy(model)  # what one call remembers must not reach the next
+        seed_global_generators(model.seed)
+    model._symbol = symbol
+    answer = model.predict(_handed_over(model, bars), origins.copy())
+    forecast = answer if isinstance(answer, Forecast) else Forecast(prices=answer)
+    if forecast.prices is None and forecast.p_up is None:
+        raise RunError("predict returned nothing. Return prices, or a foretest.Forecast.")
+    shape = (len(origins), model.horizon)
+    return Forecast(_shaped(forecast.prices, shape), _shaped(forecast.p_up, shape))
+
+
+def _handed_over(model: Forecaster, bars: pd.DataFrame) -> pd.DataFrame:
+    """A slice shares its memory with the later bars, so outside code gets a copy."""
+    if model.trusted:
+        return bars
+    return bars.copy().set_axis(bars.index.copy(deep=True))
+
+
+def _shaped(values: Floats | None, shape: tuple[int, int]) -> Floats | None:
+    if values is None:
+        return None
+    array = np.array(values, dtype=np.float64)
+    if array.shape != shape and (*array.shape, 1) != shape:
+        raise RunError(
+            f"predict returned shape {array.shape}, but {shape[0]} origins at horizon {shape[1]} "
+            f"need {shape}: a row an origin, and a column a step."
+        )
+    return array.reshape(shape)
+
+
+def check_values(forecast: Forecast, times: pd.DatetimeIndex) -> None:
+    if (prices := forecast.prices) is not None:
+        valid = np.isfinite(prices) & (prices > 0)
+        _require(valid, prices, times, "a price above 0, in the data's units (not a return)")
+    if (p_up := forecast.p_up) is not None:
+        _require((p_up >= 0) & (p_up <= 1), p_up, times, "a probability from 0 to 1")
+
+
+def _require(valid: np.ndarray, values: Floats, times: pd.DatetimeIndex, wanted: str) -> None:
+    if not valid.all():
+        row, step = np.argwhere(~valid)[0]
+        raise RunError(
+            f"the forecast at {format_time(times[row])} is {values[row, step]:g}, "
+            f"but each must be {wanted}."
+        )
+
+
+def origins_after(bars: Bars, train_sizes: Mapping[str, int]) -> dict[str, Positions]:
+    """Each symbol's rows after its training bars, for the symbols that have any."""
+    return {
+        symbol: np.arange(size, len(bars[symbol]))
+        for symbol, size in train_sizes.items()
+        if size < len(bars[symbol])
+    }

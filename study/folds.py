@@ -1,0 +1,171 @@
+"""The fold rule: which bars each fit sees, and from which it forecasts.
+
+Folds are counted from the first bar of the symbols' joint calendar, so appending bars moves none.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.calendar import format_time, is_intraday
+from foretest.core.errors import DataError
+from foretest.core.forecast import Positions
+from foretest.core.market import Bars, Market, Note
+from foretest.study.config import WalkForward
+
+HOLDOUT_MIN_TRAIN = 100
+"""Own bars that a late symbol needs before a holdout, which has no `train` to say."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Rows of one symbol's bars. The fit sees `start:split`; the origins are `split:stop`."""
+
+    start: int
+    split: int
+    stop: int
+
+    @property
+    def origins(self) -> Positions:
+        """Counted from `start`."""
+        return np.arange(self.split - self.start, self.stop - self.start)
+
+
+@dataclass(frozen=True)
+class Fold:
+    number: int
+    begins: pd.Timestamp
+    spans: Mapping[str, Span]
+    """For each symbol that has joined. One with no bar in this fold has no origins."""
+
+
+def make_folds(market: Market, scheme: WalkForward | None) -> list[Fold]:
+    calendar = market.calendar
+    if scheme is None:
+        return list(_folds(market, [0], needed=0, rolling=False))
+    if scheme.holdout is not None:
+        first_origin = _first_target(calendar, scheme.holdout) - 1
+        needed = min(HOLDOUT_MIN_TRAIN, _most_bars_before(market.bars, calendar[first_origin]))
+        return list(_folds(market, [first_origin], needed, rolling=False))
+    first, needed = _first_training(market, scheme.train)
+    edges = list(range(first, len(calendar), scheme.test))
+    if folds := list(_folds(market, edges, needed, scheme.window == "rolling")):
+        return folds
+    symbol = max(market.bars, key=lambda symbol: len(market.bars[symbol]))
+    raise DataError(
+        f"{symbol} has {len(market.bars[symbol])} bars, but walk_forward.train needs {needed} "
+        "and then some to test on. Lower it, or start earlier."
+    )
+
+
+def _folds(market: Market, edges: list[int], needed: int, rolling: bool) -> Iterator[Fold]:
+    begins = market.calendar[edges]
+    splits = {
+        symbol: [*bars.index.searchsorted(begins).tolist(), len(bars)]
+        for symbol, bars in market.bars.items()
+    }
+    for number, begin in enumerate(begins):
+        spans = {
+            symbol: Span(rows[number] - needed if rolling else 0, rows[number], rows[number + 1])
+            for symbol, rows in splits.items()
+            if rows[number] >= needed
+        }
+        if any(span.stop > span.split for span in spans.values()):
+            yield Fold(number, begin, spans)
+
+
+def _first_training(market: Market, train: int | date) -> tuple[int, int]:
+    """The calendar row of the first forecast, and the bars of its own that a symbol needs."""
+    if isinstance(train, int):
+        return train, train
+    calendar = market.calendar
+    last = pd.Timestamp(
+        train if isinstance(train, datetime) else datetime.combine(train, datetime.max.time())
+    )
+    first = int(calendar.searchsorted(last, side="right"))
+    if not 0 < first < len(calendar):
+        raise DataError(f"walk_forward.train is {train}, {_outside(calendar)}")
+    return first, _most_bars_before(market.bars, calendar[first])
+
+
+def _first_target(calendar: pd.DatetimeIndex, holdout: float | date) -> int:
+    if isinstance(holdout, date):
+        first = int(calendar.searchsorted(pd.Timestamp(holdout)))
+        if not 2 <= first < len(calendar):
+            raise DataError(f"walk_forward.holdout is {holdout}, {_outside(calendar)}")
+        return first
+    count = int(holdout) if holdout >= 1 else round(holdout * len(calendar))
+    if not 1 <= count <= len(calendar) - 2:
+        raise DataError(
+            f"walk_forward.holdout {holdout} takes {count} of the {len(calendar)} bars. "
+            "It must leave some to train on and some to test."
+        )
+    return len(calendar) - count
+
+
+def _outside(calendar: pd.DatetimeIndex) -> str:
+    first, last = format_time(calendar[0]), format_time(calendar[-1])
+    return f"but the bars run from {first} to {last}. Choose a date well inside them."
+
+
+def _most_bars_before(bars: Bars, time: pd.Timestamp) -> int:
+    return max(int(frame.index.searchsorted(time)) for frame in bars.values())
+
+
+def pin_holdout(market: Market, scheme: WalkForward | None) -> WalkForward | None:
+    """Turn a holdout that counts from the end into its date, which new bars cannot move."""
+    if scheme is None or scheme.holdout is None:
+        return scheme
+    first = market.calendar[_first_target(market.calendar, scheme.holdout)].to_pydatetime()
+    return scheme.model_copy(
+        update={"holdout": first if is_intraday(market.calendar) else first.date()}
+    )
+
+
+def first_origins(folds: list[Fold]) -> dict[str, int]:
+    """For each symbol that is ever forecast, the row of its first origin."""
+    first: dict[str, int] = {}
+    for fold in folds:
+        for symbol, span in fold.spans.items():
+            if span.stop > span.split:
+                first.setdefault(symbol, span.split)
+    return first
+
+
+def joining_notes(market: Market, folds: list[Fold]) -> Iterator[Note]:
+    first = first_origins(folds)
+    for symbol, bars in market.bars.items():
+        if symbol not in first:
+            yield Note(
+                symbol, f"Never forecast or traded: its {len(bars)} bars fill no training window."
+            )
+        elif symbol not in folds[0].spans:
+            joins = format_time(bars.index[first[symbol]])
+            yield Note(symbol, f"Joins on {joins}, in the first fold with enough bars to train on.")
+
+
+def fold_table(market: Market, folds: list[Fold]) -> pd.DataFrame:
+    rows = [
+        (fold.number, symbol, span.start, span.split, span.stop)
+        for fold in folds
+        for symbol, span in fold.spans.items()
+        if span.stop > span.split
+    ]
+    spans = pd.DataFrame(rows, columns=["fold", "symbol", "start", "split", "stop"])
+    parts = [_dated(rows, market.bars[symbol].index) for symbol, rows in spans.groupby("symbol")]
+    return pd.concat(parts).sort_index()
+
+
+def _dated(spans: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
+    trained = (spans.split > spans.start).to_numpy()
+    return spans[["fold", "symbol"]].assign(
+        train_start=times[spans.start].where(trained),
+        train_end=times[spans.split - 1].where(trained),
+        test_start=times[spans.split],
+        test_end=times[spans.stop - 1],
+        train_bars=spans.split - spans.start,
+        test_bars=spans.stop - spans.split,
+    )

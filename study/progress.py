@@ -1,0 +1,54 @@
+"""Progress on standard error: bars on a terminal, plain lines in a pipe."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+
+from rich import progress as bars
+from rich.console import Console
+
+LINES_PER_STAGE = 4
+
+Advance = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Progress:
+    shown: bool
+
+    @contextmanager
+    def stage(self, name: str, total: int, cached: int) -> Iterator[Advance]:
+        """Yield a function to call after each job that was not cached."""
+        if not (self.shown and total):
+            yield lambda: None
+        elif (console := Console(stderr=True)).is_terminal or console.is_jupyter:
+            yield from _bar(console, name, total, cached)
+        else:
+            yield _lines(name, total, cached)
+
+
+def _bar(console: Console, name: str, total: int, cached: int) -> Iterator[Advance]:
+    columns = (
+        bars.TextColumn(f"{name:<12}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn(f"{cached} cached" if cached else ""),
+    )
+    with bars.Progress(*columns, console=console, refresh_per_second=4) as bar:
+        task = bar.add_task(name, total=total, completed=cached)
+        yield lambda: bar.advance(task)
+
+
+def _lines(name: str, total: int, cached: int) -> Advance:
+    print(f"{name}: {total - cached} to run, {cached} cached", file=sys.stderr, flush=True)
+    finished = count(cached + 1)
+    every = max(10, total // LINES_PER_STAGE)
+
+    def advance() -> None:
+        if (done := next(finished)) % every == 0 and done < total:
+            print(f"{name}: {done} of {total}", file=sys.stderr, flush=True)
+
+    return advance

@@ -1,0 +1,141 @@
+"""The files of a run folder. All are Parquet, JSON or YAML, so reading one runs no code."""
+
+import json
+import math
+from dataclasses import asdict, fields
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from foretest.core.errors import InputError
+from foretest.core.market import BAR_COLUMNS, Market, Note
+from foretest.core.run import Run, Variant
+from foretest.core.scores import Scores
+from foretest.reports.result import Result
+from foretest.study.provenance import BARS_FILE
+
+FORMAT_VERSION = 1
+
+_TABLES = ("forecasts", "equity", "fills", "trades", "orders", "folds", "losses", "picks", "seeds")
+
+
+def write_run(run: Run, folder: Path) -> None:
+    for name in _TABLES:
+        getattr(run, name).to_parquet(folder / f"{name}.parquet", index=False)
+    _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
+    _write_json(folder / "summary.json", _summary(run))
+    _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
+    config = yaml.safe_dump(
+        run.config, sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
+    (folder / "config.yaml").write_text(config, encoding="utf-8")
+
+
+def load_run(folder: str | PathLike[str]) -> Result:
+    """Open a run folder."""
+    path = Path(folder).expanduser().absolute()
+    if not (path / "summary.json").is_file():
+        raise InputError(f"{folder} is not a run folder: it has no summary.json.")
+    try:
+        return _read_run(path)
+    except (OSError, ValueError, KeyError, TypeError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(
+            f"{folder} is damaged or incomplete ({type(error).__name__}: {error}). "
+            "Copy it afresh, or run its config.yaml again."
+        ) from None
+
+
+def _read_run(folder: Path) -> Result:
+    summary = json.loads((folder / "summary.json").read_bytes())
+    if (found := summary["format_version"]) > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} is in format {found}, and this foretest reads up to {FORMAT_VERSION}. "
+            "Upgrade foretest."
+        )
+    study = summary["study"]
+    return Result(
+        market=_market(pd.read_parquet(folder / BARS_FILE), study),
+        forecasters=tuple(Variant(**variant) for variant in study["forecasters"]),
+        strategies=tuple(Variant(**variant) for variant in study["strategies"]),
+        scores=_scores(summary),
+        notes=_notes(summary["notes"]),
+        failures=_notes(summary["failures"]),
+        config=yaml.safe_load((folder / "config.yaml").read_bytes()),
+        manifest=json.loads((folder / "manifest.json").read_bytes()),
+        path=folder,
+        **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
+    )
+
+
+def _summary(run: Run) -> dict[str, Any]:
+    scores = {field.name: getattr(run.scores, field.name) for field in fields(Scores)}
+    tables = {name: table for name, table in scores.items() if isinstance(table, pd.DataFrame)}
+    return {
+        "format_version": FORMAT_VERSION,
+        **{name: value for name, value in scores.items() if name not in tables},
+        **{name: table.to_dict("records") for name, table in tables.items()},
+        "seeds": run.seeds.to_dict("records"),
+        "notes": list(map(asdict, run.notes)),
+        "failures": list(map(asdict, run.failures)),
+        "study": {
+            "forecasters": list(map(asdict, run.forecasters)),
+            "strategies": list(map(asdict, run.strategies)),
+            "bars_per_year": run.market.bars_per_year,
+            "benchmark": list(run.market.benchmark),
+            "data_notes": list(map(asdict, run.market.notes)),
+        },
+        # JSON cannot say what an empty or all-null column holds.
+        "column_types": {
+            name: table.dtypes.astype(str).to_dict() for name, table in tables.items()
+        },
+    }
+
+
+def _scores(summary: dict[str, Any]) -> Scores:
+    tables = {
+        name: pd.DataFrame(summary[name], columns=list(types)).astype(types)
+        for name, types in summary["column_types"].items()
+    }
+    return Scores(**{field.name: summary[field.name] for field in fields(Scores)} | tables)
+
+
+def _notes(rows: list[dict[str, str]]) -> tuple[Note, ...]:
+    return tuple(Note(**row) for row in rows)
+
+
+def _long_bars(market: Market) -> pd.DataFrame:
+    return pd.concat({**market.bars, **market.benchmark}, names=["symbol"]).reset_index()
+
+
+def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
+    bars = {}
+    for symbol, rows in table.set_index("time").groupby("symbol", sort=False):
+        extras = rows.drop(columns=["symbol", *BAR_COLUMNS]).dropna(axis=1, how="all")
+        bars[symbol] = rows[[*BAR_COLUMNS, *extras]]
+    benchmark = {symbol: bars.pop(symbol) for symbol in study["benchmark"]}
+    return Market(bars, study["bars_per_year"], benchmark, _notes(study["data_notes"]))
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(to_json(content), encoding="utf-8")
+
+
+def to_json(content: Any) -> str:
+    """Strict JSON, in which what is undefined is null."""
+    return json.dumps(_finite(content), indent=1, allow_nan=False, default=_as_text) + "\n"
+
+
+def _as_text(value: Any) -> str:
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,127 @@
+"""Tomorrow's signal: where the backtest's own forecasts and replays stand at the last bar."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+
+import pandas as pd
+
+from foretest.core.calendar import format_time
+from foretest.core.errors import RunError
+from foretest.core.market import Market, Note
+from foretest.study.diagnostics import all_notes
+from foretest.study.engine import start_engine
+from foretest.study.folds import make_folds
+from foretest.study.freshness import parse_age, usual_age
+from foretest.study.planning import plan_study
+from foretest.study.run_folder import to_json
+from foretest.study.simulation import Simulation, load_data, simulate
+from foretest.study.source import ConfigLike
+
+FORMAT_VERSION = 1
+
+_FORECAST = ["symbol", "forecaster", "time", "step", "close", "predicted", "lower", "upper", "p_up"]
+_POSITION = ["forecaster", "strategy", "symbol", "target", "weight", "size"]
+_ORDER = ["forecaster", "strategy", "symbol", "time", "kind", "size", "target", "price"]
+_HOUR = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Signal:
+    """docs/signal.md describes each column."""
+
+    bars: pd.DataFrame
+    forecasts: pd.DataFrame
+    positions: pd.DataFrame
+    pending_orders: pd.DataFrame
+    interval: float
+    notes: tuple[Note, ...]
+    failures: tuple[Note, ...]
+
+    @property
+    def stale(self) -> bool:
+        return bool(self.bars["stale"].any())
+
+    def require_usable(self) -> None:
+        """Raise if a bar is stale or a part failed, as a job that trades on this should."""
+        problems = [f"{failure.subject}: {failure.text}" for failure in self.failures] + [
+            f"{bar.symbol} is stale: its last bar, {format_time(bar.time)}, is "
+            f"{bar.age_hours / 24:,.1f} days old, and the limit is {bar.max_age_hours / 24:,.1f}. "
+            "Update the data, or allow it with --max-age."
+            for bar in self.bars[self.bars["stale"]].itertuples()
+        ]
+        if problems:
+            raise RunError("\n".join(problems))
+
+    def to_json(self) -> str:
+        tables = ("bars", "forecasts", "positions", "pending_orders")
+        return to_json(
+            {
+                "format_version": FORMAT_VERSION,
+                "time": self.bars["time"].max(),
+                "stale": self.stale,
+                "interval": self.interval,
+                **{name: getattr(self, name).to_dict("records") for name in tables},
+                "notes": list(map(asdict, self.notes)),
+                "failures": list(map(asdict, self.failures)),
+            }
+        )
+
+
+def signal(
+    config: ConfigLike,
+    *,
+    max_age: str | timedelta | None = None,
+    overrides: Sequence[str] = (),
+    jobs: int | None = None,
+    cache: bool = True,
+    cluster: str | None = None,
+    progress: bool = False,
+) -> Signal:
+    """The forecasts and target positions at the last bar. Check `stale` and `failures`."""
+    allowed_age = None if max_age is None else parse_age(max_age)
+    study, market = load_data(plan_study(config, overrides))
+    folds = make_folds(market, study.config.walk_forward)
+    with start_engine(jobs, cache, cluster, progress) as engine:
+        simulation = simulate(study, market, folds, engine)
+    return Signal(
+        _last_bars(market, allowed_age),
+        _last_forecasts(simulation),
+        _positions(simulation),
+        _pending_orders(simulation),
+        study.config.interval,
+        all_notes(simulation),
+        engine.failure_notes(),
+    )
+
+
+def _last_bars(market: Market, allowed_age: timedelta | None) -> pd.DataFrame:
+    now = pd.Timestamp.now("UTC").tz_localize(None)
+    rows = []
+    for symbol, bars in market.bars.items():
+        age = now - bars.index[-1]
+        limit = usual_age(bars.index) if allowed_age is None else allowed_age
+        hours = round(age / _HOUR, 2), round(limit / _HOUR, 2)
+        rows.append((symbol, bars.index[-1], bars["close"].iloc[-1], *hours, age > limit))
+    return pd.DataFrame(
+        rows, columns=["symbol", "time", "close", "age_hours", "max_age_hours", "stale"]
+    )
+
+
+def _last_forecasts(simulation: Simulation) -> pd.DataFrame:
+    last_rows = [table.groupby(["symbol", "step"]).tail(1) for table in simulation.tables.values()]
+    return pd.concat(last_rows, ignore_index=True)[_FORECAST]
+
+
+def _positions(simulation: Simulation) -> pd.DataFrame:
+    rows = [
+        (*pair, stance.symbol, stance.target, stance.weight, stance.size)
+        for pair, output in simulation.backtests.items()
+        for stance in output.backtest.stances
+    ]
+    return pd.DataFrame(rows, columns=_POSITION).astype({"target": float})
+
+
+def _pending_orders(simulation: Simulation) -> pd.DataFrame:
+    orders = simulation.stacked("orders")
+    return orders.loc[orders["status"] == "pending", _ORDER].reset_index(drop=True)

@@ -1,0 +1,83 @@
+"""The stages that must never see the future: bars, folds, forecasts, intervals, replays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from foretest.core.errors import DataError
+from foretest.core.market import Market
+from foretest.core.run import Record
+from foretest.marketdata.load import load_market
+from foretest.study.engine import Engine
+from foretest.study.folds import Fold, make_folds, pin_holdout
+from foretest.study.forecast_table import ForecastTables
+from foretest.study.forecasting import BySymbol, Forecasts, forecast_all
+from foretest.study.plan import Study
+from foretest.study.replay_job import ReplayOutput
+from foretest.study.trading import Pair, trade_all
+
+
+@dataclass(frozen=True)
+class Simulation:
+    study: Study
+    market: Market
+    folds: list[Fold]
+    forecasts: Forecasts
+    tables: Mapping[str, pd.DataFrame]
+    backtests: Mapping[Pair, ReplayOutput]
+
+    def record(self) -> Record:
+        study = self.study
+        planned = (*study.forecasters, *study.ensembles)
+        traded = {strategy for _, strategy in self.backtests}
+        return Record(
+            self.market,
+            tuple(each.variant for each in planned if each.label in self.tables),
+            tuple(each.variant for each in study.strategies if each.label in traded),
+            pd.concat(self.tables.values(), ignore_index=True),
+            *(self.stacked(name) for name in ("equity", "fills", "trades", "orders")),
+        )
+
+    def stacked(self, name: str) -> pd.DataFrame:
+        tables = {pair: getattr(output.backtest, name) for pair, output in self.backtests.items()}
+        stacked = pd.concat(tables.values(), ignore_index=True)
+        sizes = [len(table) for table in tables.values()]
+        for position, column in enumerate(("forecaster", "strategy")):
+            stacked.insert(
+                position, column, pd.Index([pair[position] for pair in tables]).repeat(sizes)
+            )
+        return stacked
+
+
+def load_data(study: Study) -> tuple[Study, Market]:
+    """The study's bars, and the study with what they settle."""
+    config = study.config
+    market = load_market(config.data, config.benchmark)
+    pinned = config.model_copy(update={"walk_forward": pin_holdout(market, config.walk_forward)})
+    return replace(study, config=pinned), market
+
+
+def scorable_folds(study: Study, market: Market) -> list[Fold]:
+    folds = make_folds(market, study.config.walk_forward)
+    if folds[0].begins == market.calendar[-1]:
+        raise DataError(
+            f"The {len(market.calendar)} bars leave no forecast to score after training. "
+            "Lower walk_forward.train, or start earlier."
+        )
+    return folds
+
+
+def simulate(study: Study, market: Market, folds: list[Fold], engine: Engine) -> Simulation:
+    forecasts = forecast_all(study, market, folds, engine)
+    tables = tabulate(study, market, folds, forecasts.by_label)
+    backtests = trade_all(study, market, folds, tables, engine)
+    return Simulation(study, market, folds, forecasts, tables, backtests)
+
+
+def tabulate(
+    study: Study, market: Market, folds: list[Fold], forecasts: Mapping[str, BySymbol]
+) -> dict[str, pd.DataFrame]:
+    horizon = max(each.settings.horizon for each in study.forecasters)
+    builder = ForecastTables(market, folds, horizon, study.config.interval)
+    return {label: builder.table(label, each) for label, each in forecasts.items()}
