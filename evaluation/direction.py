@@ -39,11 +39,16 @@ def wilson(ratio: float, count: float, freedom: float) -> tuple[float, float]:
 
 
 def pesaran_timmermann(block: Outcomes) -> float:
-    """The one-sided p-value that calls and moves covary, allowing for serial correlation."""
+    """The one-sided p-value that calls and moves covary, allowing for serial correlation.
+
+    The mean call is hindsight, which flatters contrarian calls, so the mean so far is tried too.
+    """
     calls, moves = block.call[block.called], np.sign(block.move[block.called])
     if not len(calls):
         return nan
-    return mean_test((calls - calls.mean()) * (moves - moves.mean()), block.step).p_above
+    so_far = np.cumsum(calls) / np.arange(1, len(calls) + 1)
+    products = [(calls - centre) * (moves - moves.mean()) for centre in (so_far[-1], so_far)]
+    return float(np.max([mean_test(product, block.step).p_above for product in products]))
 
 
 def mcnemar(wins: Floats, overlap: int = 1) -> tuple[int, int, float, float]:

@@ -1,6 +1,7 @@
 """The verdict on a backtest: did it make money, and more than its exposure alone explains?"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -26,58 +27,42 @@ NEGLIGIBLE = 1e-9
 """Returns closer than this differ only by rounding."""
 
 
+@dataclass(frozen=True)
+class _Contest:
+    """A backtest against both readings of its mean exposure. A verdict must hold under each."""
+
+    excess: Floats
+    """Under the reading that favours it less."""
+    harsher: MeanTest
+    kinder: MeanTest
+
+
 def edge_verdicts(accounts: Sequence[Account], hold: Account, seed: int) -> pd.DataFrame:
     """`p_value verdict reason` for each account, corrected for all the trials among them."""
-    rulings = {account: _ruling_without_test(account, hold) for account in accounts}
-    tried = [account for account in accounts if rulings[account] is None]
-    excess = [excess_returns(account, hold) for account in tried]
-    tests = [mean_test(series) for series in excess]
-    p_above = _family_wise(excess, tests, seed)
-    p_below = holm(np.array([test.p_below for test in tests]))
+    entries = {account: _enter(account, hold) for account in accounts}
+    contests = {account: one for account, one in entries.items() if isinstance(one, _Contest)}
+    p_above = _family_wise(list(contests.values()), seed)
+    p_below = holm(np.array([contest.kinder.p_below for contest in contests.values()]))
     trials = sum(account.is_trial for account in accounts)
-    rows = {account: (np.nan, *ruling) for account, ruling in rulings.items() if ruling}
-    for account, test, above, below in zip(tried, tests, p_above, p_below, strict=True):
-        rows[account] = (above, *_judge(account, test, above, below, trials))
+    rows = {account: (np.nan, *one) for account, one in entries.items() if isinstance(one, tuple)}
+    for (account, contest), above, below in zip(contests.items(), p_above, p_below, strict=True):
+        rows[account] = (above, *_judge(account, contest, above, below, trials))
     return pd.DataFrame(map(rows.get, accounts), columns=["p_value", "verdict", "reason"])
 
 
-def excess_returns(account: Account, hold: Account) -> Floats:
-    """Each bar's return, less buy-and-hold's times the account's mean net exposure before it."""
+def excess_returns(account: Account, hold: Account) -> tuple[Floats, Floats]:
+    """Each bar's return less buy-and-hold's times the account's mean net exposure: the mean so
+    far, and the mean of the whole run.
+
+    The whole run's mean is hindsight, which flatters contrarian rules. The mean so far lags, which
+    flatters a rule that merely buys late into a rising market.
+    """
     exposure = account.column("exposure")
     # The first row precedes every fill. Counting it would leave an always-long rule forever ahead.
     held = np.concatenate([exposure[1:2], exposure[1:-1]])
-    mean_so_far = np.cumsum(held) / np.arange(1, len(held) + 1)
-    return account.trading_returns - mean_so_far * hold.trading_returns
-
-
-def _ruling_without_test(account: Account, hold: Account) -> tuple[str, str] | None:
-    if account.is_yardstick(BUY_AND_HOLD):
-        return NO_EVIDENCE, "This is the yardstick that the others are measured against."
-    if account.is_yardstick(BENCHMARK):
-        return NO_EVIDENCE, "This is the benchmark for alpha and beta; it is not tested."
-    if account.is_ruined:
-        return WORSE, "It lost all of its capital."
-    if not account.active_bars:
-        return NO_EVIDENCE, "It never traded."
-    if not is_long_enough(account.active_bars):
-        return NO_EVIDENCE, (
-            f"The sample is too short: a test needs {MIN_OBSERVATIONS} bars in the market, "
-            f"and there are {account.active_bars}."
-        )
-    if not is_long_enough(int((np.abs(excess_returns(account, hold)) > NEGLIGIBLE).sum())):
-        return NO_EVIDENCE, f"Its returns hardly ever differ from those of {RIVAL}."
-    return None
-
-
-def _family_wise(excess: Sequence[Floats], tests: Sequence[MeanTest], seed: int) -> Floats:
-    """Corrected p-values. Holm's serve where no test passes even alone, as none can then."""
-    alone = np.array([test.p_above for test in tests])
-    usable = np.flatnonzero(~np.isnan(alone))
-    if len(usable) < 2 or not (alone <= SIZE).any():
-        return holm(alone)
-    standardised = np.column_stack([excess[i] / tests[i].error for i in usable])
-    alone[usable] = np.maximum(alone[usable], step_m(standardised, seed))
-    return alone
+    so_far = np.cumsum(held) / np.arange(1, len(held) + 1)
+    own, market = account.trading_returns, hold.trading_returns
+    return own - so_far * market, own - so_far[-1] * market
 
 
 def step_m(gains: Floats, seed: int) -> Floats:
@@ -100,23 +85,59 @@ def step_m(gains: Floats, seed: int) -> Floats:
     return p_values
 
 
+def _enter(account: Account, hold: Account) -> _Contest | tuple[str, str]:
+    """The account's tests or, where there is nothing to test, its verdict and reason."""
+    if account.is_yardstick(BUY_AND_HOLD):
+        return NO_EVIDENCE, "This is the yardstick that the others are measured against."
+    if account.is_yardstick(BENCHMARK):
+        return NO_EVIDENCE, "This is the benchmark for alpha and beta; it is not tested."
+    if account.is_ruined:
+        return WORSE, "It lost all of its capital."
+    if not account.active_bars:
+        return NO_EVIDENCE, "It never traded."
+    if not is_long_enough(account.active_bars):
+        return NO_EVIDENCE, (
+            f"The sample is too short: a test needs {MIN_OBSERVATIONS} bars in the market, "
+            f"and there are {account.active_bars}."
+        )
+    readings = [(mean_test(excess), excess) for excess in excess_returns(account, hold)]
+    if not all(_varies(excess) for _, excess in readings):
+        return NO_EVIDENCE, f"Its returns hardly ever differ from those of {RIVAL}."
+    (harsher, excess), (kinder, _) = sorted(readings, key=lambda reading: reading[0].statistic)
+    return _Contest(excess, harsher, kinder)
+
+
+def _varies(excess: Floats) -> bool:
+    differing = int(np.count_nonzero(np.abs(excess) > NEGLIGIBLE))
+    return is_long_enough(differing) and bool(np.ptp(excess) > NEGLIGIBLE)
+
+
+def _family_wise(contests: Sequence[_Contest], seed: int) -> Floats:
+    """Corrected p-values. Holm's serve where no test passes even alone, as none can then."""
+    alone = np.array([contest.harsher.p_above for contest in contests])
+    if len(contests) < 2 or alone.min() > SIZE:
+        return holm(alone)
+    # Each column's mean is its t statistic, with a standard error of 1.
+    columns = [
+        (c.excess - c.harsher.mean) / c.harsher.error + c.harsher.statistic for c in contests
+    ]
+    unresolved = np.minimum(holm(alone), 1 / DRAWS)
+    corrected: Floats = np.max([step_m(np.column_stack(columns), seed), alone, unresolved], axis=0)
+    return corrected
+
+
 def _judge(
-    account: Account, test: MeanTest, p_above: float, p_below: float, trials: int
+    account: Account, contest: _Contest, p_above: float, p_below: float, trials: int
 ) -> tuple[str, str]:
-    if np.isnan(p_above):
-        return NO_EVIDENCE, f"Its returns never vary from those of {RIVAL}."
     allowing = f", allowing for {trials:,} trials" if trials > 1 else ""
-    if test.mean <= 0:
+    if p_below <= SIZE:
         evidence = f"({format_p(p_below)}{allowing})"
-        if p_below <= SIZE:
-            return WORSE, f"After costs it trailed {RIVAL} by more than luck explains {evidence}."
-        return NO_EVIDENCE, f"After costs it trailed {RIVAL}, which could be bad luck."
-    evidence = f"({format_p(p_above)}{allowing})"
+        return WORSE, f"After costs it trailed {RIVAL} beyond what luck explains {evidence}."
+    if contest.harsher.mean <= 0:
+        return NO_EVIDENCE, f"After costs it did no better than {RIVAL}."
     if np.prod(1 + account.trading_returns) <= 1:
         return NO_EVIDENCE, f"It beat {RIVAL}, but its trades lost money after costs."
+    evidence = f"({format_p(p_above)}{allowing})"
     if p_above > SIZE:
         return NO_EVIDENCE, f"It made money and beat {RIVAL}, which could be luck {evidence}."
-    return (
-        EDGE,
-        f"After costs it made money and beat {RIVAL} by more than luck explains {evidence}.",
-    )
+    return EDGE, f"After costs it made money and beat {RIVAL} beyond what luck explains {evidence}."

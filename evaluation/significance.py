@@ -1,7 +1,7 @@
 """The one test of a mean that every verdict rests on, and the correction for trying many."""
 
 from dataclasses import dataclass
-from math import ceil, nan, sqrt
+from math import ceil, isnan, nan, sqrt
 
 import numpy as np
 from scipy.fft import dct
@@ -23,10 +23,18 @@ class MeanTest:
     mean: float = nan
     error: float = nan
     freedom: float = nan
+    skew: float = 0.0
+    """Of the mean: the values' skewness over the root of their count."""
 
     @property
     def statistic(self) -> float:
-        return self.mean / self.error
+        """Mean over error, lowered by Hall's (1992) correction for skew, but never raised by it.
+
+        Many small gains and a rare large loss make a short sample look better than it is.
+        """
+        t, skew = self.mean / self.error, self.skew
+        corrected = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+        return t if isnan(t) else min(max(corrected, min(t, 0.0)), max(t, 0.0))
 
     @property
     def p_above(self) -> float:
@@ -58,8 +66,12 @@ def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
     # Overlap lowers the spectrum away from frequency zero; these cosines stay within 3% of it.
     cosines = int(min(count ** (2 / 3), count / (3 * overlap)))
     long_run = np.mean(dct(values, norm="ortho")[1 : cosines + 1] ** 2)
-    variance = max(long_run, values.var(ddof=1))
-    return MeanTest(float(values.mean()), sqrt(variance / count), cosines)
+    mean = float(values.mean())
+    deviations = values - mean
+    squares = deviations**2
+    variance = max(long_run, squares.sum() / (count - 1))
+    skew = float(squares @ deviations / squares.sum() ** 1.5)
+    return MeanTest(mean, sqrt(variance / count), cosines, skew)
 
 
 def holm(p_values: Floats) -> Floats:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from foretest.core.forecast import Floats
 from foretest.core.run import NAIVE
-from foretest.evaluation.outcomes import Outcomes, pool
+from foretest.evaluation.outcomes import Outcomes, log_return, pool
 from foretest.evaluation.significance import (
     MIN_OBSERVATIONS,
     SIZE,
@@ -75,7 +75,19 @@ def _judge(comparison: _Comparison, p_value: float, tested: int) -> tuple[str, s
 
 
 def _gain_over_naive(block: Outcomes) -> Floats:
-    return block.move**2 - block.squared_error
+    """Naive's squared error less the forecast's, `2 * forecast * move - forecast**2`.
+
+    Over several steps, each bar's return is booked once, against all the forecasts open during it
+    (Hodrick, 1992). The total is the same, but its variance is no longer underestimated for slow
+    contrarian forecasts.
+    """
+    forecast, step = block.predicted_move, block.step
+    if step == 1 or len(block) < step:
+        return block.move**2 - block.squared_error
+    path = np.concatenate([block.close, block.actual[-step:]])
+    gains = 2 * np.convolve(forecast, np.ones(step)) * log_return(path[:-1], path[1:])
+    booked: Floats = np.add.reduceat(gains, np.arange(len(block))) - forecast**2
+    return booked
 
 
 def _gain_over_base_rate(block: Outcomes) -> Floats:
