@@ -1,7 +1,7 @@
 """Tables as CSV files that are safe to open in a spreadsheet."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -17,12 +17,16 @@ def export_tables(run: Run, folder: Path) -> list[Path]:
     for name, table in _tables(run).items():
         paths.append(folder / f"{name}.csv")
         with replacing(paths[-1]) as scratch:
-            # Without the byte order mark, Excel reads the file in the machine's legacy encoding.
-            without_formulas(table).to_csv(scratch, index=False, encoding="utf-8-sig")
+            write_csv(table, scratch)
     return paths
 
 
-def without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+def write_csv(table: pd.DataFrame, target: Path | BinaryIO) -> None:
+    # Without the byte order mark, Excel reads the file in the machine's legacy encoding.
+    _without_formulas(table).to_csv(target, index=False, encoding="utf-8-sig")
+
+
+def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
     """Put an apostrophe before any text that a spreadsheet would run. Numbers stay numbers."""
     texts = table.select_dtypes(include=["object", "string", "category"])
     return table.assign(**{name: _defused(texts[name]) for name in texts})

@@ -50,6 +50,10 @@ def fine_ratio(value: float) -> str:
     return fixed(value, 3)
 
 
+def basis_points(value: float) -> str:
+    return fixed(value, 1)
+
+
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else fixed(value, 3)
 
@@ -101,11 +105,15 @@ COLUMNS = {
     "hit_ratio": Column("Hit ratio", percent),
     "hit_low": Column("Hit low", percent),
     "hit_high": Column("Hit high", percent),
-    "hit_majority": Column("Commoner way", percent),
-    "hit_repeat": Column("Repeat last", percent),
+    "hit_majority": Column("Hit, commoner way", percent),
+    "hit_repeat": Column("Hit, repeating last", percent),
     "direction_p": Column("Direction p", p_value),
     "coverage": Column("Coverage", percent),
-    "gap_share": Column("In the gap", percent),
+    "calls": Column("Calls", whole),
+    "move_bps": Column("Called move, bps", basis_points),
+    "gap_bps": Column("Lost in the gap, bps", basis_points),
+    "in_confidence_set": Column("In confidence set", yes_or_no),
+    "gap_share": Column("Lost in the gap", percent),
     "p_value": Column("p-value", p_value),
     "verdict": Column("Verdict", words),
     "forecast_verdict": Column("Forecast verdict", words),
@@ -124,11 +132,15 @@ COLUMNS = {
     "exposure": Column("Exposure", percent),
     "turnover": Column("Turnover", ratio),
     "costs": Column("Costs", whole),
+    "financing": Column("Financing", whole),
+    "net_exposure": Column("Net exposure", percent),
     "trades": Column("Trades", whole),
     "win_rate": Column("Win rate", percent),
     "profit_factor": Column("Profit factor", ratio),
-    "break_even_bps": Column("Break-even bps", lambda value: fixed(value, 1)),
+    "break_even_bps": Column("Break-even bps", basis_points),
     "deflated_sharpe": Column("Deflated Sharpe", percent),
+    "bars": Column("Bars", whole),
+    "unit_root_p": Column("Unit root p", p_value),
     "pnl": Column("P&L", ratio),
     "fees": Column("Fees", ratio),
     "net_return": Column("Return", fine_percent),
@@ -142,3 +154,13 @@ def column(name: str) -> Column:
 
 def is_numeric(values: pd.Series) -> bool:
     return bool(pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values))
+
+
+def seed_spreads(seeds: pd.DataFrame) -> pd.DataFrame:
+    """`Run.seeds`, with each row's figures written in the style of its metric."""
+    metrics = [column(name) for name in seeds["metric"]]
+    written = {
+        name: [metric.write(value) for metric, value in zip(metrics, seeds[name], strict=True)]
+        for name in ("mean", "std", "min", "max")
+    }
+    return seeds.assign(metric=[metric.title for metric in metrics], **written)

@@ -2,30 +2,20 @@
 
 import pandas as pd
 
-from foretest.core.run import BUY_AND_HOLD, NO_FORECASTER, Run
+from foretest.core.errors import InputError, suggest
+from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Run
+from foretest.evaluation.accounts import BENCHMARK
 
 BacktestKey = tuple[str, str]
 """A forecaster and a strategy."""
 
+HOLD: BacktestKey = (NO_FORECASTER, BUY_AND_HOLD)
+
 COLUMNS = [
-    "forecaster",
-    "strategy",
-    "rmse",
-    "mape",
-    "rmse_vs_naive",
-    "brier_vs_base",
-    "hit_ratio",
-    "forecast_verdict",
-    "total_return",
-    "return_vs_hold",
-    "cagr",
-    "sharpe",
-    "max_drawdown",
-    "costs",
-    "trades",
-    "verdict",
-    "forecast_reason",
-    "reason",
+    *("forecaster", "strategy"),
+    *("rmse", "mape", "rmse_vs_naive", "brier_vs_base", "hit_ratio", "forecast_verdict"),
+    *("total_return", "return_vs_hold", "cagr", "sharpe", "max_drawdown", "costs", "trades"),
+    *("verdict", "forecast_reason", "reason"),
 ]
 
 
@@ -41,26 +31,67 @@ def leaderboard(run: Run) -> pd.DataFrame:
     return ranked[COLUMNS].reset_index(drop=True)
 
 
-def best_rows(board: pd.DataFrame, count: int) -> pd.DataFrame:
-    """The top of a leaderboard, with buy-and-hold and every edge kept ahead of the rest."""
-    must_show = (board["strategy"] == BUY_AND_HOLD) * 2 + (board["verdict"] == "edge")
-    return board.loc[
-        must_show.sort_values(ascending=False, kind="stable").index[:count]
-    ].sort_index()
+def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
+    """The best rows, for people, and how many there are in all.
+
+    The yardsticks and every edge are kept ahead of the rest. Yardsticks show no verdict.
+    """
+    board = leaderboard(run)
+    yardstick = _is_yardstick(board)
+    must_show = 2 * yardstick + (board["verdict"] == "edge")
+    best = must_show.sort_values(ascending=False, kind="stable").index[:most_rows]
+    board = board.assign(verdict=board["verdict"].mask(yardstick))
+    # RMSE is in the units of a price, so across symbols only a relative error means anything.
+    unused = "mape" if len(run.market.bars) == 1 else "rmse"
+    return board.drop(columns=unused).loc[best.sort_values()], len(board)
+
+
+def ranked_forecasters(run: Run) -> list[str]:
+    """By error against their baseline, with the naive forecaster last."""
+    scores = run.scores.forecasters
+    ranked = scores.assign(naive=scores["forecaster"] == NAIVE, error=relative_error(scores))
+    return list(ranked.sort_values(["naive", "error"])["forecaster"])
+
+
+def relative_error(scores: pd.DataFrame) -> pd.Series:
+    """Against naive or, for a classifier, against the base rate. Below 1 is better."""
+    return scores["rmse_vs_naive"].fillna(scores["brier_vs_base"])
 
 
 def ranked_backtests(run: Run) -> list[BacktestKey]:
-    """By Sharpe ratio, except that buy-and-hold and those that never traded come last."""
+    """The contenders, then buy-and-hold, then those that never traded."""
     scores = run.scores.backtests
-    ranked = scores.assign(idle=scores["trades"] == 0, held=scores["strategy"] == BUY_AND_HOLD)
-    ranked = ranked.sort_values(["idle", "held", "sharpe"], ascending=[True, True, False])
-    return list(zip(ranked["forecaster"], ranked["strategy"], strict=True))
+    idle = scores[(scores["trades"] == 0) & ~_is_yardstick(scores)]
+    return [*contenders(run), HOLD, *keys_of(idle)]
+
+
+def contenders(run: Run) -> list[BacktestKey]:
+    """The backtests that traded, yardsticks aside: any edges first, and by Sharpe ratio."""
+    scores = run.scores.backtests
+    active = scores[(scores["trades"] > 0) & ~_is_yardstick(scores)]
+    ranked = active.assign(edge=active["verdict"] == "edge")
+    return keys_of(ranked.sort_values(["edge", "sharpe"], ascending=False))
+
+
+def find_backtest(run: Run, forecaster: str | None, strategy: str | None) -> BacktestKey:
+    """The best backtest with this forecaster and strategy. None stands for any."""
+    matches = ranked_backtests(run)
+    for part, (noun, wanted) in enumerate([("forecaster", forecaster), ("strategy", strategy)]):
+        known = [key[part] for key in matches]
+        if wanted is not None and wanted not in known:
+            raise InputError(f'No such backtest with {noun} "{wanted}". {suggest(wanted, known)}')
+        matches = [key for key in matches if wanted in (None, key[part])]
+    return matches[0]
+
+
+def keys_of(table: pd.DataFrame) -> list[BacktestKey]:
+    return list(zip(table["forecaster"], table["strategy"], strict=True))
 
 
 def backtest_label(forecaster: str, strategy: str) -> str:
     return strategy if forecaster == NO_FORECASTER else f"{forecaster} / {strategy}"
 
 
-def error_column(run: Run) -> str:
-    """RMSE is in the units of a price, so across symbols only a relative error means anything."""
-    return "rmse" if len(run.market.bars) == 1 else "mape"
+def _is_yardstick(table: pd.DataFrame) -> pd.Series:
+    named = table["strategy"].isin([BUY_AND_HOLD, BENCHMARK])
+    return named & (table["forecaster"] == NO_FORECASTER)

@@ -1,14 +1,36 @@
 """A finished run as Python users and notebooks see it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
+from foretest.core.errors import InputError, suggest
 from foretest.core.run import Run
+from foretest.reports.charts.parts import THEME, text
 from foretest.reports.export import export_tables
+from foretest.reports.facts import describe_span
 from foretest.reports.formats import counted
-from foretest.reports.leaderboard import leaderboard
+from foretest.reports.leaderboard import (
+    backtest_label,
+    find_backtest,
+    leaderboard,
+    ranked_forecasters,
+)
+from foretest.reports.panels import PANELS, Panel
+from foretest.reports.rendering import render
+from foretest.reports.tables import leaderboard_table
+from foretest.reports.view import RunIndex, View
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+Option = TypeVar("Option")
+
+CHARTS = {panel.name: panel for panel in PANELS if panel.is_chart}
+NOTEBOOK_ROWS = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -20,6 +42,37 @@ class Result(Run):
         """A row a forecaster and strategy, with forecast and trading scores, by Sharpe ratio."""
         return leaderboard(self)
 
+    @property
+    def figure_names(self) -> list[str]:
+        """The names that `figure` takes."""
+        return list(CHARTS)
+
+    def figure(
+        self,
+        name: str = "equity",
+        *,
+        symbol: str | None = None,
+        forecaster: str | None = None,
+        strategy: str | None = None,
+        step: int | None = None,
+        points: int = 20_000,
+    ) -> "Figure":
+        """One of the report's charts, as a Plotly figure.
+
+        What is not chosen is as the report opens: the first symbol and step, and the best
+        forecaster or backtest. A line longer than `points` is thinned, keeping peaks and troughs.
+        """
+        from plotly.graph_objects import Figure
+
+        panel = CHARTS[_pick("figure", name, list(CHARTS))]
+        chosen = self._choose(panel, symbol, forecaster, strategy, step)
+        drawn = panel.draw(View(RunIndex(self), points, **chosen))
+        title = ", ".join([panel.title, *(_describe(*item) for item in chosen.items())])
+        if not isinstance(drawn, dict):
+            raise InputError(f'This run has nothing to draw for "{title}". Choose another.')
+        figure = Figure(drawn["data"], drawn["layout"] | {"template": THEME})
+        return figure.update_layout(title_text=text(title), margin_t=80)
+
     def to_csv(self, folder: str | Path) -> list[Path]:
         """Write each table to a CSV file in the folder, and return the files."""
         return export_tables(self, Path(folder).expanduser())
@@ -30,4 +83,35 @@ class Result(Run):
         return f"<Result of {forecasters} and {backtests}: {self.scores.headline}>"
 
     def _repr_html_(self) -> str:
-        return str(self.leaderboard.to_html())
+        board = leaderboard_table(self, NOTEBOOK_ROWS)
+        return render("notebook.html", run=self, span=describe_span(self), leaderboard=board)
+
+    def _choose(
+        self,
+        panel: Panel,
+        symbol: str | None,
+        forecaster: str | None,
+        strategy: str | None,
+        step: int | None,
+    ) -> dict[str, Any]:
+        choosers = {
+            "symbol": lambda: _pick("symbol", symbol, list(self.market.bars)),
+            "forecaster": lambda: _pick("forecaster", forecaster, ranked_forecasters(self)),
+            "step": lambda: _pick("step", step, sorted(set(self.scores.forecasts["step"]))),
+            "backtest": lambda: find_backtest(self, forecaster, strategy),
+        }
+        return {selector: choosers[selector]() for selector in panel.by}
+
+
+def _pick(noun: str, wanted: Option | None, options: Sequence[Option]) -> Option:
+    if not options:
+        raise InputError(f"This run has no {noun}. Choose another figure.")
+    if wanted is not None and wanted not in options:
+        raise InputError(f'Unknown {noun} "{wanted}". {suggest(str(wanted), map(str, options))}')
+    return options[0] if wanted is None else wanted
+
+
+def _describe(selector: str, option: Any) -> str:
+    if selector == "backtest":
+        return backtest_label(*option)
+    return f"step {option}" if selector == "step" else str(option)

@@ -1,36 +1,33 @@
-"""quantstats tearsheets: which backtests get one, what each needs, and its page."""
+"""Which backtests get a quantstats tearsheet, what it is called, and what it is made from."""
 
 import hashlib
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from types import ModuleType
 
 import pandas as pd
 
-from foretest.core.run import BUY_AND_HOLD, NO_FORECASTER, Run
-from foretest.reports.leaderboard import BacktestKey, backtest_label, ranked_backtests
+from foretest.core.calendar import format_time
+from foretest.core.run import BUY_AND_HOLD, Run
+from foretest.evaluation.trading import bar_returns
+from foretest.reports.leaderboard import BacktestKey, backtest_label, contenders, find_backtest
 from foretest.reports.rendering import render
-
-FEWEST_DAYS = 5
+from foretest.reports.view import RunIndex
 
 
 @dataclass(frozen=True, eq=False)
 class TearsheetInput:
     title: str
     returns: pd.DataFrame
-    """Simple returns a bar: `Strategy`, after `Benchmark` if there is one."""
+    """The simple return of each bar, for `Benchmark` and `Strategy`."""
     benchmark: str
+    """The benchmark's symbol, or else buy-and-hold."""
     bars_per_year: float
+    traded: bool
 
 
 def top_backtests(run: Run, count: int) -> list[BacktestKey]:
-    """The best by Sharpe ratio, leaving out buy-and-hold and those that never traded."""
-    scores = run.scores.backtests
-    active = scores[(scores["trades"] > 0) & (scores["strategy"] != BUY_AND_HOLD)]
-    return ranked_backtests(run)[: min(count, len(active))]
+    """The best, leaving out buy-and-hold and those that never traded."""
+    return contenders(run)[:count]
 
 
 def tearsheet_name(forecaster: str, strategy: str) -> str:
@@ -41,38 +38,26 @@ def tearsheet_name(forecaster: str, strategy: str) -> str:
 
 
 def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
-    curves = {"Benchmark": (NO_FORECASTER, BUY_AND_HOLD), "Strategy": (forecaster, strategy)}
-    equity = run.equity.set_index("time")
-    frame = pd.DataFrame(
-        {
-            name: equity.loc[(equity["forecaster"] == f) & (equity["strategy"] == s), "equity"]
-            for name, (f, s) in curves.items()
-        }
-    )
+    index, backtest = RunIndex(run), find_backtest(run, forecaster, strategy)
+    benchmark = next(iter(run.market.benchmark), BUY_AND_HOLD)
+    curves = {"Benchmark": index.yardsticks[benchmark], "Strategy": index.curve(backtest)}
+    returns = {name: bar_returns(curve.to_numpy()) for name, curve in curves.items()}
     return TearsheetInput(
-        backtest_label(forecaster, strategy),
-        frame.pct_change().iloc[1:],
-        BUY_AND_HOLD,
+        backtest_label(*backtest),
+        pd.DataFrame(returns, curves["Strategy"].index[1:]),
+        benchmark,
         run.market.bars_per_year,
+        traded=bool(index.of_backtest(run.equity, backtest)["traded"].any()),
     )
 
 
 def render_tearsheet(sheet: TearsheetInput) -> str:
-    with _quantstats() as qs:
-        table = qs.reports.metrics(
-            sheet.returns["Strategy"],
-            sheet.returns["Benchmark"],
-            display=False,
-            internal=True,
-            periods_per_year=sheet.bars_per_year,
-            match_dates=False,
-        )
-    return render("tearsheet.html", sheet=sheet, table=table.to_html())
+    from foretest.reports.quantstats_sheet import analyse
 
-
-@contextmanager
-def _quantstats() -> Iterator[ModuleType]:
-    with warnings.catch_warnings(action="ignore"):
-        import quantstats
-
-        yield quantstats
+    times = sheet.returns.index
+    return render(
+        "tearsheet.html",
+        sheet=sheet,
+        span=" to ".join(map(format_time, times[[0, -1]])) if len(times) else "",
+        analysis=analyse(sheet.returns, sheet.bars_per_year, sheet.traded),
+    )

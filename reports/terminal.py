@@ -12,9 +12,9 @@ from rich.text import Text
 
 from foretest.core.market import Note
 from foretest.core.run import NO_FORECASTER, Run
-from foretest.reports.facts import describe_span
-from foretest.reports.formats import MISSING, Column, column, is_numeric
-from foretest.reports.leaderboard import best_rows, error_column, leaderboard
+from foretest.reports.facts import describe_span, describe_trials, merged_notes
+from foretest.reports.formats import MISSING, Column, column, is_numeric, seed_spreads
+from foretest.reports.leaderboard import shown_leaderboard
 
 MAX_ROWS = 20
 MAX_NOTES = 20
@@ -60,16 +60,13 @@ def print_run(run: Run, console: Console) -> None:
     _print_leaderboard(run, console)
     _print_seed_spreads(run.seeds, console)
     console.print()
-    console.print(Text(_printable(describe_span(run), console), style="dim"))
+    for fact in filter(None, [describe_span(run), describe_trials(run)]):
+        console.print(Text(_printable(fact, console), style="dim"))
     console.print(Text(_printable(run.scores.headline, console), style="bold"))
 
 
 def print_notes(notes: Iterable[Note], console: Console) -> None:
-    """A sentence that holds for several subjects is printed once."""
-    subjects: dict[str, list[str]] = {}
-    for note in notes:
-        subjects.setdefault(note.text, []).append(note.subject)
-    merged = [Note(", ".join(names), text) for text, names in subjects.items()]
+    merged = merged_notes(notes)
     _print_remarks("Note", "yellow", merged[:MAX_NOTES], console)
     if len(merged) > MAX_NOTES:
         console.print(Text(f"Notes not shown: {len(merged) - MAX_NOTES:,}. A report lists them."))
@@ -88,21 +85,20 @@ def _print_remarks(kind: str, style: str, notes: Iterable[Note], console: Consol
 
 
 def _print_leaderboard(run: Run, console: Console) -> None:
-    board = leaderboard(run)
-    shown = best_rows(board, MAX_ROWS)
-    _print_columns(_leaderboard_columns(shown, error_column(run), console), console)
-    if len(shown) < len(board):
-        console.print(Text(f"The best {len(shown)} of {len(board):,} rows. The report has more."))
+    board, count = shown_leaderboard(run, MAX_ROWS)
+    _print_columns(_leaderboard_columns(board, console), console)
+    if len(board) < count:
+        console.print(Text(f"The best {len(board)} of {count:,} rows. The report has more."))
 
 
-def _leaderboard_columns(board: pd.DataFrame, error: str, console: Console) -> list[_Cells]:
+def _leaderboard_columns(board: pd.DataFrame, console: Console) -> list[_Cells]:
     """As many columns as fit. Long labels share one column, the strategy under the forecaster."""
-    order = [error, "rmse_vs_naive", "brier_vs_base", "hit_ratio", "forecast_verdict"]
+    order = ["rmse", "mape", "rmse_vs_naive", "brier_vs_base", "hit_ratio", "forecast_verdict"]
     order += ["total_return", "return_vs_hold", "sharpe", "max_drawdown", "verdict"]
     scores = {
         name: _cells(board[name], console, SHORT_TITLES.get(name, ""))
         for name in order
-        if board[name].notna().any()
+        if name in board and board[name].notna().any()
     }
     shown = {name: cells for name, cells in scores.items() if name not in IF_THERE_IS_ROOM}
     forecasters = board["forecaster"].mask(board["forecaster"] == NO_FORECASTER)
@@ -124,16 +120,6 @@ def _stacked(upper: _Cells, lower: _Cells) -> _Cells:
 def _print_seed_spreads(seeds: pd.DataFrame, console: Console) -> None:
     if not seeds.empty:
         print_table(seed_spreads(seeds), console, "Over single seeds")
-
-
-def seed_spreads(seeds: pd.DataFrame) -> pd.DataFrame:
-    """`Run.seeds`, with each row's figures written in the style of its metric."""
-    metrics = [column(name) for name in seeds["metric"]]
-    written = {
-        name: [metric.write(value) for metric, value in zip(metrics, seeds[name], strict=True)]
-        for name in ("mean", "std", "min", "max")
-    }
-    return seeds.assign(metric=[metric.title for metric in metrics], **written)
 
 
 def _cells(values: pd.Series, console: Console, title: str = "") -> _Cells:

@@ -1,0 +1,135 @@
+"""One forecaster's forecasts of one symbol, at one step."""
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.forecast import Floats
+from foretest.core.run import NAIVE
+from foretest.evaluation.calibration import SIDES, confusion_counts
+from foretest.evaluation.calibration import calibration as calibration_bins
+from foretest.evaluation.outcomes import log_return
+from foretest.reports.charts import parts
+from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line, over_time
+from foretest.reports.thinning import keep_cloud
+from foretest.reports.view import View
+
+MOST_DOTS = 2500
+
+
+def prices(view: View) -> Figure | None:
+    if not view.has("predicted"):
+        return None
+    traces = [
+        *_interval(view),
+        line("Actual", _by_target(view, "actual"), parts.INK, view.points, width=1.2),
+        line("Predicted", _by_target(view, "predicted"), parts.ORANGE, view.points, width=1),
+    ]
+    return over_time(traces, axis("Close", hover=",.6~r"))
+
+
+def probability(view: View) -> Figure | None:
+    if not view.has("p_up"):
+        return None
+    traces = [
+        line("Forecast", _by_target(view, "p_up"), parts.BLUE, view.points, width=1),
+        line("Base rate", _by_target(view, "base_rate"), parts.ORANGE, view.points // 4),
+    ]
+    return over_time(traces, axis("Probability of a rise", "~%", ".1%"), shapes=[level(0.5)])
+
+
+def returns(view: View) -> Figure | None:
+    if not view.has("predicted") or view.forecaster == NAIVE:
+        return None
+    close = view.column("close")
+    predicted = log_return(close, view.column("predicted"))
+    realised = log_return(close, view.column("actual"))
+    kept = keep_cloud(min(view.points, MOST_DOTS), predicted, realised)
+    ends = np.array([predicted.min(), predicted.max()])
+    traces = [
+        dots("Forecasts", predicted[kept], realised[kept], _SMALL_DOT),
+        _diagonal("A perfect forecast", ends),
+    ]
+    x, y = axis("Predicted log return", "~%", ".3%"), axis("Realised log return", "~%", ".2%")
+    return parts.figure(traces, x, y)
+
+
+def cumulative_error(view: View) -> Figure | None:
+    if view.forecasts.empty or view.forecaster == NAIVE:
+        return None
+    close = view.column("close")
+    move = log_return(close, view.column("actual"))
+    if view.has("predicted"):
+        title, outcome = "Share of naive's squared error saved", move
+        baseline, forecast = np.zeros_like(move), log_return(close, view.column("predicted"))
+    else:
+        title, outcome = "Share of the base rate's Brier loss saved", 1.0 * (move > 0)
+        baseline, forecast = view.column("base_rate"), view.column("p_up")
+    baseline_loss = (outcome - baseline) ** 2
+    saved = np.cumsum(baseline_loss - (outcome - forecast) ** 2) / (baseline_loss.sum() or np.nan)
+    filled = {"fill": "tozeroy", "fillcolor": parts.PALE_BLUE}
+    trace = line("Saved", pd.Series(saved, view.target_times), parts.BLUE, view.points, **filled)
+    return over_time([trace], axis(title, "+~%", "+.2%"))
+
+
+def confusion(view: View) -> Figure | None:
+    if view.forecasts.empty or view.forecaster == NAIVE:
+        return None
+    counts = confusion_counts(*map(view.column, ("close", "predicted", "p_up", "actual")))
+    shown = [side != "flat" or counts[1].any() or counts[:, 1].any() for side in SIDES]
+    sides = [side for side, is_shown in zip(SIDES, shown, strict=True) if is_shown]
+    table = pd.DataFrame(
+        counts[shown][:, shown], pd.Index(sides, name="Forecast"), pd.Index(sides, name="Outcome")
+    )
+    return parts.heat_map(table, ",d", parts.WHITE_TO_BLUE, (0, int(counts.max())))
+
+
+def calibration(view: View) -> Figure | None:
+    if not view.has("p_up"):
+        return None
+    bins = calibration_bins(*map(view.column, ("close", "p_up", "actual")))
+    both = np.r_[bins.p_up, bins.observed]
+    traces = [
+        dots(
+            "Bins of equal count",
+            bins.p_up,
+            bins.observed,
+            {"color": parts.BLUE, "size": 8},
+            customdata=bins.n,
+            hovertemplate="Said %{x}, rose %{y}, in %{customdata:,} forecasts<extra></extra>",
+        ),
+        _diagonal("Perfect calibration", np.array([both.min(), both.max()])),
+    ]
+    x, y = axis("Probability of a rise", "~%", ".1%"), axis("Share that rose", "~%", ".1%")
+    return parts.figure(traces, x, y)
+
+
+_SMALL_DOT = {"color": parts.BLUE, "size": 4, "opacity": 0.4}
+
+
+def _by_target(view: View, name: str) -> pd.Series:
+    return pd.Series(view.column(name), view.target_times)
+
+
+def _interval(view: View) -> list[Trace]:
+    """The first forecasts have none, for want of past errors."""
+    if not view.has("lower"):
+        return []
+    name = f"{100 * view.run.config['interval']:g}% interval"
+    lower, upper = (
+        line(name, _by_target(view, side).dropna(), parts.PALE_BLUE, view.points, width=0)
+        for side in ("lower", "upper")
+    )
+    band = {"legendgroup": "interval", "fillcolor": "rgba(29,95,174,0.25)"}
+    return [lower | band | {"showlegend": False}, upper | band | {"fill": "tonexty"}]
+
+
+def _diagonal(name: str, ends: Floats) -> Trace:
+    dashed = {"color": parts.ORANGE, "width": 1.5, "dash": "dash"}
+    return {
+        "name": name,
+        "x": ends,
+        "y": ends,
+        "mode": "lines",
+        "line": dashed,
+        "hoverinfo": "skip",
+    }

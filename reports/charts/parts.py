@@ -1,0 +1,177 @@
+"""The colours, layout and kinds of trace that all charts share."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from foretest.reports.thinning import keep_extremes
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+
+INK = "#17212e"
+GREY = "#8893a1"
+RULE = "#e6e9ee"
+BLUE = "#1d5fae"
+PALE_BLUE = "rgba(29,95,174,0.16)"
+ORANGE = "#dd7a1c"
+GREEN = "#17805a"
+RED = "#c23b32"
+PALE_RED = "rgba(194,59,50,0.16)"
+PALETTE = (BLUE, ORANGE, "#11948f", "#8655b5", "#c94f82", "#8c8a21")
+LOSS_TO_GAIN = ((0, "#e08a80"), (0.5, "#f7f8fa"), (1, "#62b497"))
+GAIN_TO_LOSS = ((0, "#62b497"), (0.5, "#f7f8fa"), (1, "#e08a80"))
+WHITE_TO_BLUE = ((0, "#f7f8fa"), (1, "#7fabdd"))
+ORANGE_TO_BLUE = ((0, "#eeb072"), (0.5, "#f7f8fa"), (1, "#7fabdd"))
+
+MOST_WRITTEN_CELLS = 300
+"""A heat map with more cells shows its figures only on hover."""
+
+_AXIS = {
+    "gridcolor": RULE,
+    "linecolor": RULE,
+    "zerolinecolor": "#c5ccd6",
+    "automargin": True,
+    "title": {"font": {"size": 12}, "standoff": 8},
+}
+THEME = {
+    "layout": {
+        "font": {
+            "family": "system-ui, 'Segoe UI', Arial, sans-serif",
+            "size": 11.5,
+            "color": "#4a5665",
+        },
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.01,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+        },
+        "hoverlabel": {
+            "bgcolor": "white",
+            "bordercolor": GREY,
+            "font": {"color": INK},
+            "namelength": -1,
+        },
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+def text(label: object) -> str:
+    """Plotly reads tags, and in a notebook TeX, in any text. This makes it read neither."""
+    return escape(str(label), quote=False).replace("$", "&#36;")
+
+
+def figure(traces: Iterable[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
+    return {"data": list(traces), "layout": {"xaxis": x, "yaxis": y, **layout}}
+
+
+def over_time(traces: Iterable[Trace], y: dict[str, Any], **layout: Any) -> Figure:
+    return figure(
+        traces, {"type": "date", "showgrid": False}, y, **{"hovermode": "x unified", **layout}
+    )
+
+
+def axis(title: str = "", ticks: str = "", hover: str = "", **more: Any) -> dict[str, Any]:
+    """`ticks` and `hover` are d3 number formats."""
+    given = {"title": title and {"text": title}, "tickformat": ticks, "hoverformat": hover}
+    return {key: value for key, value in given.items() if value} | more
+
+
+def names_axis(title: str = "", **more: Any) -> dict[str, Any]:
+    """An axis on which a name such as 000660 is no number."""
+    return axis(title, type="category", showgrid=False, **more)
+
+
+def line(
+    name: str, series: pd.Series, colour: str, points: int, width: float = 1.5, **more: Any
+) -> Trace:
+    """A series against its index, thinned to `points`."""
+    values = series.to_numpy(dtype=float)
+    kept = keep_extremes(points, values)
+    return {
+        "name": text(name),
+        "x": series.index.to_numpy()[kept],
+        "y": values[kept],
+        "mode": "lines",
+        "line": {"color": colour, "width": width},
+        **more,
+    }
+
+
+def dots(name: str, x: Any, y: Any, marker: dict[str, Any], **more: Any) -> Trace:
+    position = {"x": np.asarray(x), "y": np.asarray(y)}
+    return {"name": text(name), **position, "mode": "markers", "marker": marker, **more}
+
+
+def level(y: float) -> dict[str, Any]:
+    """A shape: a dotted line across the chart."""
+    across = {"xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
+    return {"type": "line", **across, "line": {"color": GREY, "width": 1, "dash": "dot"}}
+
+
+def heat_map(
+    table: pd.DataFrame,
+    number: str,
+    colours: Sequence[tuple[float, str]],
+    span: tuple[float, float],
+) -> Figure:
+    """`number` is the cells' d3 format. The names of the table's two axes become their titles."""
+    cells = table.to_numpy(dtype=float)
+    trace = {
+        "type": "heatmap",
+        "x": [text(name) for name in table.columns],
+        "y": [text(name) for name in table.index],
+        "z": list(cells),
+        "colorscale": colours,
+        "zmin": span[0],
+        "zmax": span[1],
+        "showscale": cells.size > MOST_WRITTEN_CELLS,
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": number},
+        "xgap": 1,
+        "ygap": 1,
+        "hoverongaps": False,
+        "hovertemplate": f"%{{y}}, %{{x}}: %{{z:{number}}}<extra></extra>",
+    }
+    if cells.size <= MOST_WRITTEN_CELLS:
+        trace |= {"texttemplate": f"%{{z:{number}}}", "textfont": {"color": INK}}
+    x = names_axis(text(table.columns.name or ""))
+    y = names_axis(text(table.index.name or ""), autorange="reversed")
+    return figure([trace], x, y, height=rows_height(len(table)))
+
+
+def rows_height(rows: int) -> int:
+    """Pixels for a chart with a row a name."""
+    return min(900, max(280, 60 + 20 * rows))
+
+
+def error_map(table: pd.DataFrame) -> Figure:
+    """Errors relative to a baseline: green below 1, and in full colour 5% away from it."""
+    return heat_map(table, ".3f", GAIN_TO_LOSS, (0.95, 1.05))
+
+
+def gain_map(table: pd.DataFrame, number: str) -> Figure:
+    """Green above zero and red below."""
+    cells = table.to_numpy(dtype=float)
+    reach = float(np.abs(cells[np.isfinite(cells)]).max(initial=1e-9))
+    return heat_map(table, number, LOSS_TO_GAIN, (-reach, reach))
+
+
+def green_or_red(is_good: NDArray[np.bool_]) -> dict[str, Any]:
+    """The marker of bars."""
+    return {
+        "color": 1.0 * is_good,
+        "colorscale": ((0, "#d5695f"), (1, "#3fa07d")),
+        "cmin": 0,
+        "cmax": 1,
+    }

@@ -1,0 +1,99 @@
+"""Tables and lists of figures, written out and ready for `templates/listings.html`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from foretest.reports.formats import MISSING, column, is_numeric
+from foretest.reports.rendering import environment
+
+
+class Cell(NamedTuple):
+    text: str
+    verdict: str = ""
+    hint: str = ""
+    link: str = ""
+    choice: str = ""
+    """The selector and option that following the link chooses, such as `backtest 3`."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a table."""
+
+    name: str
+    cells: Sequence[Cell]
+    numeric: bool = False
+
+    @property
+    def title(self) -> str:
+        return column(self.name).title
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Cells]
+    footnote: str = ""
+
+    @property
+    def rows(self) -> Iterable[tuple[Cell, ...]]:
+        return zip(*(cells.cells for cells in self.columns), strict=True)
+
+    def __html__(self) -> str:
+        return _macro("table", self)
+
+
+class Fact(NamedTuple):
+    name: str
+    title: str
+    text: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A verdict with its reason, and the figures behind it."""
+
+    facts: Sequence[Fact] = ()
+    verdict: str = ""
+    reason: str = ""
+
+    def __html__(self) -> str:
+        return _macro("summary", self)
+
+
+def table(frame: pd.DataFrame, most_rows: int, which: str = "first") -> Table | None:
+    """Without its empty columns. A `reason` beside a `verdict` becomes the verdict's hint."""
+    if frame.empty:
+        return None
+    shown = frame.head(most_rows)
+    hidden = {"reason"} if "verdict" in frame else set()
+    names = [name for name in frame if name not in hidden and shown[name].notna().any()]
+    return Table([cells(shown, name) for name in names], cut_note(len(shown), len(frame), which))
+
+
+def cells(frame: pd.DataFrame, name: str) -> Cells:
+    values = frame[name].tolist()
+    texts = map(column(name).write, values)
+    if not name.endswith("verdict"):
+        return Cells(name, [Cell(text) for text in texts], is_numeric(frame[name]))
+    reasons = frame[name.replace("verdict", "reason")].fillna("")
+    verdicts = frame[name].fillna("")
+    return Cells(name, [Cell(*parts) for parts in zip(texts, verdicts, reasons, strict=True)])
+
+
+def cut_note(shown: int, count: int, which: str) -> str:
+    cut = f"The {which} {shown:,} of {count:,} rows. The run folder has them all."
+    return cut if shown < count else ""
+
+
+def facts(scores: Mapping[str, Any], names: Iterable[str]) -> list[Fact]:
+    """Those that are defined."""
+    written = (Fact(name, column(name).title, column(name).write(scores[name])) for name in names)
+    return [fact for fact in written if fact.text != MISSING]
+
+
+def _macro(name: str, content: Table | Summary) -> str:
+    return str(getattr(environment().get_template("listings.html").module, name)(content))

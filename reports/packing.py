@@ -1,0 +1,40 @@
+"""Figures and tables as compact JSON for the page. `templates/report.js` unpacks it."""
+
+import json
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foretest.reports.charts.parts import Figure
+from foretest.reports.listing import Summary, Table
+
+
+class Pack:
+    """A list of JSON values that holds each only once. `{"$": n}` stands for the nth."""
+
+    def __init__(self) -> None:
+        self._positions: dict[str, int] = {}
+        self._encode = json.JSONEncoder(
+            separators=(",", ":"), allow_nan=False, default=self._add_array
+        ).encode
+
+    def add(self, value: Any) -> dict[str, int]:
+        return {"$": self._positions.setdefault(self._encode(value), len(self._positions))}
+
+    def add_content(self, content: Figure | Table | Summary) -> dict[str, int]:
+        if isinstance(content, dict):
+            return self.add({"data": content["data"], "layout": self.add(content["layout"])})
+        return self.add(content.__html__())
+
+    def as_script(self) -> str:
+        """The list, without the two sequences that could end a `<script>` element or extend it."""
+        return "[" + ",".join(self._positions).replace("</", r"<\/").replace("<!", r"\u003c!") + "]"
+
+    def _add_array(self, array: NDArray[Any]) -> dict[str, int]:
+        if array.dtype.kind == "M":
+            milliseconds = array.astype("datetime64[ms]").astype("<f8")
+            return self.add({"times": b64encode(milliseconds.tobytes()).decode()})
+        with np.errstate(over="ignore"):
+            return self.add({"floats": b64encode(array.astype("<f4").tobytes()).decode()})

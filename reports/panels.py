@@ -1,0 +1,156 @@
+"""The contents of the page, in order. `Result.figure` draws the same charts by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from foretest.reports import tables
+from foretest.reports.charts import data, forecasts, grids, skill, trading
+from foretest.reports.charts.parts import Figure
+from foretest.reports.listing import Summary, Table
+from foretest.reports.view import View
+
+ONCE = ()
+SYMBOL = ("symbol",)
+SERIES = ("symbol", "forecaster")
+FORECAST = ("symbol", "forecaster", "step")
+BACKTEST = ("backtest",)
+
+
+@dataclass(frozen=True)
+class Panel:
+    draw: Callable[[View], Figure | Table | Summary | None]
+    """It gives None where there is nothing to show."""
+    by: tuple[str, ...]
+    """The selectors that it follows."""
+    title: str
+    caption: str = ""
+    wide: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.draw.__name__
+
+    @property
+    def is_chart(self) -> bool:
+        return self.draw.__module__ != tables.__name__
+
+
+OVERVIEW = (
+    Panel(
+        trading.equity, ONCE, "Equity against buy-and-hold",
+        "The best backtests, after costs.",
+        wide=True,
+    ),
+)  # fmt: skip
+
+FORECASTS = (
+    Panel(tables.forecast_summary, FORECAST, "Scores", wide=True),
+    Panel(
+        forecasts.prices, FORECAST, "Actual and predicted prices",
+        "Any forecast that stays near the last close looks good here. Judge it by its returns.",
+        wide=True,
+    ),
+    Panel(
+        forecasts.probability, FORECAST, "Forecast probability",
+        "The base rate is the share of up moves in each fold's training window.",
+        wide=True,
+    ),
+    Panel(
+        forecasts.returns, FORECAST, "Predicted against realised returns",
+        "With skill, the cloud leans along the dashed line.",
+    ),
+    Panel(
+        forecasts.cumulative_error, FORECAST, "Cumulative squared error against the baseline",
+        "It rises while the forecaster beats the baseline, and falls while it loses.",
+    ),
+    Panel(skill.error_by_fold, FORECAST, "Error by fold", "Below the line is better."),
+    Panel(skill.hits_by_fold, FORECAST, "Hit ratio by fold", "The line is a coin toss."),
+    Panel(skill.error_by_step, SERIES, "Error by step", "Below the line is better."),
+    Panel(skill.hits_by_step, SERIES, "Hit ratio by step", "The line is a coin toss."),
+    Panel(
+        forecasts.confusion, FORECAST, "Confusion matrix",
+        "Forecasts counted by their direction, and by what came.",
+    ),
+    Panel(
+        forecasts.calibration, FORECAST, "Calibration",
+        "Whether a stated probability comes true that often.",
+    ),
+    Panel(
+        skill.losses, SERIES, "Training and validation loss",
+        "A curve a fold. Validation loss that climbs while training loss falls is overfitting.",
+    ),
+    Panel(
+        skill.pairs, ("symbol", "step"), "Pairwise tests of direction",
+        f"McNemar's p-value that two forecasters are right equally often, for up to "
+        f"{skill.MOST_PAIRED}. Blue is below 0.05, uncorrected.",
+    ),
+    Panel(
+        grids.error_grid, ("forecaster",), "Error across the grid",
+        "Against the baseline, over all symbols and steps. Below 1 is better.",
+    ),
+    Panel(
+        skill.skill_and_sharpe, ONCE, "Forecast skill against Sharpe ratio",
+        "A dot a backtest. If skill is what pays, they rise to the right.",
+    ),
+    Panel(
+        skill.error_by_symbol, ("step",), "Error by symbol",
+        f"Against the baseline, for up to {skill.MOST_COMPARED} forecasters. Below 1 is better.",
+        wide=True,
+    ),
+    Panel(
+        tables.forecast_scores, SYMBOL, "All forecasters on this symbol",
+        "Over all steps.",
+        wide=True,
+    ),
+    Panel(tables.picks, ONCE, "What the searches picked", "In each fold, from its past alone."),
+    Panel(tables.seeds, ONCE, "Spread over seeds", "Each seed scored by itself."),
+)  # fmt: skip
+
+TRADING = (
+    Panel(tables.backtest_summary, BACKTEST, "Scores", wide=True),
+    Panel(trading.backtest_equity, BACKTEST, "Equity", "At each close, after costs."),
+    Panel(trading.drawdown, BACKTEST, "Drawdown", "From the highest equity so far."),
+    Panel(trading.rolling_sharpe, BACKTEST, "Rolling Sharpe ratio", "Annualised."),
+    Panel(trading.exposure, BACKTEST, "Exposure", "Long less short positions, at each close."),
+    Panel(trading.monthly_returns, BACKTEST, "Monthly returns", "In percent, after costs."),
+    Panel(
+        trading.cost_curve, BACKTEST, "Return against the cost level",
+        "Where the curve crosses zero, costs have eaten the gain.",
+    ),
+    Panel(
+        trading.pnl_by_symbol, BACKTEST, "P&L by symbol",
+        "Open trades are marked to the last close.",
+    ),
+    Panel(
+        grids.sharpe_grid, BACKTEST, "Sharpe ratio across the grid",
+        "Trust a broad plateau over a lone peak. A blank cell never traded.",
+    ),
+    Panel(
+        trading.fills, ("backtest", "symbol"), "Trades on the price chart",
+        "Fills, at prices that include slippage.",
+        wide=True,
+    ),
+    Panel(tables.trades, BACKTEST, "Trades", "Round trips, after costs.", wide=True),
+    Panel(tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled", wide=True),
+)  # fmt: skip
+
+METHOD = (
+    Panel(data.folds, SYMBOL, "Folds", "Each fit sees only the bars before its test span."),
+    Panel(
+        data.input_correlation, SYMBOL, "Correlation of the inputs",
+        "The columns of this symbol's bars, as levels.",
+    ),
+    Panel(
+        data.symbol_correlation, ONCE, "Correlation between symbols",
+        "Of log returns. Symbols that move together are not separate evidence.",
+        wide=True,
+    ),
+    Panel(tables.symbols, ONCE, "Data", "Training bars included."),
+    Panel(
+        tables.stationarity, SYMBOL, "Augmented Dickey-Fuller test",
+        "A small p-value is evidence that the series is stationary. Prices seldom are.",
+    ),
+    Panel(tables.costs, ONCE, "Costs and limits", wide=True),
+)  # fmt: skip
+
+PANELS = (*OVERVIEW, *FORECASTS, *TRADING, *METHOD)

@@ -1,0 +1,109 @@
+"""How much of a run the page draws, so that it stays small however large the run is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+from foretest.core.run import Run
+from foretest.reports.leaderboard import HOLD, BacktestKey, ranked_backtests, ranked_forecasters
+from foretest.reports.thinning import keep_evenly
+from foretest.reports.view import RunIndex, View
+
+MOST_FORECAST_VIEWS = 400
+"""Combinations of symbol, forecaster and step."""
+MOST_BACKTESTS = 40
+MOST_PRICE_CHARTS = 400
+"""Combinations of backtest and symbol."""
+MOST_SYMBOLS = 100
+MOST_POINTS = 5000
+POINTS_IN_ALL = 100_000
+"""Shared among the forecast views. A backtest has more charts, so the backtests share half."""
+
+Choice = tuple[int, ...]
+"""For each selector that a panel follows, the position of the chosen option."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The options of the page's four selectors. The first of each is chosen at the start."""
+
+    index: RunIndex
+    symbol: Sequence[str]
+    forecaster: Sequence[str]
+    step: Sequence[int]
+    backtest: Sequence[BacktestKey]
+    priced_backtests: int
+    """How many of the backtests have their trades drawn on each symbol's prices."""
+    points_in_all: int
+
+    def views(self, by: tuple[str, ...]) -> Iterator[tuple[Choice, View]]:
+        """Every choice among these selectors."""
+        options = [self._options(name, by) for name in by]
+        points = self.points(by)
+        for choice in product(*(range(len(values)) for values in options)):
+            chosen = {
+                name: values[at] for name, values, at in zip(by, options, choice, strict=True)
+            }
+            yield choice, View(self.index, points, **chosen)
+
+    def points(self, by: tuple[str, ...]) -> int:
+        views = max(1, prod(len(self._options(name, by)) for name in by))
+        shared = self.points_in_all // 2 if "backtest" in by else self.points_in_all
+        return min(MOST_POINTS, shared // views)
+
+    def omissions(self) -> Iterator[str]:
+        """A sentence for each thing that the page leaves out."""
+        run = self.index.run
+        for shown, count, which, noun in (
+            (len(self.symbol), len(run.market.bars), "first", "symbols"),
+            (len(self.forecaster), len(run.scores.forecasters), "best", "forecasters"),
+            (len(self.backtest), len(ranked_backtests(run)), "best", "backtests"),
+        ):
+            if shown < count:
+                yield f"The selectors offer the {which} {shown:,} of {count:,} {noun}."
+        if len(self.step) < len(steps := _steps(run)):
+            yield f"The selectors offer {len(self.step)} of {len(steps):,} steps, evenly spread."
+        if self.priced_backtests < len(self.backtest):
+            yield f"Trades are drawn on prices for the best {self.priced_backtests} backtests."
+        yield from self._thinning()
+
+    def _thinning(self) -> Iterator[str]:
+        bars = len(self.index.curve(HOLD))
+        selections = ("symbol", "forecaster", "step"), ("backtest", "symbol")
+        if bars > (fewest := min(map(self.points, selections))):
+            yield (
+                f"Lines of up to {bars:,} bars are thinned, in places to {fewest:,} points, "
+                "keeping the highest and lowest value of every stretch. Scatter plots and trade "
+                "markers show an even sample. Every statistic uses all bars."
+            )
+
+    def _options(self, name: str, by: tuple[str, ...]) -> Sequence[Any]:
+        if name == "backtest" and "symbol" in by:
+            return self.backtest[: self.priced_backtests]
+        options: Sequence[Any] = getattr(self, name)
+        return options
+
+
+def choose_scope(index: RunIndex, shrink: int = 1) -> Scope:
+    """Steps give way first, down to the first and the last; then the worse forecasters."""
+    run = index.run
+    symbols = list(run.market.bars)[: max(1, MOST_SYMBOLS // shrink)]
+    views_a_symbol = MOST_FORECAST_VIEWS // shrink // len(symbols)
+    forecasters, steps = ranked_forecasters(run), _steps(run)
+    room = max(2, views_a_symbol // max(1, len(forecasters)))
+    steps = [steps[at] for at in keep_evenly(room, len(steps))]
+    return Scope(
+        index,
+        symbol=symbols,
+        forecaster=forecasters[: views_a_symbol // max(1, len(steps))],
+        step=steps,
+        backtest=ranked_backtests(run)[: max(1, MOST_BACKTESTS // shrink)],
+        priced_backtests=MOST_PRICE_CHARTS // shrink // len(symbols),
+        points_in_all=POINTS_IN_ALL // shrink,
+    )
+
+
+def _steps(run: Run) -> list[int]:
+    return sorted(run.scores.forecasts["step"].unique().tolist())

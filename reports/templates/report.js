@@ -1,0 +1,137 @@
+// Draws the panels that Python prepared, and follows the selectors. Nothing is calculated here.
+"use strict";
+
+const pack = JSON.parse(document.getElementById("pack").textContent);
+const page = pack.at(-1);
+const chosen = { symbol: 0, forecaster: 0, step: 0, backtest: 0 };
+const panels = [...document.querySelectorAll("[data-panel]")];
+const shownIn = new Map();
+
+const PLOT_CONFIG = {
+  displaylogo: false,
+  showTips: false,
+  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]],
+  displayModeBar: matchMedia("(hover: hover)").matches ? "hover" : false,
+};
+
+// Unpacking: the reverse of packing.py.
+
+function bufferOf(base64) {
+  return Uint8Array.from(atob(base64), (char) => char.charCodeAt(0)).buffer;
+}
+
+function unpack(value) {
+  if (value === null || typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map(unpack);
+  if ("$" in value) return unpack(pack[value.$]);
+  if ("floats" in value) return new Float32Array(bufferOf(value.floats));
+  // As text, since Plotly would move a numeric time into the reader's own zone.
+  if ("times" in value) return Array.from(new Float64Array(bufferOf(value.times)), clockTime);
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, unpack(item)]));
+}
+
+function clockTime(milliseconds) {
+  return new Date(milliseconds).toISOString().slice(0, -1);
+}
+
+// Panels.
+
+function contentOf(panel) {
+  const { by, contents } = page.panels[panel.dataset.panel];
+  return contents[by.map((selector) => chosen[selector]).join()];
+}
+
+async function drawFigure(body, figure) {
+  body.style.height = figure.layout.height ? `${figure.layout.height}px` : "";
+  const layout = { ...figure.layout, template: page.theme, height: undefined };
+  // On a touch screen, dragging a chart must scroll the page.
+  if (!PLOT_CONFIG.displayModeBar) layout.dragmode = false;
+  await Plotly.react(body, figure.data, layout, PLOT_CONFIG);
+}
+
+function drawListing(body, html) {
+  body.innerHTML = html; // escaped by the template that wrote it
+  defineTerms(body);
+}
+
+async function draw(panel) {
+  const content = unpack(contentOf(panel));
+  const body = panel.querySelector(".body");
+  shownIn.set(panel, contentOf(panel).$);
+  if (typeof content === "string") drawListing(body, content);
+  else await drawFigure(body, content);
+}
+
+function isStale(panel) {
+  return !panel.hidden && shownIn.get(panel) !== contentOf(panel).$;
+}
+
+// One panel at a time, so that the first screen shows, and clicks are answered, in between.
+async function refresh() {
+  for (const panel of panels) panel.hidden = !contentOf(panel);
+  if (document.body.ariaBusy === "true") return;
+  document.body.ariaBusy = "true";
+  for (let panel; (panel = panels.find(isStale)); ) {
+    await draw(panel).catch(console.error);
+    await new Promise((resume) => setTimeout(resume));
+  }
+  document.body.ariaBusy = "false";
+}
+
+function choose(selector, option) {
+  chosen[selector] = Number(option);
+  for (const select of document.getElementsByName(selector)) select.selectedIndex = chosen[selector];
+  refresh();
+}
+
+function defineTerms(root) {
+  for (const term of root.querySelectorAll("[data-term]")) {
+    const definition = page.definitions[term.dataset.term];
+    if (definition) term.title = definition;
+  }
+}
+
+// Sorting. Undefined figures go last in both directions.
+
+const alphabet = new Intl.Collator(undefined, { numeric: true });
+
+function sortBy(header) {
+  const isText = header.classList.contains("text");
+  const ascending = header.ariaSort ? header.ariaSort === "descending" : isText;
+  for (const other of header.parentElement.cells) other.ariaSort = null;
+  header.ariaSort = ascending ? "ascending" : "descending";
+
+  const textOf = (row) => row.cells[header.cellIndex].textContent.trim();
+  const numberOf = (row) => parseFloat(textOf(row).replace(/[,<]/g, ""));
+  const isMissing = (row) => textOf(row) === page.missing;
+  const compare = isText
+    ? (a, b) => alphabet.compare(textOf(a), textOf(b))
+    : (a, b) => numberOf(a) - numberOf(b);
+
+  const [body] = header.closest("table").tBodies;
+  const rows = [...body.rows];
+  rows.sort((a, b) => isMissing(a) - isMissing(b) || (ascending ? compare(a, b) : compare(b, a)));
+  body.append(...rows);
+}
+
+// Wiring.
+
+document.addEventListener("change", ({ target }) => choose(target.name, target.selectedIndex));
+
+document.addEventListener("click", ({ target }) => {
+  const header = target.closest("th");
+  const link = target.closest("[data-choose]");
+  if (header) sortBy(header);
+  if (link) choose(...link.dataset.choose.split(" "));
+});
+
+// A chart's width changes with the window, and when a neighbour is hidden or shown.
+const widths = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    if (target.layout && target.offsetWidth) Plotly.Plots.resize(target);
+  }
+});
+for (const panel of panels) widths.observe(panel.querySelector(".body"));
+
+defineTerms(document);
+refresh();

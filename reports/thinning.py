@@ -1,0 +1,39 @@
+"""Fewer points for a chart, with every peak and trough that the eye would find kept."""
+
+import numpy as np
+
+from foretest.core.forecast import Floats, Positions
+
+
+def keep_extremes(points: int, *series: Floats) -> Positions:
+    """At most `points` positions: both ends, and each series' high and low in equal stretches."""
+    count = len(series[0])
+    if count <= points:
+        return np.arange(count)
+    stretches = max(1, (points - 2) // (2 * len(series)))
+    stretch = -(-count // stretches)
+    kept = [np.array([0, count - 1])]
+    for values in series:
+        kept += [_highest(values, stretch), _highest(-values, stretch)]
+    return np.unique(np.concatenate(kept))
+
+
+def keep_evenly(points: int, count: int) -> Positions:
+    """At most `points` positions out of `count`, evenly spread."""
+    return np.linspace(0, count - 1, min(points, count)).round().astype(np.intp)
+
+
+def keep_cloud(points: int, x: Floats, y: Floats) -> Positions:
+    """For a scatter: an even sample, which keeps its shape, and its outermost point each way."""
+    outermost = [x.argmin(), x.argmax(), y.argmin(), y.argmax()]
+    if len(x) <= points:
+        return np.arange(len(x))
+    return np.union1d(keep_evenly(points - len(outermost), len(x)), outermost)
+
+
+def _highest(values: Floats, stretch: int) -> Positions:
+    starts = np.arange(0, len(values), stretch)
+    padded = np.full(len(starts) * stretch, -np.inf)
+    np.fmax(values, -np.inf, out=padded[: len(values)])  # NaN is never the highest
+    positions: Positions = starts + padded.reshape(-1, stretch).argmax(axis=1)
+    return positions
