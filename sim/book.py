@@ -84,7 +84,7 @@ class Book:
             self._end_relatives(ticket)
 
     def cancel_all(self, reason: str) -> None:
-        when = format_time(self._clock.calendar[self._clock.tick])
+        when = format_time(self._clock.times[self._clock.tick])
         for ticket in self.tickets:
             self.end(ticket, CANCELLED, f"{reason} on {when}")
 

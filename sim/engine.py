@@ -1,13 +1,12 @@
 """Cerebro, with a run loop that does only what the strategy can notice."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import backtrader as bt
 
 from foretest.sim.broker import Broker
 from foretest.sim.feed import Feed
-from foretest.sim.indicators import Indicators, look_ahead_behind
+from foretest.sim.indicators import Indicators, Step, look_ahead_behind
 
 ORDER_HOOKS = ("notify_order", "notify_trade", "_notify")
 VALUE_HOOKS = ("notify_cashvalue", "notify_fund")
@@ -37,28 +36,25 @@ class Engine(bt.Cerebro):
     def _replay(self, strategy: bt.Strategy) -> None:
         broker: Broker = self._broker
         clock, trade = broker.clock, broker.next
-        fresh = clock.fresh_tapes([feed.tape for feed in self.datas])
+        tapes = [feed.tape for feed in self.datas]
+        fresh = clock.fresh_tapes(tapes)
         indicators = Indicators(strategy, clock)
-        indicators.warm_up(fresh)
+        indicators.warm_up(tapes, fresh)
         steps = self._steps(strategy, indicators)
-        for tick in range(clock.first, len(fresh)):
-            clock.tick = tick
-            for tape in fresh[tick]:
-                tape.bar += 1
-                tape.tick = tick
+        for _ in clock.run(fresh, clock.first, len(fresh)):
             trade()
             if not self._event_stop:
                 for step in steps:
                     step()
 
-    def _steps(self, strategy: bt.Strategy, indicators: Indicators) -> list[Callable[[], Any]]:
+    def _steps(self, strategy: bt.Strategy, indicators: Indicators) -> list[Step]:
         """What follows the broker on each tick, in backtrader's order."""
         notifier = self._broker.notifier
         is_watched = bool(
             strategy.analyzers or strategy._slave_analyzers or strategy.getobservers()
         )
         notifier.is_heard = is_watched or _overrides(strategy, ORDER_HOOKS)
-        steps: list[Callable[[], Any]] = []
+        steps: list[Step] = []
         if self._timers or self._timerscheat:
             steps.append(self._ring_timers)
         steps += indicators.steps()
@@ -86,7 +82,7 @@ class Engine(bt.Cerebro):
         strategy._orderspending, strategy._tradespending = [], []
 
     def _start_when_ready(
-        self, strategy: bt.Strategy, steps: list[Callable[[], Any]], place: int
+        self, strategy: bt.Strategy, steps: list[Step], place: int
     ) -> None:
         """Call `prenext` until every feed is ready, then `nextstart`, then give way to `next`."""
         if strategy._getminperstatus() > 0:

@@ -9,7 +9,7 @@ import backtrader as bt
 
 from foretest.core.calendar import format_time
 from foretest.core.errors import ConfigError, LookAheadError, RunError
-from foretest.sim.tape import Tape
+from foretest.sim.tape import Clock, Tape
 
 
 class Line(bt.LineBuffer):
@@ -19,9 +19,9 @@ class Line(bt.LineBuffer):
     extension = 0
     mode = bt.LineBuffer.UnBounded
 
-    def __init__(self, name: str, tape: Tape, values: "array[float]") -> None:
+    def __init__(self, name: str, cursor: Tape | Clock, values: "array[float]") -> None:
         self.name = name
-        self.tape = tape
+        self.cursor = cursor
         self.array = values
         self.lines = [self]
         self.bindings: list[bt.LineBuffer] = []
@@ -30,26 +30,26 @@ class Line(bt.LineBuffer):
     def __getitem__(self, ago: int) -> float:
         if ago > 0:
             raise self._look_ahead(ago)
-        bar = self.tape.bar + ago
+        bar = self.cursor.bar + ago
         return self.array[bar] if bar >= 0 else nan
 
     def __len__(self) -> int:
-        return self.tape.bar + 1
+        return self.cursor.bar + 1
 
     @property
     def idx(self) -> int:
-        return self.tape.bar
+        return self.cursor.bar
 
     def get(self, ago: int = 0, size: int = 1) -> "array[float]":
         if ago > 0:
             raise self._look_ahead(ago)
-        end = self.tape.bar + ago + 1
+        end = self.cursor.bar + ago + 1
         return self.array[end - size : end] if end >= size else array("d")
 
     def datetime(self, ago: int = 0, tz: Any = None, naive: bool = True) -> dt.datetime:
-        if self.tape.bar + ago < 0:
+        if self.cursor.bar + ago < 0:
             raise RunError(
-                f"The strategy asked for the time of a bar before {self.tape.symbol}'s first. "
+                f"The strategy asked for the time of a bar before {self.cursor.symbol}'s first. "
                 "Check len(data) first."
             )
         moment: dt.datetime = bt.num2date(self[ago], tz=tz or self._tz, naive=naive)
@@ -68,10 +68,10 @@ class Line(bt.LineBuffer):
         """Only the engine moves the cursor."""
 
     def _look_ahead(self, ago: int) -> LookAheadError:
-        tape = self.tape
-        when = f"on {format_time(tape.times[tape.bar])}" if tape.bar >= 0 else "before any bar"
+        bar, symbol = self.cursor.bar, self.cursor.symbol
+        when = f"on {format_time(self.cursor.times[bar])}" if bar >= 0 else "before any bar"
         return LookAheadError(
-            f"The strategy read {self.name}[{ago}] of {tape.symbol} {when}, which lies in the "
+            f"The strategy read {self.name}[{ago}] of {symbol} {when}, which lies in the "
             f"future. [0] is the current bar and [-{ago}] an earlier one."
         )
 

@@ -20,7 +20,7 @@ def notes_on(broker: Broker, first_next: int | None) -> tuple[str, ...]:
 
 
 def _date(broker: Broker, tick: int) -> str:
-    return format_time(broker.clock.calendar[tick])
+    return format_time(broker.clock.times[tick])
 
 
 def _ruin(broker: Broker) -> Iterator[str]:

@@ -15,7 +15,7 @@ from foretest.sim.broker import Broker
 from foretest.sim.engine import Engine
 from foretest.sim.feed import Feed
 from foretest.sim.notes import notes_on
-from foretest.sim.rule import Revisions, Rule, own_params, sized_at_the_fill
+from foretest.sim.rule import Revisions, Rule, hosted, own_params
 from foretest.sim.settings import BrokerSettings
 from foretest.sim.tables import equity_table, fills_of, fills_table, orders_table
 from foretest.sim.tape import Clock, Tape
@@ -44,7 +44,7 @@ def replay(
         forecasts = _traded_step(forecasts, strategy, settings, revisions)
     feeds = _feeds(bars, starts, forecasts, clock)
     engine = Engine(feeds, Broker(broker, feeds, clock))
-    engine.addstrategy(sized_at_the_fill(strategy), **_params(strategy, settings, revisions))
+    engine.addstrategy(hosted(strategy), **_params(strategy, settings, revisions))
     engine.run()
     waits = strategy.prenext is bt.Strategy.prenext
     return _backtest(engine.broker, starts, engine.first_next if waits else clock.first)

@@ -8,6 +8,7 @@ import backtrader as bt
 import pandas as pd
 
 from foretest.core.settings import Settings
+from foretest.sim.lines import Line
 
 Revisions = Sequence[tuple[pd.Timestamp, Settings]]
 
@@ -32,12 +33,20 @@ def own_params(strategy: type[bt.Strategy]) -> dict[str, Any]:
 
 
 @cache  # backtrader keeps every class for ever
-def sized_at_the_fill(strategy: type[bt.Strategy]) -> type[bt.Strategy]:
-    """The strategy, with an `order_target_percent` that an opening gap cannot defeat."""
-    if strategy.order_target_percent is not bt.Strategy.order_target_percent:
-        return strategy
-    members = {"order_target_percent": _order_target_percent, "__module__": strategy.__module__}
-    return type(strategy)(strategy.__name__, (strategy,), members)  # type: ignore[misc,no-any-return]
+def hosted(strategy: Any) -> Any:
+    """A subclass that reads the time off our clock, and sizes target weights at the fill."""
+
+    class Hosted(strategy):  # type: ignore[misc]
+        def __init__(self) -> None:
+            clock = self.broker.clock
+            self.lines.lines[0] = self.line = Line("datetime", clock, clock.days)
+            super().__init__()
+
+        if strategy.order_target_percent is bt.Strategy.order_target_percent:
+            order_target_percent = _order_target_percent
+
+    Hosted.__name__ = strategy.__name__
+    return Hosted
 
 
 def _order_target_percent(

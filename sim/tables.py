@@ -45,7 +45,7 @@ def equity_table(account: Account, fills: Fills) -> pd.DataFrame:
 
     return pd.DataFrame(
         {
-            "time": account.clock.calendar[first:],
+            "time": account.clock.times[first:],
             "equity": equity,
             "cash": cash,
             "exposure": share(equity - cash),
@@ -58,7 +58,7 @@ def equity_table(account: Account, fills: Fills) -> pd.DataFrame:
 
 
 def fills_table(account: Account, fills: Fills, ruined_at: int | None) -> pd.DataFrame:
-    calendar, tickets = account.clock.calendar, account.fill_tickets
+    calendar, tickets = account.clock.times, account.fill_tickets
     reasons = text(["signal" if each.kind == TARGET else each.kind for each in tickets])
     if ruined_at is not None:
         reasons[fills.tick > ruined_at] = "ruin"
@@ -87,7 +87,7 @@ def orders_table(account: Account, tickets: Sequence[Ticket]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "symbol": symbols(account, _column(tickets, "holding.number", np.intp)),
-            "time": account.clock.calendar[_column(tickets, "tick", np.intp)],
+            "time": account.clock.times[_column(tickets, "tick", np.intp)],
             "kind": text([each.kind for each in tickets]),
             "size": _column(tickets, "size", float),
             "target": _column(tickets, "target", float),

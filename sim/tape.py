@@ -1,7 +1,7 @@
 """Where the replay stands: in the calendar of all symbols, and in each symbol's own bars."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -29,19 +29,35 @@ def day_numbers(times: pd.DatetimeIndex) -> Floats:
 class Clock:
     """The union calendar. A *tick* is a position in it; a *bar* is one in a symbol's history."""
 
-    def __init__(self, calendar: pd.DatetimeIndex, start: pd.Timestamp) -> None:
-        self.calendar = calendar
-        self.days = packed(day_numbers(calendar))
+    symbol = "the calendar"
+
+    def __init__(self, times: pd.DatetimeIndex, start: pd.Timestamp) -> None:
+        self.times = times
+        self.days = packed(day_numbers(times))
         self.first = self.tick_of(start)
         self.tick = -1
 
+    @property
+    def bar(self) -> int:
+        """The tick, as the strategy's own time line asks for it."""
+        return self.tick
+
+    def run(self, fresh: Sequence[Sequence["Tape"]], start: int, stop: int) -> Iterator[None]:
+        """Move to each tick in turn, with the symbols that have a bar on it."""
+        for tick in range(start, stop):
+            self.tick = tick
+            for tape in fresh[tick]:
+                tape.bar += 1
+                tape.tick = tick
+            yield
+
     def tick_of(self, time: pd.Timestamp) -> int:
         """The first tick at or after that time."""
-        return int(self.calendar.searchsorted(time))
+        return int(self.times.searchsorted(time))
 
     def fresh_tapes(self, tapes: Sequence["Tape"]) -> list[tuple["Tape", ...]]:
         """For each tick, the symbols that have a bar."""
-        present = np.zeros((len(self.calendar), len(tapes)), dtype=bool)
+        present = np.zeros((len(self.times), len(tapes)), dtype=bool)
         for column, tape in enumerate(tapes):
             present[tape.ticks, column] = True
         changes = np.flatnonzero((present[1:] != present[:-1]).any(axis=1)) + 1
@@ -60,8 +76,8 @@ class Tape:
     ) -> None:
         self.symbol = symbol
         self.times: pd.DatetimeIndex = bars.index
-        self.ticks = clock.calendar.searchsorted(self.times)
-        self.start = len(clock.calendar) if start is None else clock.tick_of(start)
+        self.ticks = clock.times.searchsorted(self.times)
+        self.start = len(clock.times) if start is None else clock.tick_of(start)
         """The tick from whose close it may be traded."""
         self.open, self.high, self.low, self.close, self.volume = (
             packed(bars[name]) for name in ("open", "high", "low", "close", "volume")

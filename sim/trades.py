@@ -29,7 +29,7 @@ def trades_table(account: Account, fills: Fills) -> pd.DataFrame:
     size, fees, is_open = total(entered), total(legs.fee), left > 0
     entry_value, exit_value = total(entered * legs.price), total(exited * legs.price) + left * marks
     pnl = side * (exit_value - entry_value) - fees
-    calendar = account.clock.calendar
+    calendar = account.clock.times
     table = pd.DataFrame(
         {
             "symbol": symbols(account, holding),

@@ -50,7 +50,7 @@ class Allocator:
     def _adopt(self, settings: RuleSettings) -> None:
         self._rule.settings = self._settings = settings
         if settings.schedule not in self._schedules:
-            first, calendar = self._clock.first, self._clock.calendar
+            first, calendar = self._clock.first, self._clock.times
             is_due = decision_bars(settings.schedule, calendar[first:])
             self._schedules[settings.schedule] = bytes(first) + is_due.tobytes()
         self._is_due = self._schedules[settings.schedule]
