@@ -77,9 +77,6 @@ class Estimator(DirectionClassifier, Regressor):
             raise RunError(f"{self.estimator.name} diverged: it predicts NaN. Change its params.")
         return Forecast(prices=self.prices(bars, origins, outputs))
 
-    def outside_inputs(self) -> bytes:
-        return self.estimator.digest.encode()
-
     def _regress(self, split: Split) -> FitLog:
         samples = latest(split.everything, self.max_rows, self.seed)
         inputs, targets = table(samples), samples.targets.astype(np.float64)

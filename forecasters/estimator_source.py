@@ -1,6 +1,5 @@
 """Where the `sklearn` model's estimator comes from: an import path, or an object in Python."""
 
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -22,6 +21,7 @@ class NamedEstimator:
     name: str
     """`module:Class` or `file.py:Class`."""
     digest: str
+    """Of its source. Being part of a setting, it joins the cache key."""
     user_code: UserCode | None
 
     def create(self, params: Mapping[str, Any]) -> Model:
@@ -39,8 +39,7 @@ class NamedEstimator:
 @dataclass(frozen=True)
 class GivenEstimator:
     prototype: Model
-    digest: str
-    """Unique, as no hash can cover all that an object may call. So it is never served stale."""
+    """An estimator or its class. No hash can cover it, so its fits are never cached."""
 
     @property
     def name(self) -> str:
@@ -74,7 +73,7 @@ def _locate(value: Any, info: ValidationInfo) -> NamedEstimator | GivenEstimator
     if isinstance(value, NamedEstimator | GivenEstimator):
         return value
     if not isinstance(value, str):
-        return GivenEstimator(_checked(value), uuid.uuid4().hex)
+        return GivenEstimator(_checked(value))
     reference = value if ":" in value else ":".join(value.rsplit(".", 1))
     if ":" not in reference or value.endswith(".py"):
         raise ValueError(f'"{value}" is not an import path. Write it like {EXAMPLE}.')

@@ -46,7 +46,7 @@ def fourier_terms(season: str, order: int, times: pd.DatetimeIndex) -> Floats:
 
 
 def weekday_flags(times: pd.DatetimeIndex) -> Floats:
-    flags: Floats = np.eye(7)[times.dayofweek]
+    flags: Floats = np.eye(7)[times.day_of_week]
     return flags
 
 
