@@ -1,0 +1,101 @@
+import backtrader as bt
+import numpy as np
+import pytest
+from small_studies import run, study
+from synthetic import random_walk
+
+import foretest
+
+BARS = random_walk(500)
+# A figure that is published every fifth bar.
+WITH_HOLES = BARS.assign(survey=BARS["close"].where(np.arange(500) % 5 == 0))
+
+RECIPES = {
+    "honest": lambda bars: bars["close"].rolling(5).mean(),
+    "shift": lambda bars: bars["close"].shift(-1),
+    "padded shift": lambda bars: bars["close"].shift(-1).ffill(),
+    "centred": lambda bars: bars["close"].rolling(5, center=True, min_periods=1).mean(),
+    "scaler": lambda bars: bars["close"] * (1 - 0.01 * (bars["close"] / bars["close"].mean() - 1)),
+    "backfill": lambda bars: bars["survey"].bfill().fillna(bars["close"]),
+}
+LEAKS = list(RECIPES)[1:]
+
+
+class Recipe(foretest.Forecaster):
+    recipe: str
+
+    def predict(self, bars, origins):
+        return RECIPES[self.recipe](bars).to_numpy()[origins]
+
+
+class Unchecked(Recipe):
+    """Spared the check of every run, as built-in models are, so that only the audit sees it."""
+
+    trusted = True
+
+
+class RawArray(bt.Strategy):
+    def next(self):
+        closes, now = self.data.close.array, len(self.data) - 1
+        rises = now + 1 < len(closes) and closes[now + 1] > closes[now]
+        self.order_target_size(target=10 * rises)
+
+
+@pytest.mark.parametrize("recipe", LEAKS)
+def test_an_ordinary_run_fails_on_a_leaking_forecaster_and_keeps_the_rest(recipe):
+    forecasters = {"leaky": Recipe(recipe=recipe), "fair": Recipe(recipe="honest")}
+    with pytest.raises(foretest.ForetestError, match="leaky: A, fold 0: look-ahead") as caught:
+        run(WITH_HOLES, forecasters)
+    assert set(caught.value.result.equity["forecaster"]) == {"naive", "fair", "none"}
+
+
+def test_an_ordinary_run_fails_on_a_leaking_strategy():
+    with pytest.raises(foretest.ForetestError, match="peek: look-ahead") as caught:
+        run(BARS, {}, strategies={"peek": RawArray})
+    assert set(caught.value.result.equity["strategy"]) == {"buy_and_hold"}
+
+
+@pytest.mark.parametrize("recipe", LEAKS[1:])
+def test_the_audit_names_a_leaking_forecaster_and_its_first_changed_bar(recipe):
+    forecasters = {"leaky": Unchecked(recipe=recipe), "fair": Unchecked(recipe="honest")}
+    audit = foretest.audit(study(WITH_HOLES, forecasters), cuts=4, jobs=1)
+    [finding] = audit.findings
+    assert finding.subject == "leaky"
+    assert "forecasts first changed at 20" in finding.text
+    assert "fair" in audit.subjects and not audit.passed
+
+
+def test_the_first_changed_bar_of_a_one_bar_shift_is_the_cut():
+    audit = foretest.audit(study(BARS, {"leaky": Unchecked(recipe="padded shift")}), cuts=1)
+    assert audit.cuts == (BARS.index[200],)
+    assert f"first changed at {BARS.index[200].date()}" in audit.findings[0].text
+
+
+def test_the_audit_itself_catches_a_strategy_that_reads_a_raw_array(monkeypatch):
+    monkeypatch.setattr("foretest.study.replay_job.check_strategy", lambda *_: None)
+    [finding] = foretest.audit(study(BARS, {}, strategies={"peek": RawArray}), jobs=1).findings
+    assert finding.subject == "peek"
+    assert "orders first changed" in finding.text
+
+
+def test_the_audit_passes_ragged_symbols_ensembles_searches_and_stops():
+    bars = {
+        "A": BARS,
+        "LATE": random_walk(500, seed=1).iloc[130:],
+        "DAILY": random_walk(560, seed=2, freq="D"),
+    }
+    forecasters = {
+        "drift": "drift",
+        "knn": {"model": "knn", "other_symbols": ["A"], "pooled": True},
+        "both": {"model": "ensemble", "members": ["drift", "naive"]},
+    }
+    strategies = {
+        "sized": {"rule": "proportional", "target_volatility": 0.1, "trailing_stop": 0.02},
+        "tuned": {"rule": "threshold", "schedule": "weekly", "search": {"short": [True, False]}},
+    }
+    config = study(
+        bars, forecasters, strategies=strategies, walk_forward={"train": 250, "test": 150}
+    )
+    audit = foretest.audit(config, cuts=4, jobs=1, cache=False)
+    assert audit.findings == ()
+    assert len(audit.subjects) == 4 + 4 * 2 + 1

@@ -1,0 +1,125 @@
+import json
+from dataclasses import fields
+
+import pandas as pd
+import pytest
+from small_studies import study, write_study
+from synthetic import random_walk
+
+import foretest
+from foretest.core.errors import InputError, RunError
+
+COLUMNS = {
+    "forecasts": "symbol forecaster time step fold close predicted p_up lower upper actual",
+    "equity": "forecaster strategy time equity exposure",
+    "fills": "forecaster strategy symbol time size price fee",
+}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    bars = {
+        "000660": random_walk(500).assign(mood=1.5),
+        "NA": random_walk(480, seed=1),
+        "SPY": random_walk(500, seed=2),
+    }
+    forecasters = {
+        "knn": {"model": "knn", "seeds": [1, 2], "grid": {"window": [1, 2]}},
+        "drift": {"model": "drift", "horizon": 2},
+        "mix": {"model": "ensemble", "members": "knn"},
+    }
+    strategies = {"s": {"rule": "threshold", "grid": {"short": [True, False]}}}
+    config = study(
+        bars, forecasters, strategies=strategies, benchmark="SPY", walk_forward={"holdout": 0.2}
+    )
+    return foretest.run(config, out=tmp_path_factory.mktemp("runs") / "run", jobs=1, cache=False)
+
+
+def assert_same_fields(first, second):
+    for field in fields(first):
+        ours, theirs = getattr(first, field.name), getattr(second, field.name)
+        if isinstance(ours, pd.DataFrame):
+            pd.testing.assert_frame_equal(ours, theirs, check_exact=True, obj=field.name)
+        elif field.name not in ("market", "scores", "manifest", "path"):
+            assert ours == theirs, field.name
+
+
+def test_the_files_hold_the_documented_columns(saved):
+    for name, columns in COLUMNS.items():
+        assert set(columns.split()) <= set(pd.read_parquet(saved.path / f"{name}.parquet"))
+    summary = json.loads((saved.path / "summary.json").read_text(), parse_constant=pytest.fail)
+    assert summary["format_version"] == 1
+    classifier = next(row for row in summary["forecasts"] if row["forecaster"] == "mix")
+    assert classifier["rmse"] is None and 0 < classifier["hit_ratio"] < 1
+    assert {row["verdict"] for row in summary["backtests"]} <= {"edge", "no_evidence", "worse"}
+
+
+def test_a_saved_run_opens_whole(saved):
+    opened = foretest.load_run(saved.path)
+    assert_same_fields(saved, opened)
+    assert_same_fields(saved.scores, opened.scores)
+    assert list(opened.market.bars) == ["000660", "NA"] and list(opened.market.benchmark) == ["SPY"]
+    for symbol, bars in saved.market.bars.items():
+        pd.testing.assert_frame_equal(opened.market.bars[symbol], bars, check_freq=False)
+
+
+def test_the_saved_config_repeats_the_run(saved):
+    again = foretest.run(saved.path / "config.yaml", save=False, jobs=1, cache=False)
+    assert_same_fields(saved.scores, again.scores)
+    assert again.config == saved.config
+    assert again.manifest["hashes"] == saved.manifest["hashes"]
+
+
+def test_an_earlier_run_is_replaced_only_when_asked(tmp_path):
+    config, out = write_study(tmp_path), tmp_path / "out"
+    foretest.run(config, out=out)
+    with pytest.raises(InputError, match="holds an earlier run"):
+        foretest.run(config, out=out, overrides=["seed=5"])
+    assert foretest.load_run(out).config["seed"] == 0
+    foretest.run(config, out=out, overrides=["seed=5"], overwrite=True)
+    assert foretest.load_run(out).config["seed"] == 5
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["A.csv", "out", "study.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [(".", "not a run folder"), ("A.csv", "is a file"), ("A.csv/run", "Cannot write in")],
+)
+def test_other_files_are_never_replaced(tmp_path, out, message):
+    with pytest.raises(InputError, match=message):
+        foretest.run(write_study(tmp_path), out=tmp_path / out, overwrite=True)
+
+
+def test_default_folders_never_collide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = {foretest.run(write_study(tmp_path)).path for _ in range(3)}
+    assert paths == set((tmp_path / "runs").iterdir()) and len(paths) == 3
+
+
+def test_a_full_disk_leaves_the_earlier_run_and_nothing_else(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    config, out = write_study(tmp_path), tmp_path / "runs" / "out"
+    foretest.run(config, out=out)
+    monkeypatch.setattr("foretest.study.publishing.write_report", full_disk)
+    with pytest.raises(RunError, match="No space left"):
+        foretest.run(config, out=out, overrides=["seed=5"], overwrite=True)
+    assert list(out.parent.iterdir()) == [out]
+    assert foretest.load_run(out).config["seed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("summary.json", '{"format_version": 99}', "format 99.*Upgrade"),
+        ("summary.json", "{", "damaged"),
+        ("equity.parquet", "not parquet", "damaged"),
+        ("config.yaml", "!!python/object/apply:print [1]", "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_folder_is_explained(tmp_path, file, content, message):
+    folder = foretest.run(write_study(tmp_path), out=tmp_path / "out").path
+    (folder / file).write_text(content)
+    with pytest.raises(InputError, match=message):
+        foretest.load_run(folder)

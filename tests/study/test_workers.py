@@ -1,0 +1,176 @@
+"""Real processes, real signals and a real Dask cluster on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pandas as pd
+import psutil
+import pytest
+from small_studies import LOGGING_MODEL, command, logged_fits, start_command, write_study
+
+import foretest
+
+CODE = (
+    LOGGING_MODEL
+    + """
+
+    class Gated(Logged):
+        def before_fit(self, past):
+            import time
+
+            while len(past) >= 400 and not (HERE / "go").exists():
+                (HERE / f"waiting-{os.getpid()}").touch()
+                time.sleep(0.05)
+
+
+    class DiesOnce(Logged):
+        def before_fit(self, past):
+            if len(past) == 300 and not (HERE / "died").exists():
+                (HERE / "died").touch()
+                os._exit(1)
+
+
+    class AlwaysDies(Logged):
+        def before_fit(self, past):
+            if len(past) == 300:
+                os._exit(1)
+
+
+    import backtrader as bt
+
+
+    class Plain(bt.Strategy):
+        params = (("size", 1),)
+
+        def next(self):
+            wanted = self.data.forecast[0] > self.data.close[0]
+            self.order_target_size(target=self.p.size * wanted)
+"""
+)
+PLAIN = {"plain": {"rule": "mine.py:Plain", "size": 7}}
+
+
+def assert_same_numbers(first, second):
+    for name in ("forecasts", "fills", "equity"):
+        pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), check_exact=True)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_number_of_workers_changes_no_result(tmp_path):
+    forecasters = {
+        "mine": "mine.py:Logged",
+        "net": {"model": "lstm", "epochs": 2, "shrink": False},
+        "svm": "svm",
+    }
+    config = write_study(tmp_path, forecasters, code=CODE, strategies=PLAIN | {"rule": "threshold"})
+    alone, shared = (foretest.run(config, save=False, cache=False, jobs=jobs) for jobs in (1, 2))
+    assert_same_numbers(alone, shared)
+    assert [pid == os.getpid() for _, pid in logged_fits(tmp_path)] == [True] * 3 + [False] * 3
+    assert not any(psutil.pid_exists(pid) for _, pid in logged_fits(tmp_path)[3:])
+
+
+def test_a_dead_worker_loses_only_the_forecaster_that_keeps_killing_it(tmp_path):
+    forecasters = {"once": "mine.py:DiesOnce", "always": "mine.py:AlwaysDies"}
+    with pytest.raises(
+        foretest.ForetestError, match="always: A, fold 1: its worker died"
+    ) as caught:
+        foretest.run(write_study(tmp_path, forecasters, code=CODE), save=False, jobs=2)
+    assert (tmp_path / "died").exists()
+    assert set(caught.value.result.forecasts["forecaster"]) == {"naive", "once"}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_an_interrupted_run_leaves_nothing_behind_and_resumes(tmp_path, private_cache, how):
+    write_study(tmp_path, {"mine": "mine.py:Gated"}, code=CODE)
+    arguments = ("run", "study.yaml", "--out", "out", "--jobs", "2")
+    process = start_command(*arguments, cwd=tmp_path, start_new_session=True)
+    wait_for(
+        lambda: (
+            len(list(private_cache.glob("jobs/*/[0-9a-f]*"))) == 2
+            and any(tmp_path.glob("waiting-*"))
+        )
+    )
+    children = psutil.Process(process.pid).children(recursive=True)
+    if how == "SIGINT":
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+    else:
+        process.kill()
+    _, errors = process.communicate(timeout=60)
+    wait_for(lambda: all(map(is_gone, children)))
+    assert children and process.returncode and "Traceback" not in errors
+    assert not (tmp_path / "out").exists()
+
+    (tmp_path / "go").touch()
+    assert command(*arguments, cwd=tmp_path).returncode == 0
+    assert sorted(size for size, _ in logged_fits(tmp_path)) == [200, 300, 400]
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """A scheduler and two workers, in a folder that has none of the user's files."""
+    folder = tmp_path_factory.mktemp("cluster")
+    address_file = folder / "scheduler.json"
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "dask",
+                    *arguments,
+                    *shared,
+                    "--scheduler-file",
+                    address_file,
+                ],
+                cwd=folder,
+                stderr=subprocess.DEVNULL,
+            )
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+
+        start("scheduler", "--port", "0")
+        for _ in range(2):
+            start("worker", "--nthreads", "1", "--no-nanny")
+        from distributed import Client
+
+        with Client(scheduler_file=address_file, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        yield address
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, cluster):
+    config = write_study(tmp_path, {"mine": "mine.py:Gated"}, code=CODE, strategies=PLAIN)
+    process = start_command(
+        "run", config, "--cluster", cluster, "--out", "out", "--no-cache", cwd=tmp_path
+    )
+    marker = wait_for(lambda: next(tmp_path.glob("waiting-*"), None))
+    victim = psutil.Process(int(marker.name.removeprefix("waiting-")))
+    assert "worker" in victim.cmdline()
+    victim.kill()
+    (tmp_path / "go").touch()
+    _, errors = process.communicate(timeout=240)
+    assert process.returncode == 0, errors
+    local = foretest.run(config, save=False, cache=False, jobs=1)
+    assert_same_numbers(foretest.load_run(tmp_path / "out"), local)
