@@ -12,7 +12,8 @@ from foretest.sim.book import Book
 from foretest.sim.costs import CommissionScheme, Costs
 from foretest.sim.exchange import Exchange
 from foretest.sim.feed import Feed
-from foretest.sim.orders import Notifier, Order, fault_in, ticket_for
+from foretest.sim.notifier import Notifier
+from foretest.sim.orders import Order, fault_in, ticket_for
 from foretest.sim.settings import BrokerSettings
 from foretest.sim.sizing import DUST
 from foretest.sim.tape import Clock
@@ -37,7 +38,6 @@ class Broker(bt.BrokerBase):
         self.ruined_at: int | None = None
         self._ruin_equity = settings.ruin_level * settings.cash
         self._always_financed = bool(settings.borrow_rate or settings.cash_rate)
-        self._untransmitted: dict[Ticket, list[Ticket]] = {}
 
     def next(self) -> None:
         """Run one tick, from its open to its close."""
@@ -59,8 +59,8 @@ class Broker(bt.BrokerBase):
         if notifier.submitted:
             notifier.accept_submitted()
         self.exchange.trade()
-        for ticket in self.book.live:
-            notifier.still_open(ticket)
+        if self.book.live:
+            notifier.still_open(self.book.live)
 
     def _liquidate(self) -> None:
         self.ruined_at, self._ruin_equity = self.clock.tick, -inf
@@ -82,76 +82,51 @@ class Broker(bt.BrokerBase):
         self.book.place(ticket)
         return ticket
 
-    def order_weight(self, owner: bt.Strategy, data: Feed, weight: float, **info: Any) -> Any:
+    def order_weight(self, owner: bt.Strategy, data: Feed, weight: float, **terms: Any) -> Any:
         """`aim`, with a backtrader order to follow it by. None if the weight is held already."""
+        holding, price = self._listed(data), data.close[0]
         if not isfinite(weight):
             raise RunError(f"The strategy asked for a weight of {weight} in {data.symbol}.")
-        holding, price = self.positions[data], data.close[0]
         estimate = weight * self.account.equity / price - holding.size
         if holding.pending is None and abs(estimate) * price <= DUST * self.account.equity:
             return None
-        tradeid = info.pop("tradeid", 0)
-        order = self._order(estimate > 0, owner, data, abs(estimate), info, tradeid=tradeid)
-        self.aim(holding, weight, order)
+        order = Order(estimate > 0, owner, data, abs(estimate), **terms)
+        self.aim(holding, float(weight), order)
         return order
 
     def buy(self, owner: bt.Strategy, data: Feed, size: float, **terms: Any) -> Order:
-        return self._send(True, owner, data, size, **terms)
+        return self.submit(Order(True, owner, data, size, **terms))
 
     def sell(self, owner: bt.Strategy, data: Feed, size: float, **terms: Any) -> Order:
-        return self._send(False, owner, data, size, **terms)
-
-    def _send(
-        self,
-        buys: bool,
-        owner: bt.Strategy,
-        data: Feed,
-        size: float,
-        plimit: float | None = None,
-        oco: Order | None = None,
-        **terms: Any,
-    ) -> Order:
-        params = {name: terms.pop(name) for name in Order.params._getkeys() & terms.keys()}
-        order = self._order(buys, owner, data, size, terms, pricelimit=plimit, **params)
-        ticket = order.ticket = ticket_for(order, self.positions[data], self.clock.tick)
-        self.book.tickets.append(ticket)
-        if oco is not None:
-            ticket.rivals = oco.ticket.rivals = oco.ticket.rivals or [oco.ticket]
-            ticket.rivals.append(ticket)
-        if order.parent is not None:
-            ticket.parent = order.parent.ticket
-            ticket.parent.children += (ticket,)
-        return self.submit(order)
-
-    def _order(
-        self, buys: bool, owner: bt.Strategy, data: Feed, size: float, info: Any, **params: Any
-    ) -> Order:
-        if not len(data):
-            raise RunError(
-                f"The strategy ordered {data.symbol} before its first bar. Check len(data) first."
-            )
-        order = Order(buys, owner=owner, data=data, size=size, **params)
-        order.info.update(info)
-        return order
+        return self.submit(Order(False, owner, data, size, **terms))
 
     def submit(self, order: Order) -> Order:
         """A bracket's orders are held back until the last of them says `transmit`."""
-        ticket = order.ticket
-        head = ticket.parent or ticket
-        self._untransmitted.setdefault(head, []).append(ticket)
+        ticket = order.ticket = ticket_for(order, self._listed(order.data), self.clock.tick)
+        self.book.tickets.append(ticket)
         if order.transmit:
-            self._transmit(self._untransmitted.pop(head))
+            parent = ticket.parent
+            for each in (parent, *parent.children) if parent else (ticket,):
+                self._transmit(each)
         return order
 
-    def _transmit(self, tickets: list[Ticket]) -> None:
-        for ticket in tickets:
-            if ticket.status != PENDING or ticket.order is None:
-                continue
-            self.notifier.submit(ticket.order)
-            if fault := fault_in(ticket):
-                self.book.end(ticket, REFUSED, fault)
-            else:
-                self.book.place(ticket)
+    def _transmit(self, ticket: Ticket) -> None:
+        if ticket.order is None or ticket.order.status != bt.Order.Created:
+            return
+        self.notifier.submit(ticket.order)
+        if fault := fault_in(ticket):
+            self.book.end(ticket, REFUSED, fault)
+        else:
+            self.book.place(ticket)
+
+    def _listed(self, data: Feed) -> Holding:
+        holding = self.positions[data]
+        if holding.tape.bar < 0:
+            raise RunError(
+                f"The strategy ordered {data.symbol} before its first bar. "
+                "Order in next(), or check len(data) first."
+            )
+        return holding
 
     def cancel(self, order: Order | None) -> bool:
         if order is None or order.ticket.status != PENDING:

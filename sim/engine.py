@@ -81,9 +81,7 @@ class Engine(bt.Cerebro):
         strategy._notify()
         strategy._orderspending, strategy._tradespending = [], []
 
-    def _start_when_ready(
-        self, strategy: bt.Strategy, steps: list[Step], place: int
-    ) -> None:
+    def _start_when_ready(self, strategy: bt.Strategy, steps: list[Step], place: int) -> None:
         """Call `prenext` until every feed is ready, then `nextstart`, then give way to `next`."""
         if strategy._getminperstatus() > 0:
             strategy.prenext()

@@ -18,16 +18,15 @@ from foretest.sim.ticket import (
     CUT,
     EXPIRED,
     FILLED,
+    NO_LOT,
+    NO_ROOM,
+    NO_VOLUME,
     ON_CLOSE,
     PENDING,
     REFUSED,
     TARGET,
     Ticket,
 )
-
-NO_ROOM = "not enough equity within broker.max_leverage"
-NO_VOLUME = "held back by broker.max_volume_share"
-NO_LOT = "rounded down to whole lots of broker.lot_size"
 
 
 class Exchange:

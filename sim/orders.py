@@ -1,39 +1,123 @@
-"""backtrader's orders and notifications, for the strategies that see them."""
+"""backtrader's order, as a strategy sees it, and the ticket that the broker makes of it."""
 
-from collections import deque
-from math import isfinite, nan
+import datetime as dt
+from functools import cached_property
+from math import copysign, inf, isfinite, nan
 from typing import Any, Self
 
 import backtrader as bt
+from backtrader.order import OrderData
+from backtrader.utils import AutoOrderedDict
 
 from foretest.sim.account import Holding
-from foretest.sim.costs import CommissionScheme
-from foretest.sim.ticket import CANCELLED, EXPIRED, ON_CLOSE, PENDING, Ticket
+from foretest.sim.feed import Feed
+from foretest.sim.pricing import trail
+from foretest.sim.ticket import MARKET, ON_CLOSE, Ticket
 
 KINDS = {
-    bt.Order.Market: "market",
+    bt.Order.Market: MARKET,
     bt.Order.Close: ON_CLOSE,
     bt.Order.Limit: "limit",
     bt.Order.Stop: "stop",
     bt.Order.StopLimit: "stop_limit",
     bt.Order.StopTrail: "stop_trail",
     bt.Order.StopTrailLimit: "stop_trail_limit",
+    bt.Order.Historical: "historical",
 }
 
 
-class Order(bt.Order):
-    ticket: Ticket
+class _BuiltDirectly(type(bt.Order)):  # type: ignore[misc]
+    """backtrader's metaclass takes longer to hand out `params` than the broker takes to fill."""
 
-    def __init__(self, buys: bool) -> None:
-        self.ordtype = self.Buy if buys else self.Sell
-        vars(self).update(vars(self.p))  # spares each read a failed look-up
-        super().__init__()
+    __call__ = type.__call__
+
+
+class Order(bt.Order, metaclass=_BuiltDirectly):
+    """It has every attribute of a stock order, but makes the costly ones only when asked."""
+
+    ticket: Ticket
+    simulated = histnotify = triggered = False
+    broker = comminfo = None
+    position = 0
+
+    def __init__(
+        self,
+        buys: bool,
+        owner: bt.Strategy,
+        data: Feed,
+        size: float,
+        price: float | None = None,
+        plimit: float | None = None,
+        exectype: int | None = None,
+        valid: Any = None,
+        tradeid: int = 0,
+        oco: Self | None = None,
+        trailamount: float | None = None,
+        trailpercent: float | None = None,
+        parent: Self | None = None,
+        transmit: bool = True,
+        **info: Any,
+    ) -> None:
+        self.ref, self.status = next(bt.Order.refbasis), bt.Order.Created
+        self.owner, self.data, self.plen = owner, data, data.tape.bar + 1
+        self.ordtype, self.size = (bt.Order.Buy, size) if buys else (bt.Order.Sell, -size)
+        self.exectype = exectype or bt.Order.Market
+        self.price, self.pricelimit = price, plimit
+        self.trailamount, self.trailpercent = trailamount, trailpercent
+        self.valid = None if valid is None else _last_valid_day(valid, data)
+        self.tradeid, self.oco, self.parent, self.transmit = tradeid, oco, parent, transmit
+        if info:
+            self.info.update(info)
+
+    @property
+    def p(self) -> Self:
+        return self
+
+    @property
+    def plimit(self) -> float | None:
+        return self.pricelimit
+
+    @cached_property
+    def info(self) -> AutoOrderedDict:
+        return AutoOrderedDict()
+
+    @cached_property
+    def executed(self) -> OrderData:
+        return OrderData(remsize=self.size)
+
+    @cached_property
+    def created(self) -> OrderData:
+        tape, bar = self.data.tape, self.plen - 1
+        close = tape.close[bar]
+        price = self.price or self.pricelimit or close
+        return OrderData(
+            tape.days[bar], self.size, price, self.pricelimit, 0, close,
+            self.trailamount, self.trailpercent,
+        )  # fmt: skip
+
+    @property
+    def dteos(self) -> float:
+        day = bt.num2date(self.created.dt)
+        return float(bt.date2num(dt.datetime.combine(day, self.data.p.sessionend)))
+
+    def active(self) -> bool:
+        return self.parent is None or bool(self.parent.ticket.filled)
 
     def clone(self) -> Self:
-        twin = _shallow_copy(self)
+        """A snapshot for a notification. As in backtrader, it shares `info` and `created`."""
         self.executed.markpending()
-        twin.executed = _shallow_copy(self.executed)
-        return twin  # type: ignore[no-any-return]
+        twin: Self = _shallow_copy(self)
+        twin.info, twin.created, twin.executed = (
+            self.info,
+            self.created,
+            _shallow_copy(self.executed),
+        )
+        return twin
+
+    __getattr__ = object.__getattribute__
+
+
+Order.params = Order.p  # in the class body, the metaclass would take it for a declaration
 
 
 def _shallow_copy(original: Any) -> Any:
@@ -43,20 +127,46 @@ def _shallow_copy(original: Any) -> Any:
     return twin
 
 
+def _last_valid_day(valid: Any, data: Feed) -> float:
+    """A date, a time span from this bar, `Order.DAY` or a day number, as a day number."""
+    if isinstance(valid, dt.timedelta):
+        now = data.datetime.datetime()
+        valid = now + valid if valid else dt.datetime.combine(now, data.p.sessionend)
+    return float(bt.date2num(valid) if isinstance(valid, dt.date) else valid)
+
+
 def ticket_for(order: Order, holding: Holding, tick: int) -> Ticket:
-    kind, created = KINDS.get(order.exectype, "historical"), order.created
-    ticket = Ticket(holding, tick, kind, nan, order.size, remaining=order.size, order=order)
-    if kind != "market" and order.valid:
-        ticket.expires = order.valid
-    if kind == "limit":
-        ticket.price = ticket.limit = created.price
-    elif kind.startswith("stop"):
-        ticket.price = ticket.stop = created.price
-        ticket.limit = created.pricelimit if kind.endswith("limit") else None
-        if "trail" in kind:
+    kind, size = KINDS[order.exectype], order.size
+    ticket = Ticket(holding, tick, kind, nan, size, remaining=size, order=order)
+    if kind != MARKET:
+        ticket.expires = order.valid or None
+        _copy_prices(order, ticket)
+    if order.oco is not None:
+        rival = order.oco.ticket
+        ticket.rivals = rival.rivals = rival.rivals or [rival]
+        ticket.rivals.append(ticket)
+    if order.parent is not None:
+        ticket.parent = order.parent.ticket
+        ticket.parent.children += (ticket,)
+    return ticket
+
+
+def _copy_prices(order: Order, ticket: Ticket) -> None:
+    created = order.created
+    if ticket.kind == "limit":
+        ticket.price = ticket.limit = float(created.price)
+    elif ticket.kind.startswith("stop"):
+        price, limit = float(created.price), float(created.pricelimit)
+        if "trail" in ticket.kind:
             ticket.trail_amount = order.trailamount or 0.0
             ticket.trail_share = order.trailpercent or 0.0
-    return ticket
+            ticket.stop = copysign(inf, ticket.size)
+            trail(ticket, price)
+            price, limit = ticket.stop, ticket.stop - (price - limit)
+            created.price = price
+        ticket.price = ticket.stop = price
+        if ticket.kind.endswith("limit"):
+            ticket.limit = created.pricelimit = limit
 
 
 def fault_in(ticket: Ticket) -> str:
@@ -69,85 +179,3 @@ def fault_in(ticket: Ticket) -> str:
         if price is not None and not isfinite(price):
             return f"its price is {price}"
     return ""
-
-
-class Notifier:
-    """Keeps each backtrader order in step with its ticket, and queues the news."""
-
-    def __init__(self, scheme: CommissionScheme) -> None:
-        self.queue: deque[Order] = deque()
-        self.is_heard = True
-        """False if nothing listens, which saves copying an order at each change."""
-        self.submitted: list[Order] = []
-        self._scheme = scheme
-
-    def submit(self, order: Order) -> None:
-        order.submit()
-        self.submitted.append(order)
-        self._announce(order)
-
-    def accept_submitted(self) -> None:
-        for order in self.submitted:
-            if order.status == order.Submitted:
-                order.accept()
-                self._announce(order)
-        self.submitted.clear()
-
-    def filled(self, ticket: Ticket, size: float, price: float, fee: float) -> None:
-        if (order := ticket.order) is None:
-            return
-        holding = ticket.holding
-        closed, opened, cost = holding.upclosed, holding.upopened, holding.price_orig
-        closing_fee = fee * closed / size
-        order.ordtype = order.Buy if size > 0 else order.Sell  # a gap can turn a target round
-        order.comminfo = self._scheme
-        order.executed.add(
-            holding.tape.days[holding.tape.bar], size, price,
-            closed, -closed * cost, closing_fee,
-            opened, opened * price, fee - closing_fee,
-            -closed * (price - cost), holding.size, holding.price,
-        )  # fmt: skip
-        for child in ticket.children:
-            if child.order:
-                child.order.activate()
-
-    def still_open(self, ticket: Ticket) -> None:
-        """After a bar: report a partial fill, and show where a trailing stop has moved."""
-        if (order := ticket.order) is None:
-            return
-        if ticket.stop is not None:
-            order.created.price = ticket.stop
-        elif ticket.kind.startswith("stop"):
-            order.triggered = True
-        if ticket.limit is not None and ticket.kind != "limit":
-            order.created.pricelimit = ticket.limit
-        if len(order.executed.exbits) > order.executed.p2:
-            order.partial()
-            self._announce(order)
-
-    def ended(self, ticket: Ticket) -> None:
-        if (order := ticket.order) is None:
-            return
-        executed = order.executed
-        if len(executed.exbits) > executed.p2:
-            order.completed()
-            executed.remsize = 0
-        else:
-            order.status = _unfilled_status(ticket)
-            executed.dt = order.data.datetime[0]
-        self._announce(order)
-
-    def _announce(self, order: Order) -> None:
-        if self.is_heard:
-            self.queue.append(order.clone())
-        else:
-            order.executed.markpending()
-
-
-def _unfilled_status(ticket: Ticket) -> int:
-    assert ticket.status != PENDING
-    if ticket.status == EXPIRED:
-        return int(bt.Order.Expired)
-    if ticket.status == CANCELLED or ticket.filled:
-        return int(bt.Order.Canceled)
-    return int(bt.Order.Margin if "max_leverage" in ticket.reason else bt.Order.Rejected)

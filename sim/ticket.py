@@ -18,7 +18,12 @@ EXPIRED: Final = "expired"
 CANCELLED: Final = "cancelled"
 
 TARGET: Final = "target"
+MARKET: Final = "market"
 ON_CLOSE: Final = "close"
+
+NO_ROOM: Final = "not enough equity within broker.max_leverage"
+NO_VOLUME: Final = "held back by broker.max_volume_share"
+NO_LOT: Final = "rounded down to whole lots of broker.lot_size"
 
 
 @dataclass(slots=True, eq=False)

@@ -1,0 +1,221 @@
+"""Replay speed beside stock backtrader, PyBroker and backtesting.py, all making the same trades.
+
+    python -m venv .venv-peers && .venv-peers/bin/pip install -r benchmarks/peers.txt
+    python benchmarks/replay.py
+
+Each engine buys 10 shares at the next open when a random signal turns on, and sells them when it
+turns off, which it does on 20% of bars. The `threshold` rule trades on the same bars, but by
+weight. A time is the least CPU time of several runs, from frames in memory to result tables.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+
+CASES = ((1, 20_000), (20, 2_500))
+SHARES = 10
+CASH = 1e7
+COMMISSION = 1e-4
+PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers"
+PEERS_PYTHON /= "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+
+
+def market(symbols, length):
+    rng = np.random.default_rng(0)
+    times = pd.DatetimeIndex(pd.date_range("1960-01-01", periods=length).values, name="time")
+    bars = {}
+    for number in range(symbols):
+        close = 100 * np.exp(np.cumsum(rng.normal(0, 0.005, length)))
+        open_ = np.r_[100, close[:-1]] * np.exp(rng.normal(0, 0.001, length))
+        flips = rng.random(length) < 0.2
+        flips[:2] = flips[-2:] = False  # the peers differ in how they start and end
+        columns = {
+            "open": open_,
+            "high": np.maximum(open_, close) * 1.002,
+            "low": np.minimum(open_, close) * 0.998,
+            "close": close,
+            "volume": 1e6,
+            "view": np.where(np.cumsum(flips) % 2, 0.01, -0.01),
+        }
+        bars[f"S{number}"] = pd.DataFrame(columns, index=times)
+    return bars
+
+
+class FollowTheView(bt.Strategy):
+    """The same class runs in stock backtrader and in foretest."""
+
+    def next(self):
+        for data in self.datas:
+            is_long = self.getposition(data).size > 0
+            if data.view[0] > 0:
+                if not is_long:
+                    self.buy(data, size=SHARES)
+            elif is_long:
+                self.close(data)
+
+
+def foretest_replay(bars, rule):
+    from foretest.sim.replay import replay
+    from foretest.sim.settings import BrokerSettings
+    from foretest.strategies.plan import settings_class
+    from foretest.strategies.threshold import Threshold
+
+    strategy = Threshold if rule else FollowTheView
+    forecasts = pd.concat(bars, names=["symbol"]).reset_index()
+    forecasts["predicted"] = forecasts["close"] * (1 + forecasts["view"])
+    forecasts = forecasts.assign(step=1, p_up=np.nan, lower=np.nan, upper=np.nan)
+
+    def run():
+        result = replay(
+            strategy,
+            settings_class(strategy)(),
+            bars=bars,
+            starts={symbol: frame.index[0] for symbol, frame in bars.items()},
+            forecasts=forecasts,
+            broker=BrokerSettings(cash=CASH, commission_bps=COMMISSION * 1e4, slippage_bps=0),
+        )
+        return len(result.fills), None if rule else result.equity["equity"].iloc[-1]
+
+    return run
+
+
+def stock_backtrader(bars):
+    class ViewFeed(bt.feeds.PandasData):
+        lines = ("view",)
+        params = (("view", -1),)
+
+    def run():
+        cerebro = bt.Cerebro(stdstats=False)
+        for frame in bars.values():
+            cerebro.adddata(ViewFeed(dataname=frame))
+        cerebro.broker.setcash(CASH)
+        cerebro.broker.setcommission(COMMISSION)
+        cerebro.addstrategy(FollowTheView)
+        cerebro.run()
+        return len(cerebro.broker.orders), cerebro.broker.getvalue()
+
+    return run
+
+
+def pybroker(bars):
+    import pybroker as pb
+
+    pb.disable_logging()
+    pb.disable_progress_bar()
+    pb.register_columns("view")
+    frame = pd.concat(bars, names=["symbol", "date"]).reset_index()
+    config = pb.StrategyConfig(
+        CASH, pb.FeeMode.ORDER_PERCENT, COMMISSION * 100, round_fill_price=False
+    )
+
+    def decide(ctx):
+        position = ctx.long_pos()
+        if ctx.view[-1] > 0:
+            if not position:
+                ctx.buy_shares, ctx.buy_fill_price = SHARES, pb.PriceType.OPEN
+        elif position:
+            ctx.sell_shares, ctx.sell_fill_price = SHARES, pb.PriceType.OPEN
+
+    def run():
+        strategy = pb.Strategy(frame, frame["date"].min(), frame["date"].max(), config)
+        strategy.add_execution(decide, list(bars))
+        result = strategy.backtest()
+        return len(result.orders), result.portfolio["market_value"].iloc[-1]
+
+    return run
+
+
+def backtesting_py(bars):
+    from backtesting import Backtest, Strategy
+
+    class Follow(Strategy):
+        def init(self):
+            pass
+
+        def next(self):
+            if self.data.View[-1] > 0:
+                if not self.position:
+                    self.buy(size=SHARES)
+            elif self.position:
+                self.position.close()
+
+    (frame,) = (each.rename(columns=str.title) for each in bars.values())
+
+    def run():
+        stats = Backtest(frame, Follow, cash=CASH, commission=COMMISSION).run()
+        return 2 * stats["# Trades"] + len(stats["_strategy"].trades), stats["Equity Final [$]"]
+
+    return run
+
+
+OURS = {
+    "foretest, threshold rule": partial(foretest_replay, rule=True),
+    "foretest, plain strategy": partial(foretest_replay, rule=False),
+}
+PEERS = {
+    "stock backtrader": stock_backtrader,
+    "PyBroker": pybroker,
+    "backtesting.py": backtesting_py,
+}
+
+
+def measure(engines, bars, repeats):
+    """For each engine: seconds, fills and final value."""
+    results = {}
+    for name, prepare in engines.items():
+        if prepare is backtesting_py and len(bars) > 1:
+            continue  # it trades one symbol at a time
+        run, seconds = prepare(bars), []
+        for _ in range(repeats):
+            start = time.process_time()
+            fills, value = run()
+            seconds.append(time.process_time() - start)
+        results[name] = (min(seconds), int(fills), value and float(value))
+    return results
+
+
+def measure_peers(symbols, length, repeats):
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "peers.json")
+        command = [PEERS_PYTHON, __file__, "--repeats", str(repeats), "--peers"]
+        subprocess.run([*command, str(symbols), str(length), out], check=True)
+        return json.loads(out.read_text())
+
+
+def report(symbols, length, results):
+    _, fills, value = results["stock backtrader"]
+    print(f"\n{symbols} x {length:,} bars, {fills:,} fills")
+    for name, (seconds, own_fills, own_value) in results.items():
+        if own_fills != fills or (own_value and abs(own_value - value) > 0.02):
+            sys.exit(f"{name} made other trades: {own_fills} fills, worth {own_value}, not {value}")
+        peers = [peer for peer in PEERS if peer in results and name in OURS]
+        ratios = ", ".join(f"{results[peer][0] / seconds:.1f}x {peer}" for peer in peers)
+        print(f"  {name:26}{symbols * length / seconds:>10,.0f} bars/s  {ratios}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--peers", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.peers:
+        symbols, length, out = arguments.peers
+        results = measure(PEERS, market(int(symbols), int(length)), arguments.repeats)
+        Path(out).write_text(json.dumps(results))
+        return
+    for symbols, length in CASES:
+        results = measure(OURS, market(symbols, length), arguments.repeats)
+        report(symbols, length, results | measure_peers(symbols, length, arguments.repeats))
+
+
+if __name__ == "__main__":
+    main()
