@@ -11,11 +11,15 @@ BacktestKey = tuple[str, str]
 
 HOLD: BacktestKey = (NO_FORECASTER, BUY_AND_HOLD)
 
+FORECAST_COLUMNS = [
+    *("rmse", "mape", "rmse_vs_naive", "brier_vs_base"),
+    *("hit_ratio", "hit_majority", "forecast_verdict"),
+]
+TRADING_COLUMNS = [
+    *("total_return", "return_vs_hold", "sharpe", "max_drawdown", "costs", "trades", "verdict"),
+]
 COLUMNS = [
-    *("forecaster", "strategy"),
-    *("rmse", "mape", "rmse_vs_naive", "brier_vs_base", "hit_ratio", "forecast_verdict"),
-    *("total_return", "return_vs_hold", "cagr", "sharpe", "max_drawdown", "costs", "trades"),
-    *("verdict", "forecast_reason", "reason"),
+    *("forecaster", "strategy", *FORECAST_COLUMNS, *TRADING_COLUMNS, "forecast_reason", "reason"),
 ]
 
 
@@ -43,7 +47,8 @@ def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
     board = board.assign(verdict=board["verdict"].mask(yardstick))
     # RMSE is in the units of a price, so across symbols only a relative error means anything.
     unused = "mape" if len(run.market.bars) == 1 else "rmse"
-    return board.drop(columns=unused).loc[best.sort_values()], len(board)
+    board[unused] = float("nan")
+    return board.loc[best.sort_values()], len(board)
 
 
 def ranked_forecasters(run: Run) -> list[str]:
@@ -61,14 +66,14 @@ def relative_error(scores: pd.DataFrame) -> pd.Series:
 def ranked_backtests(run: Run) -> list[BacktestKey]:
     """The contenders, then buy-and-hold, then those that never traded."""
     scores = run.scores.backtests
-    idle = scores[(scores["trades"] == 0) & ~_is_yardstick(scores)]
+    idle = scores[~_traded(scores) & ~_is_yardstick(scores)]
     return [*contenders(run), HOLD, *keys_of(idle)]
 
 
 def contenders(run: Run) -> list[BacktestKey]:
     """The backtests that traded, yardsticks aside: any edges first, and by Sharpe ratio."""
     scores = run.scores.backtests
-    active = scores[(scores["trades"] > 0) & ~_is_yardstick(scores)]
+    active = scores[_traded(scores) & ~_is_yardstick(scores)]
     ranked = active.assign(edge=active["verdict"] == "edge")
     return keys_of(ranked.sort_values(["edge", "sharpe"], ascending=False))
 
@@ -90,6 +95,11 @@ def keys_of(table: pd.DataFrame) -> list[BacktestKey]:
 
 def backtest_label(forecaster: str, strategy: str) -> str:
     return strategy if forecaster == NO_FORECASTER else f"{forecaster} / {strategy}"
+
+
+def _traded(scores: pd.DataFrame) -> pd.Series:
+    """In a comparison, a position may date from before the common bars."""
+    return (scores["trades"] > 0) | (scores["exposure"] > 0)
 
 
 def _is_yardstick(table: pd.DataFrame) -> pd.Series:

@@ -36,6 +36,8 @@ class Cells:
 class Table:
     columns: Sequence[Cells]
     footnote: str = ""
+    groups: Sequence[tuple[str, int]] = ()
+    """Headings above the columns' own, each with the number of columns that it spans."""
 
     @property
     def rows(self) -> Iterable[tuple[Cell, ...]]:

@@ -48,7 +48,10 @@ FORECASTS = (
     Panel(
         forecasts.prices, FORECAST, "Actual and predicted prices",
         "Any forecast that stays near the last close looks good here. Judge it by its returns.",
-        wide=True,
+    ),
+    Panel(
+        forecasts.latest_prices, FORECAST, "The latest forecasts",
+        "Up close, a forecast with no skill is the price, late.",
     ),
     Panel(
         forecasts.probability, FORECAST, "Forecast probability",
@@ -61,12 +64,12 @@ FORECASTS = (
     ),
     Panel(
         forecasts.cumulative_error, FORECAST, "Cumulative squared error against the baseline",
-        "It rises while the forecaster beats the baseline, and falls while it loses.",
+        "As a share of the baseline's total. It rises while the forecaster is the better one.",
     ),
     Panel(skill.error_by_fold, FORECAST, "Error by fold", "Below the line is better."),
-    Panel(skill.hits_by_fold, FORECAST, "Hit ratio by fold", "The line is a coin toss."),
+    Panel(skill.hits_by_fold, FORECAST, "Hit ratio by fold", "The dotted line is a coin toss."),
     Panel(skill.error_by_step, SERIES, "Error by step", "Below the line is better."),
-    Panel(skill.hits_by_step, SERIES, "Hit ratio by step", "The line is a coin toss."),
+    Panel(skill.hits_by_step, SERIES, "Hit ratio by step", "The dotted line is a coin toss."),
     Panel(
         forecasts.confusion, FORECAST, "Confusion matrix",
         "Forecasts counted by their direction, and by what came.",
@@ -80,9 +83,9 @@ FORECASTS = (
         "A curve a fold. Validation loss that climbs while training loss falls is overfitting.",
     ),
     Panel(
-        skill.pairs, ("symbol", "step"), "Pairwise tests of direction",
-        f"McNemar's p-value that two forecasters are right equally often, for up to "
-        f"{skill.MOST_PAIRED}. Blue is below 0.05, uncorrected.",
+        tables.pairs, ("symbol", "step"), "Pairwise tests of direction",
+        "McNemar's test that two forecasters are right equally often. Not corrected for the "
+        "number of pairs.",
     ),
     Panel(
         grids.error_grid, ("forecaster",), "Error across the grid",

@@ -9,7 +9,14 @@ import pandas as pd
 from foretest.core.run import NO_FORECASTER, Run
 from foretest.evaluation.stationarity import dickey_fuller
 from foretest.reports.formats import MISSING, amount, column, counted, plain, seed_spreads
-from foretest.reports.leaderboard import HOLD, BacktestKey, keys_of, shown_leaderboard
+from foretest.reports.leaderboard import (
+    FORECAST_COLUMNS,
+    HOLD,
+    TRADING_COLUMNS,
+    BacktestKey,
+    keys_of,
+    shown_leaderboard,
+)
 from foretest.reports.listing import (
     Cell,
     Cells,
@@ -36,6 +43,7 @@ BACKTEST_FACTS = [
     *("alpha", "beta", "p_value", "deflated_sharpe", "exposure", "net_exposure", "turnover"),
     *("trades", "win_rate", "profit_factor", "costs", "financing", "break_even_bps"),
 ]
+SECTIONS = {"forecaster": "#forecasts", "backtest": "#trading"}
 INTERVALS = {"hit_ratio": ("hit_low", "hit_high"), "sharpe": ("sharpe_low", "sharpe_high")}
 
 
@@ -50,25 +58,26 @@ def leaderboard_table(
     board, count = shown_leaderboard(run, most_rows)
     keys = keys_of(board)
     board = board.assign(forecaster=board["forecaster"].mask(board["forecaster"] == NO_FORECASTER))
-    scores = [name for name in board.columns[2:] if not name.endswith("reason") and name != "cagr"]
-    columns = [
-        _linked(
-            cells(board, "forecaster"),
-            [key[0] for key in keys],
-            forecasters,
-            "forecaster",
-            "#forecasts",
-        ),
-        _linked(cells(board, "strategy"), keys, backtests, "backtest", "#trading"),
-        *(cells(board, name) for name in scores if board[name].count()),
+    labels = [
+        _linked(cells(board, "forecaster"), list(board["forecaster"]), forecasters, "forecaster"),
+        _linked(cells(board, "strategy"), keys, backtests, "backtest"),
     ]
+    forecasting, trading = (
+        [cells(board, name) for name in names if board[name].count()]
+        for names in (FORECAST_COLUMNS, TRADING_COLUMNS)
+    )
     if tearsheets:
         links = [
             Cell("open", link=tearsheets[key]) if key in tearsheets else Cell(MISSING)
             for key in keys
         ]
-        columns.append(Cells("tearsheet", links))
-    return Table(columns, cut_note(len(board), count, "best"))
+        trading.append(Cells("tearsheet", links))
+    groups = [
+        ("", len(labels)),
+        ("Forecasts", len(forecasting)),
+        ("Trading, after costs", len(trading)),
+    ]
+    return Table([*labels, *forecasting, *trading], cut_note(len(board), count, "best"), groups)
 
 
 def forecast_summary(view: View) -> Summary:
@@ -80,6 +89,12 @@ def forecast_summary(view: View) -> Summary:
 def forecast_scores(view: View) -> Table | None:
     scores = view.index.rows(view.run.scores.all_steps, symbol=view.symbol)
     return table(scores.drop(columns="symbol").sort_values("rmse_vs_naive"), _rows(view))
+
+
+def pairs(view: View) -> Table | None:
+    tests = view.index.rows(view.run.scores.pairs, symbol=view.symbol, step=view.step)
+    shown = tests[["first", "second", "only_first", "only_second", "p_value"]]
+    return table(shown.sort_values("p_value"), _rows(view), "most significant")
 
 
 def picks(view: View) -> Table | None:
@@ -143,11 +158,11 @@ def _interval(scores: Mapping[str, Any], name: str) -> str:
 
 
 def _linked(
-    labels: Cells, keys: Sequence[object], options: Sequence[object], selector: str, section: str
+    labels: Cells, keys: Sequence[object], options: Sequence[object], selector: str
 ) -> Cells:
     position = {key: at for at, key in enumerate(options)}
     linked = [
-        cell._replace(link=section, choice=f"{selector} {position[key]}")
+        cell._replace(link=SECTIONS[selector], choice=f"{selector} {position[key]}")
         if key in position
         else cell
         for cell, key in zip(labels.cells, keys, strict=True)

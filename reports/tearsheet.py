@@ -9,7 +9,13 @@ import pandas as pd
 from foretest.core.calendar import format_time
 from foretest.core.run import BUY_AND_HOLD, Run
 from foretest.evaluation.trading import bar_returns
-from foretest.reports.leaderboard import BacktestKey, backtest_label, contenders, find_backtest
+from foretest.reports.leaderboard import (
+    HOLD,
+    BacktestKey,
+    backtest_label,
+    contenders,
+    find_backtest,
+)
 from foretest.reports.rendering import render
 from foretest.reports.view import RunIndex
 
@@ -47,7 +53,7 @@ def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
         pd.DataFrame(returns, curves["Strategy"].index[1:]),
         benchmark,
         run.market.bars_per_year,
-        traded=bool(index.of_backtest(run.equity, backtest)["traded"].any()),
+        traded=backtest in (HOLD, *contenders(run)),
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.reports.charts import parts
-from foretest.reports.charts.parts import Figure, Trace, axis
+from foretest.reports.charts.parts import Figure, Trace
 from foretest.reports.thinning import keep_evenly
 from foretest.reports.view import View
 
@@ -23,8 +23,7 @@ def folds(view: View) -> Figure | None:
         _spans("Test", shown, "test", parts.ORANGE),
     ]
     title = f"Fold ({len(shown)} of {len(every):,} shown)" if len(shown) < len(every) else "Fold"
-    y = axis(title, autorange="reversed", zeroline=False, showgrid=False)
-    y["dtick"] = 1 if len(every) <= 20 else None
+    y = parts.count_axis(title, len(every), autorange="reversed")
     return parts.figure(traces, {"type": "date"}, y, hovermode="closest")
 
 

@@ -14,17 +14,18 @@ from foretest.reports.thinning import keep_cloud
 from foretest.reports.view import View
 
 MOST_DOTS = 2500
+LATEST = 90
+SMALL_DOT = {"color": parts.BLUE, "size": 4, "opacity": 0.4}
 
 
 def prices(view: View) -> Figure | None:
-    if not view.has("predicted"):
-        return None
-    traces = [
-        *_interval(view),
-        line("Actual", _by_target(view, "actual"), parts.INK, view.points, width=1.2),
-        line("Predicted", _by_target(view, "predicted"), parts.ORANGE, view.points, width=1),
-    ]
-    return over_time(traces, axis("Close", hover=",.6~r"))
+    return _prices(view, slice(None))
+
+
+def latest_prices(view: View) -> Figure | None:
+    """Over years, a forecast hides behind the price. Up close, its lag and its interval show."""
+    latest = min(LATEST, view.points // 4)
+    return _prices(view, slice(-latest, None)) if len(view.forecasts) > 2 * latest else None
 
 
 def probability(view: View) -> Figure | None:
@@ -46,7 +47,7 @@ def returns(view: View) -> Figure | None:
     kept = keep_cloud(min(view.points, MOST_DOTS), predicted, realised)
     ends = np.array([predicted.min(), predicted.max()])
     traces = [
-        dots("Forecasts", predicted[kept], realised[kept], _SMALL_DOT),
+        dots("Forecasts", predicted[kept], realised[kept], SMALL_DOT),
         _diagonal("A perfect forecast", ends),
     ]
     x, y = axis("Predicted log return", "~%", ".3%"), axis("Realised log return", "~%", ".2%")
@@ -59,27 +60,25 @@ def cumulative_error(view: View) -> Figure | None:
     close = view.column("close")
     move = log_return(close, view.column("actual"))
     if view.has("predicted"):
-        title, outcome = "Share of naive's squared error saved", move
+        title, outcome = "Squared error saved", move
         baseline, forecast = np.zeros_like(move), log_return(close, view.column("predicted"))
     else:
-        title, outcome = "Share of the base rate's Brier loss saved", 1.0 * (move > 0)
+        title, outcome = "Brier loss saved", 1.0 * (move > 0)
         baseline, forecast = view.column("base_rate"), view.column("p_up")
     baseline_loss = (outcome - baseline) ** 2
     saved = np.cumsum(baseline_loss - (outcome - forecast) ** 2) / (baseline_loss.sum() or np.nan)
     filled = {"fill": "tozeroy", "fillcolor": parts.PALE_BLUE}
     trace = line("Saved", pd.Series(saved, view.target_times), parts.BLUE, view.points, **filled)
-    return over_time([trace], axis(title, "+~%", "+.2%"))
+    return over_time([trace], axis(title, "~%", "+.2%"))
 
 
 def confusion(view: View) -> Figure | None:
     if view.forecasts.empty or view.forecaster == NAIVE:
         return None
     counts = confusion_counts(*map(view.column, ("close", "predicted", "p_up", "actual")))
-    shown = [side != "flat" or counts[1].any() or counts[:, 1].any() for side in SIDES]
-    sides = [side for side, is_shown in zip(SIDES, shown, strict=True) if is_shown]
-    table = pd.DataFrame(
-        counts[shown][:, shown], pd.Index(sides, name="Forecast"), pd.Index(sides, name="Outcome")
-    )
+    table = pd.DataFrame(counts, pd.Index(SIDES, name="Forecast"), pd.Index(SIDES, name="Outcome"))
+    not_flat = np.array(SIDES) != "flat"
+    table = table.iloc[not_flat | counts.any(axis=1), not_flat | counts.any(axis=0)]
     return parts.heat_map(table, ",d", parts.WHITE_TO_BLUE, (0, int(counts.max())))
 
 
@@ -103,24 +102,33 @@ def calibration(view: View) -> Figure | None:
     return parts.figure(traces, x, y)
 
 
-_SMALL_DOT = {"color": parts.BLUE, "size": 4, "opacity": 0.4}
-
-
 def _by_target(view: View, name: str) -> pd.Series:
     return pd.Series(view.column(name), view.target_times)
 
 
-def _interval(view: View) -> list[Trace]:
-    """The first forecasts have none, for want of past errors."""
-    if not view.has("lower"):
-        return []
-    name = f"{100 * view.run.config['interval']:g}% interval"
-    lower, upper = (
-        line(name, _by_target(view, side).dropna(), parts.PALE_BLUE, view.points, width=0)
-        for side in ("lower", "upper")
+def _prices(view: View, span: slice) -> Figure | None:
+    if not view.has("predicted"):
+        return None
+    actual, predicted, lower, upper = (
+        _by_target(view, name).iloc[span] for name in ("actual", "predicted", "lower", "upper")
     )
-    band = {"legendgroup": "interval", "fillcolor": "rgba(29,95,174,0.25)"}
-    return [lower | band | {"showlegend": False}, upper | band | {"fill": "tonexty"}]
+    traces = [
+        *_band(f"{100 * view.run.config['interval']:g}% interval", lower, upper, view.points),
+        line("Predicted", predicted, parts.ORANGE, view.points),
+        line("Actual", actual, parts.INK, view.points, width=1),
+    ]
+    return over_time(traces, axis("Close", hover=",.6~r"))
+
+
+def _band(name: str, lower: pd.Series, upper: pd.Series, points: int) -> list[Trace]:
+    """The first forecasts have no interval, for want of past errors."""
+    if not lower.count():
+        return []
+    shade: Trace = {"legendgroup": name, "fillcolor": "rgba(29,95,174,0.2)"}
+    return [
+        line(name, lower.dropna(), parts.PALE_BLUE, points, width=0, showlegend=False, **shade),
+        line(name, upper.dropna(), parts.PALE_BLUE, points, width=0, fill="tonexty", **shade),
+    ]
 
 
 def _diagonal(name: str, ends: Floats) -> Trace:

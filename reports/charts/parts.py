@@ -36,13 +36,15 @@ _AXIS = {
     "linecolor": RULE,
     "zerolinecolor": "#c5ccd6",
     "automargin": True,
+    "ticks": "",
+    "ticklabelstandoff": 4,
     "title": {"font": {"size": 12}, "standoff": 8},
 }
 THEME = {
     "layout": {
         "font": {
-            "family": "system-ui, 'Segoe UI', Arial, sans-serif",
-            "size": 11.5,
+            "family": "-apple-system, 'Segoe UI', Arial, sans-serif",
+            "size": 12,
             "color": "#4a5665",
         },
         "paper_bgcolor": "white",
@@ -91,6 +93,11 @@ def axis(title: str = "", ticks: str = "", hover: str = "", **more: Any) -> dict
 def names_axis(title: str = "", **more: Any) -> dict[str, Any]:
     """An axis on which a name such as 000660 is no number."""
     return axis(title, type="category", showgrid=False, **more)
+
+
+def count_axis(title: str, count: int, **more: Any) -> dict[str, Any]:
+    """An axis of whole numbers, such as folds, with no tick between two of them."""
+    return axis(title, showgrid=False, zeroline=False, dtick=1 if count <= 10 else None, **more)
 
 
 def line(
@@ -167,11 +174,5 @@ def gain_map(table: pd.DataFrame, number: str) -> Figure:
     return heat_map(table, number, LOSS_TO_GAIN, (-reach, reach))
 
 
-def green_or_red(is_good: NDArray[np.bool_]) -> dict[str, Any]:
-    """The marker of bars."""
-    return {
-        "color": 1.0 * is_good,
-        "colorscale": ((0, "#d5695f"), (1, "#3fa07d")),
-        "cmin": 0,
-        "cmax": 1,
-    }
+def green_or_red(is_good: NDArray[np.bool_]) -> list[str]:
+    return ["#3fa07d" if good else "#d5695f" for good in is_good]

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from foretest.core.forecast import Positions
+from foretest.core.forecast import Floats, Positions
 from foretest.core.run import NAIVE
 from foretest.reports.charts import parts
-from foretest.reports.charts.parts import Figure, Trace, axis, dots, level
+from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line
 from foretest.reports.formats import column
 from foretest.reports.leaderboard import (
     backtest_label,
@@ -20,7 +20,6 @@ from foretest.reports.thinning import keep_evenly, keep_extremes
 from foretest.reports.view import View
 
 MOST_LOSS_CURVES = 12
-MOST_PAIRED = 12
 MOST_NAMED_DOTS = 8
 MOST_COMPARED = 20
 POOLED = "*"
@@ -28,21 +27,22 @@ POOLED = "*"
 
 def error_by_fold(view: View) -> Figure | None:
     if view.has("predicted"):
-        return _from_baseline(view, view.fold_scores, "fold", "rmse_vs_naive", 1)
-    return _from_baseline(view, view.fold_scores, "fold", "brier", 0.25)
+        return _errors(view, view.fold_scores, "fold", "rmse_vs_naive", 1)
+    return _errors(view, view.fold_scores, "fold", "brier", 0.25)
 
 
 def hits_by_fold(view: View) -> Figure | None:
-    return _from_baseline(view, view.fold_scores, "fold", "hit_ratio", 0.5)
+    commoner = view.of_forecast(view.run.scores.forecasts)["hit_majority"].max()
+    return _hits(view, view.fold_scores, "fold", np.full(len(view.fold_scores), commoner))
 
 
 def error_by_step(view: View) -> Figure | None:
     measure = "rmse_vs_naive" if view.step_scores["rmse"].count() else "brier_vs_base"
-    return _from_baseline(view, view.step_scores, "step", measure, 1)
+    return _errors(view, view.step_scores, "step", measure, 1)
 
 
 def hits_by_step(view: View) -> Figure | None:
-    return _from_baseline(view, view.step_scores, "step", "hit_ratio", 0.5)
+    return _hits(view, view.step_scores, "step", view.step_scores["hit_majority"].to_numpy())
 
 
 def losses(view: View) -> Figure | None:
@@ -65,19 +65,6 @@ def losses(view: View) -> Figure | None:
     return parts.figure(traces, x, axis("Loss", hover=".4~g"), showlegend=True)
 
 
-def pairs(view: View) -> Figure | None:
-    tests = view.index.rows(view.run.scores.pairs, symbol=view.symbol, step=view.step)
-    if tests.empty:
-        return None
-    names = pd.Index(pd.unique(np.r_[tests["first"], tests["second"]]))
-    first, second = names.get_indexer(tests["first"]), names.get_indexer(tests["second"])
-    p_values = np.full((len(names), len(names)), np.nan)
-    p_values[first, second] = p_values[second, first] = tests["p_value"]
-    table = pd.DataFrame(p_values, names, names).iloc[:MOST_PAIRED, :MOST_PAIRED]
-    colours = ((0, "#7fabdd"), (0.05, "#bcd4ee"), (0.0501, "#f1f3f6"), (1, "#f1f3f6"))
-    return parts.heat_map(table, ".3f", colours, (0, 1))
-
-
 def error_by_symbol(view: View) -> Figure | None:
     scores = view.run.scores.forecasts
     rivals = [name for name in ranked_forecasters(view.run) if name != NAIVE][:MOST_COMPARED]
@@ -97,6 +84,8 @@ def skill_and_sharpe(view: View) -> Figure | None:
     board = board.assign(skill=1 - relative_error(board)).dropna(subset=["skill", "sharpe"])
     if len(board) < 2:
         return None
+    on_left = board["skill"] < board["skill"].agg(["min", "max"]).mean()
+    board = board.assign(name_at=np.where(on_left, "middle right", "middle left"))
     has_prices = board["rmse_vs_naive"].notna()
     groups = [
         ("Price forecasts: RMSE against naive", board[has_prices], parts.BLUE),
@@ -104,32 +93,46 @@ def skill_and_sharpe(view: View) -> Figure | None:
     ]
     named = len(board) <= MOST_NAMED_DOTS
     traces = [_variants(name, rows, colour, named) for name, rows, colour in groups if len(rows)]
-    x = axis("Forecast error saved", "+~%", "+.2%")
+    x = axis("Forecast error saved", "~%", "+.2%")
     return parts.figure(traces, x, axis("Sharpe ratio", hover=".2f"), showlegend=True)
 
 
-def _from_baseline(
+def _errors(
     view: View, scores: pd.DataFrame, across: str, measure: str, baseline: float
 ) -> Figure | None:
-    """Bars that rise or fall from what no skill would score, green on the better side."""
-    values = scores[measure].to_numpy(dtype=float)
-    if len(values) < 2 or np.isnan(values).all() or view.forecaster == NAIVE:
+    if len(scores) < 2 or not scores[measure].count() or view.forecaster == NAIVE:
         return None
-    kept = keep_extremes(view.points, values)
-    is_hits = measure == "hit_ratio"
-    heights = values[kept] - baseline
-    bars = {
+    bars = _bars_from(baseline, scores[across], scores[measure], ".4f", view.points)
+    bars["marker"] = {"color": parts.green_or_red(bars["y"] < 0)}
+    x, y = parts.count_axis(across.title(), len(scores)), axis(column(measure).title)
+    return parts.figure([bars], x, y, shapes=[level(baseline)], bargap=0.35)
+
+
+def _hits(view: View, scores: pd.DataFrame, across: str, commoner: Floats) -> Figure | None:
+    """In no colour of praise: in a rising market, beating a coin takes no skill."""
+    if len(scores) < 2 or not scores["hit_ratio"].count():
+        return None
+    bars = _bars_from(0.5, scores[across], scores["hit_ratio"], ".1%", view.points)
+    rival = pd.Series(commoner, scores[across].to_numpy())
+    traces = [
+        bars | {"name": "Forecaster", "marker": {"color": "#6b9bd2"}},
+        line("Always the commoner direction", rival, parts.ORANGE, view.points // 4),
+    ]
+    x, y = parts.count_axis(across.title(), len(scores)), axis("Hit ratio", "~%", ".1%")
+    return parts.figure(traces, x, y, shapes=[level(0.5)], bargap=0.35)
+
+
+def _bars_from(baseline: float, x: pd.Series, y: pd.Series, number: str, points: int) -> Trace:
+    values = y.to_numpy(dtype=float)
+    kept = keep_extremes(points // 4, values)
+    return {
         "type": "bar",
-        "x": scores[across].to_numpy()[kept],
-        "y": heights,
+        "x": x.to_numpy()[kept],
+        "y": values[kept] - baseline,
         "base": baseline,
         "customdata": values[kept],
-        "marker": parts.green_or_red(heights > 0 if is_hits else heights < 0),
-        "hovertemplate": f"%{{x}}: %{{customdata:{'.1%' if is_hits else '.4f'}}}<extra></extra>",
+        "hovertemplate": f"%{{x}}: %{{customdata:{number}}}<extra></extra>",
     }
-    x = axis(across.title(), showgrid=False, dtick=1 if len(values) <= 20 else None)
-    y = axis(column(measure).title, "~%" if is_hits else "")
-    return parts.figure([bars], x, y, shapes=[level(baseline)], bargap=0.35)
 
 
 def _curve_a_fold(
@@ -155,7 +158,7 @@ def _variants(name: str, rows: pd.DataFrame, colour: str, named: bool) -> Trace:
         {"color": colour, "size": 9, "opacity": 0.8},
         mode="markers+text" if named else "markers",
         text=[parts.text(backtest_label(*key)) for key in keys_of(rows)],
-        textposition="top center",
+        textposition=list(rows["name_at"]),
         cliponaxis=False,
         hovertemplate="%{text}<br>Error saved %{x}, Sharpe %{y}<extra></extra>",
     )

@@ -98,7 +98,7 @@ def cost_curve(view: View) -> Figure | None:
         dots("As tested", [paid], [scores.total_return], {"color": parts.ORANGE, "size": 10}),
     ]
     x = axis("Commission and slippage per fill, bps", hover=".1f")
-    return parts.figure(traces, x, axis("Net return", "+,~%", "+,.1%"), shapes=[level(0)])
+    return parts.figure(traces, x, axis("Net return", ",~%", "+,.1%"), shapes=[level(0)])
 
 
 def pnl_by_symbol(view: View) -> Figure | None:
@@ -110,7 +110,7 @@ def pnl_by_symbol(view: View) -> Figure | None:
         "type": "bar",
         "x": [parts.text(symbol) for symbol in pnl.index],
         "y": pnl.to_numpy(),
-        "marker": parts.green_or_red(pnl.to_numpy() > 0),
+        "marker": {"color": parts.green_or_red(pnl.to_numpy() > 0)},
         "hovertemplate": "%{x}: %{y}<extra></extra>",
     }
     return parts.figure([bars], parts.names_axis(), axis("P&amp;L after costs", hover=",.0f"))
@@ -141,7 +141,8 @@ def fills(view: View) -> Figure | None:
 
 
 def _equity(view: View, backtests: list[BacktestKey]) -> Figure:
-    curves = [(backtest_label(*key), view.index.curve(key)) for key in backtests]
+    start = view.index.curve(HOLD).iloc[0]
+    curves = [(backtest_label(*key), _from(start, view.index.curve(key))) for key in backtests]
     yardsticks = list(view.index.yardsticks.items())
     traces = [
         line(name, curve, colour, view.points)
@@ -154,6 +155,11 @@ def _equity(view: View, backtests: list[BacktestKey]) -> Figure:
     else:
         y = axis("Equity", hover=",.0f")
     return over_time(traces, y, showlegend=True)
+
+
+def _from(start: float, curve: pd.Series) -> pd.Series:
+    """Runs that are compared reach their first common bar with different equity."""
+    return curve * (start / curve.iloc[0]) if curve.iloc[0] > 0 else curve
 
 
 def _held(series: pd.Series, view: View) -> Trace:

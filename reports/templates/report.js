@@ -41,9 +41,13 @@ function contentOf(panel) {
   return contents[by.map((selector) => chosen[selector]).join()];
 }
 
+function sizeOf(body) {
+  return { width: body.clientWidth, height: body.clientHeight };
+}
+
 async function drawFigure(body, figure) {
   body.style.height = figure.layout.height ? `${figure.layout.height}px` : "";
-  const layout = { ...figure.layout, template: page.theme, height: undefined };
+  const layout = { ...figure.layout, ...sizeOf(body), template: page.theme };
   // On a touch screen, dragging a chart must scroll the page.
   if (!PLOT_CONFIG.displayModeBar) layout.dragmode = false;
   await Plotly.react(body, figure.data, layout, PLOT_CONFIG);
@@ -66,12 +70,21 @@ function isStale(panel) {
   return !panel.hidden && shownIn.get(panel) !== contentOf(panel).$;
 }
 
+function distanceFromView(panel) {
+  const { top, bottom } = panel.getBoundingClientRect();
+  return Math.max(0, top - innerHeight, -bottom);
+}
+
+function nearestStale() {
+  return panels.filter(isStale).sort((a, b) => distanceFromView(a) - distanceFromView(b))[0];
+}
+
 // One panel at a time, so that the first screen shows, and clicks are answered, in between.
 async function refresh() {
   for (const panel of panels) panel.hidden = !contentOf(panel);
   if (document.body.ariaBusy === "true") return;
   document.body.ariaBusy = "true";
-  for (let panel; (panel = panels.find(isStale)); ) {
+  for (let panel; (panel = nearestStale()); ) {
     await draw(panel).catch(console.error);
     await new Promise((resume) => setTimeout(resume));
   }
@@ -125,13 +138,16 @@ document.addEventListener("click", ({ target }) => {
   if (link) choose(...link.dataset.choose.split(" "));
 });
 
-// A chart's width changes with the window, and when a neighbour is hidden or shown.
-const widths = new ResizeObserver((entries) => {
-  for (const { target } of entries) {
-    if (target.layout && target.offsetWidth) Plotly.Plots.resize(target);
+// A chart's room changes with the window, and with its neighbours.
+const rooms = new ResizeObserver((entries) => {
+  for (const { target: chart } of entries) {
+    const { width, height } = sizeOf(chart);
+    const fits = chart.layout?.width === width && chart.layout?.height === height;
+    if (chart.layout && width && !fits) shownIn.delete(chart.parentElement);
   }
+  refresh();
 });
-for (const panel of panels) widths.observe(panel.querySelector(".body"));
+for (const chart of document.querySelectorAll(".chart")) rooms.observe(chart);
 
 defineTerms(document);
 refresh();
