@@ -7,9 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foretest.core.forecast import Floats, Positions
+from foretest.evaluation.costs import BPS
 from foretest.evaluation.outcomes import KEYS, Outcomes, direction
-
-BPS = 10_000
 
 
 def fold_totals(outcomes: Sequence[Outcomes]) -> pd.DataFrame:
@@ -73,9 +72,11 @@ def _spearman(first: Floats, second: Floats) -> float:
 
 def _centred_ranks(values: Floats) -> Floats:
     """Ties share their mean rank."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks: Floats = np.cumsum(counts) - (counts + len(values)) / 2
-    return ranks[which]
+    order = values.argsort()
+    ordered = values[order]
+    ranks = np.empty(len(values))
+    ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+    return (ranks - len(values)) / 2
 
 
 def _majority_hits(totals: pd.DataFrame, by: list[str]) -> pd.Series:

@@ -12,6 +12,7 @@ from foretest.evaluation.accounts import BENCHMARK, Account, benchmark_is_fresh
 from foretest.evaluation.costs import break_even_bps
 from foretest.evaluation.edge import edge_verdicts
 from foretest.evaluation.sharpe import deflated_sharpe, luckiest_sharpe, sharpe_interval
+from foretest.evaluation.significance import is_long_enough
 
 COLUMNS = [
     *("forecaster", "strategy", "total_return", "cagr", "volatility"),
@@ -55,7 +56,8 @@ def backtest_table(record: Record, accounts: Sequence[Account], seed: int) -> pd
 
 
 def _risk(account: Account, year: float, seed: int) -> dict[str, float]:
-    low, high = sharpe_interval(account.returns, year, seed) if account.active_bars else (nan, nan)
+    testable = is_long_enough(account.active_bars)
+    low, high = sharpe_interval(account.returns, year, seed) if testable else (nan, nan)
     return {
         "cagr": trading.cagr(account.equity, year),
         "volatility": trading.volatility(account.returns, year),
@@ -101,4 +103,9 @@ def _deflated_sharpes(accounts: Sequence[Account]) -> list[float]:
     ratios = np.array([trading.sharpe_ratio(trial.trading_returns, 1) for trial in trials])
     ratios = ratios[~np.isnan(ratios)]
     hurdle = luckiest_sharpe(len(trials), ratios.var(ddof=1) if len(ratios) > 1 else 0.0)
-    return [deflated_sharpe(a.trading_returns, hurdle) if a.is_trial else nan for a in accounts]
+    return [
+        deflated_sharpe(account.trading_returns, hurdle)
+        if account.is_trial and is_long_enough(account.active_bars)
+        else nan
+        for account in accounts
+    ]

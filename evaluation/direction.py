@@ -14,7 +14,7 @@ from foretest.evaluation.significance import SIZE, mean_test
 
 MAX_PAIRED_FORECASTERS = 25
 MAX_PAIRS = 20_000
-PAIR_COLUMNS = "symbol step first second only_first only_second statistic p_value".split()  # noqa: SIM905
+MCNEMAR_COLUMNS = ["only_first", "only_second", "statistic", "p_value"]
 
 
 def hit_interval(blocks: Sequence[Outcomes]) -> tuple[float, float]:
@@ -76,7 +76,7 @@ def pair_table(outcomes: Sequence[Outcomes], hit_ratios: pd.Series) -> pd.DataFr
         for (symbol, step), blocks in contests.items()
         for first, second in combinations([b for b in blocks if b.forecaster in chosen], 2)
     ]
-    return pd.DataFrame(rows, columns=PAIR_COLUMNS)
+    return pd.DataFrame(rows, columns=["symbol", "step", "first", "second", *MCNEMAR_COLUMNS])
 
 
 def _wins(first: Outcomes, second: Outcomes) -> Floats:

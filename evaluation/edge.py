@@ -10,6 +10,7 @@ from foretest.core.forecast import Floats
 from foretest.core.run import BUY_AND_HOLD
 from foretest.evaluation.accounts import BENCHMARK, Account
 from foretest.evaluation.significance import (
+    HOPELESS,
     MIN_OBSERVATIONS,
     SIZE,
     MeanTest,
@@ -57,10 +58,9 @@ def excess_returns(account: Account, hold: Account) -> tuple[Floats, Floats]:
     The whole run's mean is hindsight, which flatters contrarian rules. The mean so far lags, which
     flatters a rule that merely buys late into a rising market.
     """
-    exposure = account.column("exposure")
-    # The first row precedes every fill. Counting it would leave an always-long rule forever ahead.
-    held = np.concatenate([exposure[1:2], exposure[1:-1]])
-    so_far = np.cumsum(held) / np.arange(1, len(held) + 1)
+    # Buy-and-hold is partly in cash while a symbol is not listed, so exposure is relative to its.
+    held, full = _summed_exposure(account), _summed_exposure(hold)
+    so_far = np.divide(held, full, out=np.zeros(len(held)), where=full > 0)
     own, market = account.trading_returns, hold.trading_returns
     return own - so_far * market, own - so_far[-1] * market
 
@@ -82,6 +82,8 @@ def step_m(gains: Floats, seed: int) -> Floats:
         test.compute()
         p_values[column] = highest = max(highest, test.pvalues["consistent"])
         remaining[column] = False
+        if highest > HOPELESS:
+            break
     return p_values
 
 
@@ -112,18 +114,22 @@ def _varies(excess: Floats) -> bool:
     return is_long_enough(differing) and bool(np.ptp(excess) > NEGLIGIBLE)
 
 
+def _summed_exposure(account: Account) -> Floats:
+    """Over the closes before each bar. The second stands in for the first, which has no fill."""
+    exposure = account.column("exposure")
+    return np.cumsum(np.concatenate([exposure[1:2], exposure[1:-1]]))
+
+
 def _family_wise(contests: Sequence[_Contest], seed: int) -> Floats:
-    """Corrected p-values. Holm's serve where no test passes even alone, as none can then."""
+    """Corrected p-values. StepM's lie between those of each test alone and Holm's, so it is run
+    only if the two disagree on some verdict."""
     alone = np.array([contest.harsher.p_above for contest in contests])
-    if len(contests) < 2 or alone.min() > SIZE:
-        return holm(alone)
+    bound = holm(alone)
+    if not ((alone <= SIZE) & (bound > SIZE)).any():
+        return bound
     # Each column's mean is its t statistic, with a standard error of 1.
-    columns = [
-        (c.excess - c.harsher.mean) / c.harsher.error + c.harsher.statistic for c in contests
-    ]
-    unresolved = np.minimum(holm(alone), 1 / DRAWS)
-    corrected: Floats = np.max([step_m(np.column_stack(columns), seed), alone, unresolved], axis=0)
-    return corrected
+    gains = [(c.excess - c.harsher.mean) / c.harsher.error + c.harsher.statistic for c in contests]
+    return np.clip(step_m(np.column_stack(gains), seed), np.maximum(alone, 1 / DRAWS), bound)
 
 
 def _judge(

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from foretest.core.run import NAIVE, NO_FORECASTER
-from foretest.evaluation.edge import EDGE
+from foretest.evaluation.edge import EDGE, WORSE
 from foretest.evaluation.skill import BETTER
 
 MAX_NAMES = 3
@@ -39,8 +39,8 @@ def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
         names = list(map(_backtest_name, winners["forecaster"], winners["strategy"]))
         verb = "shows" if len(names) == 1 else "show"
         return f"{_names(names)} {verb} an edge over buy-and-hold after costs{allowing}."
-    if backtests["p_value"].isna().all():
-        return "No backtest shows an edge: none traded on enough bars to be tested."
+    if backtests["p_value"].isna().all() and (backtests["verdict"] != WORSE).all():
+        return "No backtest shows an edge, and none traded enough to be tested for one."
     return f"No backtest shows an edge over buy-and-hold after costs{allowing}."
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from foretest.core.forecast import Floats
-from foretest.evaluation.significance import SIZE, is_long_enough
+from foretest.evaluation.significance import SIZE
 from foretest.evaluation.trading import ROUNDING, sharpe_ratio
 
 DRAWS = 1000
@@ -19,7 +19,7 @@ def sharpe_interval(returns: Floats, bars_per_year: float, seed: int) -> tuple[f
     A draw needs only its blocks' sums and sums of squares, so its cost does not grow with the bars.
     """
     count = len(returns)
-    if not is_long_enough(count) or np.isnan(sharpe_ratio(returns, 1)):
+    if np.isnan(sharpe_ratio(returns, 1)):
         return nan, nan
     length = ceil(max(count ** (1 / 3), count / MAX_BLOCKS))
     blocks = count // length
@@ -50,7 +50,7 @@ def deflated_sharpe(returns: Floats, hurdle: float) -> float:
     """The confidence that the true Sharpe ratio per bar is above `hurdle`, given the returns'
     skew and tails (Bailey and Lopez de Prado, 2014)."""
     sharpe = sharpe_ratio(returns, 1)
-    if not is_long_enough(len(returns)) or np.isnan(sharpe):
+    if np.isnan(sharpe):
         return nan
     scores = (returns - returns.mean()) / returns.std()
     squares = scores**2

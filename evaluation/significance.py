@@ -13,6 +13,10 @@ SIZE = 0.05
 """The accepted chance of any false verdict in a table."""
 MIN_OBSERVATIONS = 30
 """With fewer that do not overlap, nothing is tested."""
+HOPELESS = 0.5
+"""Above this, p-values are not worth telling apart."""
+MAX_COSINES = 400
+MAX_TRANSFORMED_ROWS = 8192
 MAX_RESAMPLED_ROWS = 500
 
 
@@ -64,14 +68,20 @@ def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
     if not is_long_enough(count, overlap) or not np.ptp(values) > 0:
         return MeanTest()
     # Overlap lowers the spectrum away from frequency zero; these cosines stay within 3% of it.
-    cosines = int(min(count ** (2 / 3), count / (3 * overlap)))
-    long_run = np.mean(dct(values, norm="ortho")[1 : cosines + 1] ** 2)
+    cosines = int(min(count ** (2 / 3), count / (3 * overlap), MAX_COSINES))
     mean = float(values.mean())
     deviations = values - mean
     squares = deviations**2
-    variance = max(long_run, squares.sum() / (count - 1))
+    variance = max(_long_run_variance(deviations, cosines), squares.sum() / (count - 1))
     skew = float(squares @ deviations / squares.sum() ** 1.5)
     return MeanTest(mean, sqrt(variance / count), cosines, skew)
+
+
+def _long_run_variance(deviations: Floats, cosines: int) -> float:
+    # Slow cosines are nearly level over a short span, so a long series can be summed over spans.
+    rows = min(len(deviations), MAX_TRANSFORMED_ROWS)
+    sums = np.add.reduceat(deviations, np.arange(rows) * len(deviations) // rows)
+    return float(np.mean(dct(sums, norm="ortho")[1 : cosines + 1] ** 2)) * rows / len(deviations)
 
 
 def holm(p_values: Floats) -> Floats:
@@ -94,4 +104,6 @@ def condense(series: Floats, overlap: int = 1) -> tuple[Floats, int]:
 
 
 def format_p(p_value: float) -> str:
+    if p_value > HOPELESS:
+        return f"p > {HOPELESS}"
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
