@@ -9,7 +9,7 @@ from rich.padding import Padding
 from foretest.core.calendar import format_time
 from foretest.core.run import Run
 from foretest.reports.terminal import print_notes, print_run, print_table
-from foretest.study.planning import MODEL_CATALOG, RULE_CATALOG
+from foretest.study.catalogs import MODEL_CATALOG, RULE_CATALOG
 from foretest.study.reference import Described, describe_all
 
 if TYPE_CHECKING:

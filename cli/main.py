@@ -4,12 +4,15 @@ import sys
 from contextlib import redirect_stdout
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from foretest.cli.options import Cluster, ConfigFile, Jobs, NoCache, Out, Overwrite, Set
 from foretest.core.errors import ForetestError
+
+if TYPE_CHECKING:
+    from foretest.study.plan import Study
 
 app = typer.Typer(
     help="Is this forecaster any good, and would trading it have made money after costs?",
@@ -26,6 +29,13 @@ def main() -> None:
     except ForetestError as error:
         typer.echo(str(error), err=True)
         sys.exit(error.exit_status)
+
+
+def _plan(config: Path, overrides: list[str] | None) -> "Study":
+    """Called before the slow imports, so that a mistake in the config is reported at once."""
+    from foretest.study.planning import plan_study
+
+    return plan_study(config, overrides or ())
 
 
 def _print_version(wanted: bool) -> None:
@@ -80,15 +90,15 @@ def run(
     cluster: Cluster = None,
 ) -> None:
     """Run a study, and write its run folder and report."""
+    study = _plan(config, set_)
     from foretest.cli import display
     from foretest.study import runner
 
     try:
         result = runner.run(
-            config,
+            study,
             out=out,
             overwrite=overwrite,
-            overrides=set_ or (),
             jobs=jobs,
             cache=not no_cache,
             cluster=cluster,
@@ -104,10 +114,11 @@ def run(
 @app.command()
 def check(config: ConfigFile, set_: Set = None) -> None:
     """Show the data, its notes and the folds. Trains nothing."""
+    study = _plan(config, set_)
     from foretest.cli import display
     from foretest.study import check
 
-    display.show_checkup(check.check(config, set_ or ()))
+    display.show_checkup(check.check(study))
 
 
 @app.command()
@@ -120,17 +131,12 @@ def audit(
     cluster: Cluster = None,
 ) -> None:
     """Look for leaks: replace the future, and check that the past stays the same."""
+    study = _plan(config, set_)
     from foretest.cli import display
     from foretest.study import audit
 
     outcome = audit.audit(
-        config,
-        cuts=cuts,
-        overrides=set_ or (),
-        jobs=jobs,
-        cache=not no_cache,
-        cluster=cluster,
-        progress=True,
+        study, cuts=cuts, jobs=jobs, cache=not no_cache, cluster=cluster, progress=True
     )
     display.show_audit(outcome)
     raise typer.Exit(0 if outcome.passed else 1)
@@ -155,9 +161,8 @@ def signal(
 
     with redirect_stdout(sys.stderr):  # a user's print must not end up in the JSON
         latest = signal.signal(
-            config,
+            _plan(config, set_),
             max_age=max_age,
-            overrides=set_ or (),
             jobs=jobs,
             cache=not no_cache,
             cluster=cluster,

@@ -69,6 +69,11 @@ class Forecaster(Settings):
         """Whatever else shapes the forecasts, such as a file's content. It joins the cache key."""
         return b""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith("foretest."):
+            cls.trusted = False  # trust is not inherited by a user's subclass
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name in type(self).model_fields or name.startswith("_"):
             super().__setattr__(name, value)

@@ -23,7 +23,7 @@ from foretest.study.simulation import Simulation, load_data, scorable_folds, sim
 from foretest.study.source import ConfigLike
 
 _PRICES = ["open", "high", "low", "close"]
-_FORECAST = ["time", "symbol", "step", "predicted", "p_up", "lower", "upper"]
+_FORECAST = ["time", "symbol", "step", "predicted", "p_up", "lower", "upper", "side"]
 _TRADING = {
     "orders": ORDER_REQUEST,
     "fills": ["time", "symbol", "size", "price", "fee"],
@@ -46,7 +46,7 @@ class Audit:
 
 
 def audit(
-    config: ConfigLike,
+    config: ConfigLike | Study,
     *,
     cuts: int = 8,
     overrides: Sequence[str] = (),
@@ -141,7 +141,8 @@ def _differences(
 ) -> Iterator[tuple[str, str]]:
     changed = set()
     for label, table in altered.tables.items():
-        if (time := first_difference(original.tables[label], table, _FORECAST, cut)) is not None:
+        tables = _with_sides(original.tables[label]), _with_sides(table)
+        if (time := first_difference(*tables, _FORECAST, cut)) is not None:
             changed.add(label)
             yield label, _sentence("forecasts", time)
     for pair in altered.backtests:
@@ -152,6 +153,11 @@ def _differences(
             first, second = (getattr(backtest, name) for backtest in backtests)
             if (time := first_difference(first, second, columns, cut)) is not None:
                 yield pair_name(*pair), _sentence(name, time)
+
+
+def _with_sides(forecasts: pd.DataFrame) -> pd.DataFrame:
+    """Rules trade the side of a forecast, even if its move is within the tolerance."""
+    return forecasts.assign(side=np.sign(forecasts["predicted"] - forecasts["close"]))
 
 
 def _sentence(what: str, time: pd.Timestamp) -> str:

@@ -1,6 +1,5 @@
 """What a study would run on, found without training anything."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -9,9 +8,8 @@ from foretest.core.market import BAR_COLUMNS, Market, Note
 from foretest.evaluation.stationarity import dickey_fuller
 from foretest.study.folds import fold_table, joining_notes
 from foretest.study.forecasting import forecast_jobs
-from foretest.study.planning import plan_study
+from foretest.study.plan import Study
 from foretest.study.simulation import load_data, scorable_folds
-from foretest.study.source import ConfigLike
 
 
 @dataclass(frozen=True)
@@ -24,8 +22,8 @@ class Checkup:
     fits: int
 
 
-def check(config: ConfigLike, overrides: Sequence[str] = ()) -> Checkup:
-    study, market = load_data(plan_study(config, overrides))
+def check(study: Study) -> Checkup:
+    study, market = load_data(study)
     folds = scorable_folds(study, market)
     return Checkup(
         _symbols(market),

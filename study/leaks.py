@@ -25,9 +25,11 @@ ORDER_REQUEST = ["time", "symbol", "kind", "size", "target", "price"]
 def check_forecaster(
     model: Forecaster, symbol: str, bars: pd.DataFrame, origins: Positions, full: Forecast
 ) -> None:
+    close = bars["close"].to_numpy()[origins, None]
     for kept in _forecast_cuts(bars, origins, model.seed):
         cut = predict(model, symbol, bars.iloc[: origins[kept - 1] + 1], origins[:kept])
-        changed = _changed(full.prices, cut.prices, kept) | _changed(full.p_up, cut.p_up, kept)
+        changed = _changed(full.prices, cut.prices, kept, neutral=close)
+        changed |= _changed(full.p_up, cut.p_up, kept, neutral=0.5)
         if changed.any():
             raise LookAheadError(
                 f"look-ahead: the forecast at {format_time(bars.index[origins[changed.argmax()]])} "
@@ -51,10 +53,15 @@ def _forecast_cuts(bars: pd.DataFrame, origins: Positions, seed: int) -> list[in
     return sorted({row + 1 for row in rows} - {len(origins)})
 
 
-def _changed(full: Floats | None, cut: Floats | None, kept: int) -> np.ndarray:
+def _changed(
+    full: Floats | None, cut: Floats | None, kept: int, neutral: Floats | float
+) -> np.ndarray:
     if full is None or cut is None:
         return np.full(kept, full is not cut)
-    return ~np.isclose(full[:kept], cut, rtol=TOLERANCE, atol=0, equal_nan=True).all(axis=1)
+    # Rules trade the side of a forecast however slight it is, so a leak cannot hide by being small.
+    usual_move = np.nan_to_num(np.abs(full / neutral - 1)).mean()
+    tolerance = min(TOLERANCE, usual_move / 100)
+    return ~np.isclose(full[:kept], cut, rtol=tolerance, atol=0, equal_nan=True).all(axis=1)
 
 
 def check_strategy(

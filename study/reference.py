@@ -16,9 +16,9 @@ from foretest.core.settings import Settings
 from foretest.marketdata.settings import DataSettings
 from foretest.sim.settings import BrokerSettings
 from foretest.strategies.plan import settings_class
+from foretest.study.catalogs import MODEL_CATALOG, RULE_CATALOG
 from foretest.study.config import Config, WalkForward
 from foretest.study.entries import ForecasterEntry, Range, Search
-from foretest.study.planning import MODEL_CATALOG, RULE_CATALOG
 
 BLOCKS: dict[str, type[Settings]] = {
     "Top level": Config,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,21 +106,20 @@ class ReplayJob(Job[ReplayOutput]):
 
     def _pick_by_fold(self) -> dict[int, Picks]:
         """For each fold but the first, the settings with the best net Sharpe ratio before it."""
-        assert self.strategy.search
+        search = self.strategy.search
+        assert search
         equities: dict[str, pd.Series] = {}
 
-        def past_sharpe(picks: Picks, before: pd.Timestamp) -> float:
+        def loss(picks: Picks, before: pd.Timestamp) -> float:
             # A replay is causal, so one serves every fold that tries these settings.
             if repr(picks) not in equities:
                 table = self._replay(revised(self.strategy.settings, picks)).equity
                 equities[repr(picks)] = table.set_index("time")["equity"]
             equity = equities[repr(picks)]
             returns = equity[equity.index < before].pct_change().dropna().to_numpy()
-            return float(np.nan_to_num(sharpe_ratio(returns, bars_per_year=1)))
+            return -float(np.nan_to_num(sharpe_ratio(returns, bars_per_year=1)))
 
         return {
-            fold: minimize(
-                self.strategy.search, lambda picks: -past_sharpe(picks, start), self.seed
-            )  # noqa: B023
+            fold: minimize(search, partial(loss, before=start), self.seed)
             for fold, start in list(self.fold_starts.items())[1:]
         }

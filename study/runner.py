@@ -12,6 +12,7 @@ from foretest.study.destination import Destination
 from foretest.study.diagnostics import all_notes, loss_table, pick_table
 from foretest.study.engine import Engine, start_engine
 from foretest.study.folds import fold_table
+from foretest.study.plan import Study
 from foretest.study.planning import plan_study
 from foretest.study.provenance import manifest, resolved_config
 from foretest.study.publishing import publish
@@ -34,7 +35,7 @@ class IncompleteRunError(RunError):
 
 
 def run(
-    config: ConfigLike,
+    config: ConfigLike | Study,
     *,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,

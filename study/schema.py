@@ -6,9 +6,9 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from foretest.core.plugins import Catalog
+from foretest.study.catalogs import MODEL_CATALOG, RULE_CATALOG
 from foretest.study.config import Config
 from foretest.study.entries import Entry, ForecasterEntry
-from foretest.study.planning import MODEL_CATALOG, RULE_CATALOG
 from foretest.study.reference import describe_all
 
 Schema = dict[str, Any]

@@ -13,6 +13,7 @@ from foretest.study.diagnostics import all_notes
 from foretest.study.engine import start_engine
 from foretest.study.folds import make_folds
 from foretest.study.freshness import parse_age, usual_age
+from foretest.study.plan import Study
 from foretest.study.planning import plan_study
 from foretest.study.run_folder import to_json
 from foretest.study.simulation import Simulation, load_data, simulate
@@ -69,7 +70,7 @@ class Signal:
 
 
 def signal(
-    config: ConfigLike,
+    config: ConfigLike | Study,
     *,
     max_age: str | timedelta | None = None,
     overrides: Sequence[str] = (),

@@ -5,6 +5,7 @@ from small_studies import run, study
 from synthetic import random_walk
 
 import foretest
+from foretest.forecasters.baselines import Drift
 
 BARS = random_walk(500)
 # A figure that is published every fifth bar.
@@ -16,6 +17,7 @@ RECIPES = {
     "padded shift": lambda bars: bars["close"].shift(-1).ffill(),
     "centred": lambda bars: bars["close"].rolling(5, center=True, min_periods=1).mean(),
     "scaler": lambda bars: bars["close"] * (1 - 0.01 * (bars["close"] / bars["close"].mean() - 1)),
+    "faint": lambda bars: bars["close"] * (1 + 1e-8 * np.sign(bars["close"].diff(-1).fillna(0))),
     "backfill": lambda bars: bars["survey"].bfill().fillna(bars["close"]),
 }
 LEAKS = list(RECIPES)[1:]
@@ -31,7 +33,8 @@ class Recipe(foretest.Forecaster):
 class Unchecked(Recipe):
     """Spared the check of every run, as built-in models are, so that only the audit sees it."""
 
-    trusted = True
+
+Unchecked.trusted = True
 
 
 class RawArray(bt.Strategy):
@@ -47,6 +50,15 @@ def test_an_ordinary_run_fails_on_a_leaking_forecaster_and_keeps_the_rest(recipe
     with pytest.raises(foretest.ForetestError, match="leaky: A, fold 0: look-ahead") as caught:
         run(WITH_HOLES, forecasters)
     assert set(caught.value.result.equity["forecaster"]) == {"naive", "fair", "none"}
+
+
+def test_a_subclass_of_a_built_in_model_is_checked_too():
+    class Peeking(Drift):
+        def predict(self, bars, origins):
+            return RECIPES["padded shift"](bars).to_numpy()[origins]
+
+    with pytest.raises(foretest.ForetestError, match="look-ahead"):
+        run(BARS, {"leaky": Peeking})
 
 
 def test_an_ordinary_run_fails_on_a_leaking_strategy():

@@ -77,9 +77,8 @@ def test_every_variant_of_a_grid_counts_as_a_trial():
 
 def test_seeds_are_one_trial_with_their_spread_reported():
     def seeded(*seeds):
-        return run(
-            REGIMES, {"f": {"model": Follow, "noise": 0.3, "seeds": seeds}}, walk_forward=FOLDS
-        )
+        entry = {"model": Follow, "noise": 0.3, "seeds": seeds}
+        return run(REGIMES, {"f": entry}, walk_forward=FOLDS, strategies={"s": "proportional"})
 
     both, singles = seeded(1, 2), [seeded(1), seeded(2)]
     assert both.scores.trials == 1

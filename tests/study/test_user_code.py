@@ -30,7 +30,8 @@ def test_a_class_in_a_package_may_use_relative_imports(tmp_path, name):
 
 def test_a_file_named_like_a_library_hides_nothing(tmp_path):
     (tmp_path / "pandas.py").write_text(
-        "import pandas, foretest.forecasters.baselines as b\nclass Own(b.Drift):\n    version: str = pandas.__version__"
+        "import pandas, foretest.forecasters.baselines as b\n"
+        "class Own(b.Drift):\n    version: str = pandas.__version__"
     )
     assert "it" in labels(write_study(tmp_path, {"it": "pandas.py:Own"}))
 

@@ -1,0 +1,139 @@
+"""Joining runs on the same data into one result, over the bars that all of them tested."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from foretest.core.calendar import format_time
+from foretest.core.errors import DataError
+from foretest.core.market import Market, Note
+from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Record, Run, Variant
+from foretest.evaluation.score import score
+from foretest.reports.result import Result
+from foretest.study.provenance import stamp
+
+_LABELLED = ("forecasts", "equity", "fills", "trades", "orders", "losses", "picks", "seeds")
+_SHOULD_AGREE = ("broker", "interval")
+
+
+def merge(runs: Mapping[str, Run]) -> Result:
+    start, end = _common_span(runs)
+    # Its buy-and-hold was bought on the first common bar, so it is the one to keep.
+    latest = max(runs.values(), key=lambda run: run.equity["time"].min())
+    joined = _joined(runs, latest)
+    record = _within(joined, start, end)
+    span = f"Scored on the bars that all runs tested, {format_time(start)} to {format_time(end)}."
+    return replace(
+        joined,
+        **vars(record),
+        scores=score(record, latest.config.get("seed", 0)),
+        folds=latest.folds[latest.folds["test_start"] <= end],
+        notes=(Note("compare", span), *_disagreements(runs), *joined.notes),
+    )
+
+
+def _common_span(runs: Mapping[str, Run]) -> tuple[pd.Timestamp, pd.Timestamp]:
+    start = max(run.equity["time"].min() for run in runs.values())
+    end = min(run.equity["time"].max() for run in runs.values())
+    if start >= end:
+        raise DataError("The runs were tested on no common bars. Give them overlapping test spans.")
+    return start, end
+
+
+def _joined(runs: Mapping[str, Run], latest: Run) -> Result:
+    """The latest run, holding every run's tables."""
+    farthest = max(runs.values(), key=lambda run: run.forecasts["step"].max())
+    parts = [_relabelled(run, name, run is farthest, run is latest) for name, run in runs.items()]
+    forecasters = [each for part in parts for each in part.forecasters]
+    return replace(
+        Result(**vars(latest)),
+        forecasters=tuple(sorted(forecasters, key=lambda each: each.label != NAIVE)),
+        strategies=tuple(each for part in parts for each in part.strategies),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        failures=(),
+        config={
+            "runs": {name: run.config for name, run in runs.items()},
+            **{key: latest.config[key] for key in _SHOULD_AGREE},
+        },
+        manifest=stamp(" vs ".join(runs)) | {"hashes": {}},
+        path=None,
+        **{
+            name: pd.concat([getattr(part, name) for part in parts], ignore_index=True)
+            for name in _LABELLED
+        },
+    )
+
+
+def _relabelled(run: Run, name: str, keeps_naive: bool, keeps_hold: bool) -> Run:
+    """Prefix what is the run's own. All runs share one naive and one buy-and-hold."""
+
+    def table(rows: pd.DataFrame) -> pd.DataFrame:
+        if "strategy" not in rows:
+            rows = rows if keeps_naive else rows[rows["forecaster"] != NAIVE]
+        else:
+            rows = rows if keeps_hold else rows[rows["strategy"] != BUY_AND_HOLD]
+            rows = rows.assign(strategy=_prefixed(rows["strategy"], name, ("", BUY_AND_HOLD)))
+        return rows.assign(forecaster=_prefixed(rows["forecaster"], name, (NAIVE, NO_FORECASTER)))
+
+    return replace(
+        run,
+        forecasters=tuple(_variants(run.forecasters, name, NAIVE, keeps_naive)),
+        strategies=tuple(_variants(run.strategies, name, BUY_AND_HOLD, keeps_hold)),
+        **{key: table(getattr(run, key)) for key in _LABELLED},
+    )
+
+
+def _variants(own: tuple[Variant, ...], name: str, shared: str, keep: bool) -> Iterator[Variant]:
+    for each in own:
+        if each.label != shared:
+            yield replace(each, label=f"{name}/{each.label}", family=f"{name}/{each.family}")
+        elif keep:
+            yield each
+
+
+def _prefixed(labels: pd.Series, name: str, shared: tuple[str, ...]) -> pd.Series:
+    return labels.where(labels.isin(shared), f"{name}/" + labels.astype("str"))
+
+
+def _within(run: Run, start: pd.Timestamp, end: pd.Timestamp) -> Record:
+    def between(table: pd.DataFrame, column: str = "time") -> pd.DataFrame:
+        return table[table[column].between(start, end)].reset_index(drop=True)
+
+    return Record(
+        _until(run.market, end),
+        run.forecasters,
+        run.strategies,
+        _common_forecasts(run.forecasts, end),
+        between(run.equity),
+        between(run.fills),
+        between(run.trades[~(run.trades["exit_time"] > end)], "entry_time"),
+        between(run.orders),
+    )
+
+
+def _until(market: Market, end: pd.Timestamp) -> Market:
+    listed = {symbol: bars for symbol, bars in market.bars.items() if bars.index[0] <= end}
+    return replace(
+        market,
+        bars={symbol: bars.loc[:end] for symbol, bars in listed.items()},
+        benchmark={symbol: bars.loc[:end] for symbol, bars in market.benchmark.items()},
+    )
+
+
+def _common_forecasts(table: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
+    """The origins that every forecaster has, with no target beyond the common bars."""
+    firsts = table.groupby(["symbol", "forecaster"])["time"].min().unstack().dropna().max(axis=1)
+    table = table[table["time"].between(firsts.reindex(table["symbol"]).to_numpy(), end)]
+    bars_left = table.groupby(["forecaster", "symbol", "step"]).cumcount(ascending=False)
+    table = table.assign(actual=table["actual"].where(table["step"] <= bars_left))
+    return table.sort_values(
+        "forecaster", key=lambda labels: labels != NAIVE, kind="stable", ignore_index=True
+    )
+
+
+def _disagreements(runs: Mapping[str, Run]) -> Iterator[Note]:
+    first, *others = (run.config for run in runs.values())
+    for key in _SHOULD_AGREE:
+        if any(other[key] != first[key] for other in others):
+            yield Note("compare", f"The runs differ in `{key}`, and each keeps its own.")
