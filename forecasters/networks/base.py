@@ -17,7 +17,7 @@ from foretest.forecasters.supervised import Regressor
 if TYPE_CHECKING:
     from torch import nn
 
-MAX_VALIDATION_SAMPLES = 4096
+MAX_VALIDATION_SAMPLES = 16_384
 """A longer validation span is thinned evenly to this many, lest it cost more than the training."""
 
 NO_VALIDATION = "validation is 0, so nothing stopped the training early or shrank the forecasts."
@@ -55,10 +55,11 @@ class Network(Training, Regressor):
 
     def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
         from foretest.forecasters.networks.runtime import repeatable
-        from foretest.forecasters.networks.trainer import infer
+        from foretest.forecasters.networks.trainer import infer_in_full_batches
 
+        windows = self.windows(bars, origins)
         with repeatable(self.seed, self.device):
-            outputs = infer(self._module.to(self.device), self.windows(bars, origins))
+            outputs = infer_in_full_batches(self._module.to(self.device), windows)
         self._module.cpu()
         return Forecast(prices=self.prices(bars, origins, self._weights * outputs))
 
@@ -69,12 +70,9 @@ class Network(Training, Regressor):
     def _notes(self, log: FitLog, validation: Samples) -> tuple[str, ...]:
         if not len(validation):
             return (NO_VALIDATION,) if self.early_stopping or self._shrinks else ()
-        no_change = np.mean(validation.targets**2)
-        return (
-            (NO_SKILL,)
-            if self.target == "returns" and min(log.validation_loss) >= no_change
-            else ()
-        )
+        no_change_loss = np.mean(validation.targets**2)
+        is_unskilled = self.target == "returns" and min(log.validation_loss) >= no_change_loss
+        return (NO_SKILL,) if is_unskilled else ()
 
 
 def _thinned(samples: Samples) -> Samples:

@@ -1,14 +1,15 @@
 """The one training loop: Adam on the mean squared error, weight averaging and early stopping."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
+from torch.optim.adamw import adamw
 
 from foretest.core.errors import RunError
 from foretest.core.forecast import FitLog, Floats
@@ -24,8 +25,10 @@ INFERENCE_BARS = 2**13
 def train(network: nn.Module, samples: Samples, validation: Samples, plan: Training) -> FitLog:
     """Leave in `network` the weights to forecast with."""
     learner = _Learner(network, plan)
-    batches = _shuffled_batches(samples, plan)
-    steps = plan.steps_per_epoch or math.ceil(len(samples) / plan.batch_size)
+    batch_size = plan.batch_size_for(len(samples), samples.length)
+    batches_in_a_pass = math.ceil(len(samples) / batch_size)
+    batches = _shuffled_batches(samples, batches_in_a_pass, plan.device)
+    steps = plan.steps_per_epoch or batches_in_a_pass
     train_loss: list[float] = []
     validation_loss: list[float] = []
     best_epoch, best_weights = 0, None
@@ -41,8 +44,14 @@ def train(network: nn.Module, samples: Samples, validation: Samples, plan: Train
     if best_weights:
         network.load_state_dict(best_weights)
     # A training loss precedes its step, so nothing above has seen what the last step did.
-    _checked(_loss(network, samples[-plan.batch_size :]), epoch, plan)
+    _checked(_loss(network, samples[-batch_size:]), epoch, plan)
     return FitLog(tuple(train_loss), tuple(validation_loss))
+
+
+def infer_in_full_batches(network: nn.Module, windows: Windows) -> Floats:
+    """A batch's size changes the last bits of its outputs, and later bars must change none."""
+    ends = np.pad(windows.ends, (0, -len(windows) % _inference_batch(windows)), mode="edge")
+    return infer(network, replace(windows, ends=ends))[: len(windows)]
 
 
 @torch.no_grad()
@@ -51,9 +60,13 @@ def infer(network: nn.Module, windows: Windows) -> Floats:
     device = next(network.parameters()).device
     outputs = [
         network(torch.from_numpy(windows.gather(rows)).to(device))
-        for rows in windows.chunks(INFERENCE_BARS // windows.length)
+        for rows in windows.chunks(_inference_batch(windows))
     ]
     return torch.cat(outputs).cpu().numpy().astype(np.float64)
+
+
+def _inference_batch(windows: Windows) -> int:
+    return INFERENCE_BARS // windows.length
 
 
 class _Learner:
@@ -65,9 +78,9 @@ class _Learner:
 
     def __init__(self, network: nn.Module, plan: Training) -> None:
         self.plan = plan
+        self.averaged = network
         self.network = deepcopy(network).to(plan.device).train()
-        self.weights: list[Tensor] = list(self.network.parameters())
-        self.averages = list(network.parameters())
+        self.weights, self.averages = _trainable(self.network), _trainable(network)
         self.means = [torch.zeros_like(weight) for weight in self.weights]
         self.squares = [torch.zeros_like(weight) for weight in self.weights]
         self.counts = [weight.new_zeros(()) for weight in self.weights]
@@ -76,14 +89,16 @@ class _Learner:
         """Take a step on each batch, and give their mean loss."""
         losses = []
         for windows, targets in batches:
-            loss = nn.functional.mse_loss(self.network(windows), targets)
-            self._step(list(torch.autograd.grad(loss, self.weights)))
+            loss = nn.functional.mse_loss(_shaped_like(targets, self.network(windows)), targets)
+            self._step(torch.autograd.grad(loss, self.weights, materialize_grads=True))
             losses.append(loss.detach())
+        for kept, latest in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
+            kept.copy_(latest)  # such as the running statistics of a BatchNorm
         return float(torch.stack(losses).mean())
 
     @torch.no_grad()
-    def _step(self, gradients: list[Tensor]) -> None:
-        adam(
+    def _step(self, gradients: Sequence[Tensor]) -> None:
+        adamw(
             self.weights,
             # The fused kernel walks memory in order, whatever the strides.
             [gradient.contiguous() for gradient in gradients],
@@ -92,7 +107,6 @@ class _Learner:
             [],
             self.counts,
             fused=True,
-            decoupled_weight_decay=True,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
@@ -105,16 +119,26 @@ class _Learner:
             average.lerp_(weight, 1 - self.plan.averaging)
 
 
-def _shuffled_batches(samples: Samples, plan: Training) -> Iterator[tuple[Tensor, Tensor]]:
-    """Pass after pass without end, each cut into batches that differ in size by one at most."""
-    count = math.ceil(len(samples) / plan.batch_size)
+def _trainable(network: nn.Module) -> list[Tensor]:
+    return [weight for weight in network.parameters() if weight.requires_grad]
+
+
+def _shaped_like(targets: Tensor, outputs: Tensor) -> Tensor:
+    """Of any other shape, the loss would broadcast, and compare each output with every label."""
+    if outputs.shape != targets.shape:
+        raise RunError(
+            f"The network gave shape {tuple(outputs.shape)} for labels of shape "
+            f"{tuple(targets.shape)}. Have it give a row a window and a column a step."
+        )
+    return outputs
+
+
+def _shuffled_batches(samples: Samples, count: int, device: str) -> Iterator[tuple[Tensor, Tensor]]:
+    """Pass after pass without end, each in `count` batches that differ in size by one at most."""
     while True:
         for rows in np.array_split(torch.randperm(len(samples)).numpy(), count):
             windows, targets = samples.gather(rows), samples.targets[rows]
-            yield (
-                torch.from_numpy(windows).to(plan.device),
-                torch.from_numpy(targets).to(plan.device),
-            )
+            yield torch.from_numpy(windows).to(device), torch.from_numpy(targets).to(device)
 
 
 def _loss(network: nn.Module, samples: Samples) -> float:

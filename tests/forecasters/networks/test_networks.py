@@ -108,6 +108,15 @@ def test_the_seed_alone_decides_and_torchs_state_is_left_alone():
     assert not np.array_equal(results[0], results[2])
 
 
+@each_network
+def test_later_bars_change_not_even_the_last_bit_of_a_forecast(network):
+    bars, model = random_walk(800), network(**QUICK)
+    origins, prices = forecast(model, bars, 200)
+    for count in (1, 3, 50, 415):
+        fewer = model.predict(bars.iloc[: 200 + count], origins[:count]).prices
+        np.testing.assert_array_equal(fewer, prices[:count])
+
+
 def test_a_fitted_network_pickles_without_its_data():
     bars, model = random_walk(50_000, freq="min"), models.CnnLstm(**QUICK)
     origins, prices = forecast(model, bars, 49_990)

@@ -3,6 +3,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from foretest.core.errors import RunError
 from foretest.forecasters.networks import models
@@ -27,10 +28,10 @@ def noise(count, *, horizon=1, seed=0):
     return Samples(features, np.arange(9, count + 9), 10, targets, targets > 0, times, times)
 
 
-class Recorder(torch.nn.Module):
+class Recorder(nn.Module):
     def __init__(self, record):
         super().__init__()
-        self.scale, self.record = torch.nn.Parameter(torch.ones(1)), record
+        self.scale, self.record = nn.Parameter(torch.ones(1)), record
 
     def forward(self, windows):
         if self.training:
@@ -75,6 +76,30 @@ def test_a_full_epoch_sees_each_sample_once_in_a_new_order():
 @pytest.mark.parametrize("count", [30, 3000])
 def test_the_number_of_steps_does_not_grow_with_the_data(count):
     assert len(batches_seen(noise(count), epochs=3, steps_per_epoch=7, batch_size=10)) == 21
+
+
+@pytest.mark.parametrize(("count", "batch"), [(1280, 128), (48_000, 300), (409_600, 2048)])
+def test_the_default_batch_grows_with_the_data_up_to_a_limit(count, batch):
+    (seen,) = batches_seen(noise(count), epochs=1, steps_per_epoch=1)
+    assert len(seen) == batch
+
+
+def test_batch_statistics_are_kept_and_frozen_or_unused_weights_are_left_alone():
+    network = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(20), nn.Linear(20, 1))
+    network[0].unused = nn.Parameter(torch.ones(1))
+    frozen = network[2].weight.requires_grad_(False).clone()
+    samples = noise(500)
+    samples.features[:] += 5
+    train(network, samples, samples[:0], Training(epochs=4, weight_decay=0))
+    assert network[1].running_mean.tolist() == pytest.approx([5] * 20, abs=0.2)
+    assert torch.equal(network[2].weight, frozen)
+    assert network[0].unused.item() == 1
+
+
+def test_an_output_that_would_broadcast_is_refused():
+    network = nn.Sequential(nn.Flatten(), nn.Linear(20, 1), nn.Flatten(0))
+    with pytest.raises(RunError, match=r"shape \(50,\) for labels of shape \(50, 1\)"):
+        train(network, noise(50), noise(0), Training())
 
 
 @pytest.mark.parametrize("early_stopping", [True, False])
