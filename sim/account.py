@@ -31,7 +31,7 @@ class Holding(bt.Position):
         self.pending: Ticket | None = None
         """The one target order on its way."""
         self.missed = False
-        """The last target order left no position on its side."""
+        """The position is not on the side of `target`, and no target order is on its way."""
         self.exits: list[Ticket] = []
         self.stopped: Ticket | None = None
         """The rule's stop that closed it, until the rule moves on."""
@@ -66,12 +66,12 @@ class Account:
         self.cash -= charge
 
     def value_at_open(self) -> None:
-        """A symbol with no fresh bar stays at its last close."""
+        """A symbol with no fresh open stays at its last close."""
         tick = self.clock.tick
         net = gross = 0.0
         for holding in self.held:
             tape = holding.tape
-            if tape.tick == tick:
+            if tape.tick == tick and tape.bar >= tape.first_range:
                 holding.mark = tape.open[tape.bar]
             value = holding.size * holding.mark
             net += value

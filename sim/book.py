@@ -107,9 +107,11 @@ class Book:
         holding = ticket.holding
         if holding.pending and holding.pending.target * ticket.size <= 0:
             self.end(holding.pending, CANCELLED, f"the {ticket.kind} came first")
-        if holding.target is not None and not holding.pending:
-            holding.target, holding.missed = 0.0, False
+        if holding.pending or holding.target is None:
+            return
+        if holding.target:
             holding.stopped, holding.stopped_bar = ticket, holding.tape.bar
+        holding.target, holding.missed = 0.0, bool(holding.size)
 
     def _cancel(self, tickets: list[Ticket], cause: Ticket, reason: str) -> None:
         for ticket in tickets:

@@ -104,10 +104,11 @@ class Broker(bt.BrokerBase):
         """A bracket's orders are held back until the last of them says `transmit`."""
         ticket = order.ticket = ticket_for(order, self._listed(order.data), self.clock.tick)
         self.book.tickets.append(ticket)
-        if order.transmit:
-            parent = ticket.parent
-            for each in (parent, *parent.children) if parent else (ticket,):
+        if order.transmit and (parent := ticket.parent):
+            for each in (parent, *parent.children):
                 self._transmit(each)
+        elif order.transmit:
+            self._transmit(ticket)
         return order
 
     def _transmit(self, ticket: Ticket) -> None:
@@ -184,3 +185,4 @@ class Broker(bt.BrokerBase):
 
     setcash = set_cash = add_cash = setcommission = addcommissioninfo = _refuse_change
     set_slippage_perc = set_slippage_fixed = set_filler = set_coc = set_coo = _refuse_change
+    set_checksubmit = set_shortcash = set_eosbar = _refuse_change

@@ -1,12 +1,15 @@
 """Cerebro, with a run loop that does only what the strategy can notice."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import backtrader as bt
+import pandas as pd
 
 from foretest.sim.broker import Broker
 from foretest.sim.feed import Feed
-from foretest.sim.indicators import Indicators, Step, look_ahead_behind
+from foretest.sim.indicators import Indicators, Step, fault_behind
+from foretest.sim.tables import orders_table
 
 ORDER_HOOKS = ("notify_order", "notify_trade", "_notify")
 VALUE_HOOKS = ("notify_cashvalue", "notify_fund")
@@ -14,6 +17,9 @@ VALUE_HOOKS = ("notify_cashvalue", "notify_fund")
 
 class Engine(bt.Cerebro):
     params = (("stdstats", False),)
+
+    orders: pd.DataFrame
+    """As they stood after the last bar. What `stop()` then does would never be sent."""
 
     def __init__(self, feeds: Sequence[Feed], broker: Broker) -> None:
         super().__init__()
@@ -27,9 +33,10 @@ class Engine(bt.Cerebro):
         try:
             self._replay(runstrats[0])
         except IndexError as error:
-            if look_ahead := look_ahead_behind(error):
-                raise look_ahead from error
+            if fault := fault_behind(error):
+                raise fault.with_traceback(error.__traceback__) from None
             raise
+        self.orders = orders_table(self._broker.account, self._broker.book.tickets)
 
     _runnext = _runonce
 
@@ -71,8 +78,11 @@ class Engine(bt.Cerebro):
     def _ring_timers(self) -> None:
         """A `cheat` timer would see the whole bar before its open, so it too rings after it."""
         clock = self._broker.clock
+        now = clock.days[clock.tick]
+        if not clock.is_intraday:  # a daily bar is seen once its whole day has passed
+            now = bt.date2num(datetime.combine(bt.num2date(now), self.datas[0].p.sessionend))
         for cheat in (True, False):
-            self._check_timers(self.runningstrats, clock.days[clock.tick], cheat=cheat)
+            self._check_timers(self.runningstrats, now, cheat=cheat)
 
     def _tell(self, strategy: bt.Strategy) -> None:
         queue = self._broker.notifier.queue

@@ -9,10 +9,11 @@ from foretest.sim.pricing import (
     price_within,
     reaches_limit,
     rest_of_bar,
-    trades_at_open,
+    trades_at,
     trail,
 )
 from foretest.sim.sizing import Sizing, reduces
+from foretest.sim.tape import Tape
 from foretest.sim.ticket import (
     CANCELLED,
     CUT,
@@ -41,47 +42,81 @@ class Exchange:
     def trade(self) -> None:
         """Give a chance to every order whose symbol has a fresh bar."""
         tick = self._account.clock.tick
-        opening, resting, closing = [], [], []
+        from_open, at_close = [], []
         for ticket in tuple(self._book.live):
             tape = ticket.holding.tape
-            if tape.tick != tick or ticket.status != PENDING:
+            if tape.tick != tick:
                 continue
             if ticket.expires is not None and tape.days[tape.bar] > ticket.expires:
                 self._book.end(ticket, EXPIRED, "its validity ran out")
-            elif ticket.kind == ON_CLOSE:
-                closing.append(ticket)
-            elif trades_at_open(ticket, tape.open[tape.bar]):
-                opening.append(ticket)
-            else:
-                resting.append(ticket)
+            elif ticket.kind != ON_CLOSE and tape.bar >= tape.first_range:
+                from_open.append(ticket)
+            elif ticket.kind != ON_CLOSE or self._is_session_over(ticket):
+                at_close.append(ticket)
+        if from_open:
+            self._trade_from_open(from_open)
+        if at_close:
+            self._trade_close(at_close)
+        for ticket in self._book.live:
+            tape = ticket.holding.tape
+            if (ticket.trail_share or ticket.trail_amount) and tape.tick == tick:
+                trail(ticket, tape.close[tape.bar])
+
+    def _is_session_over(self, ticket: Ticket) -> bool:
+        tape, placed = ticket.holding.tape, self._account.clock.days[ticket.tick]
+        return int(tape.days[tape.bar]) > int(placed) or tape.ends_session[tape.bar]
+
+    def _trade_from_open(self, tickets: list[Ticket]) -> None:
         self._account.value_at_open()
-        if opening:
-            self._trade_open(opening)
+        for ticket in tickets:
+            holding = ticket.holding
+            holding.mark = holding.tape.open[holding.tape.bar]
+        resting = self._trade_at_marks(tickets)
         if resting or self._woken:
             self._trade_range(resting)
-        if closing:
-            self._trade_close(closing)
 
-    def _trade_open(self, tickets: list[Ticket]) -> None:
-        """Sells first: whatever frees equity trades before whatever needs it."""
+    def _trade_close(self, tickets: list[Ticket]) -> None:
+        self._account.value_at_close()
         for ticket in tickets:
-            tape = ticket.holding.tape
-            ticket.holding.mark = tape.open[tape.bar]
-            if ticket.is_exit:
-                self._execute(ticket)
+            holding = ticket.holding
+            holding.mark = holding.tape.close[holding.tape.bar]
+        self._trade_at_marks(tickets)
+        if self._woken:
+            self._trade_woken_at_once()
+
+    def _trade_at_marks(self, tickets: list[Ticket]) -> list[Ticket]:
+        """Trade those that accept their symbol's mark, all at one moment. Return the others."""
+        ready: list[Ticket] = []
+        resting: list[Ticket] = []
+        for ticket in tickets:
+            (ready if trades_at(ticket, ticket.holding.mark) else resting).append(ticket)
+        if len(ready) > 1:
+            self._trade_sells_first(ready)
+        elif ready:
+            if ready[0].kind == TARGET:
+                self._sizing.size_targets(ready)
+            self._execute(ready[0])
+        return resting
+
+    def _trade_sells_first(self, tickets: list[Ticket]) -> None:
+        """Whatever frees equity trades before whatever needs it.
+
+        A `close()` goes before a stop, which it then cancels. Targets are sized on what is left.
+        """
+        sized = [each for each in tickets if each.kind != TARGET]
+        growing = self._trade_reducing(sorted(sized, key=lambda each: each.is_exit))
         targets = [each for each in tickets if each.kind == TARGET and each.status == PENDING]
-        if targets:
-            self._sizing.size_targets(targets)
+        self._sizing.size_targets(targets)
+        self._trade_growing(growing + self._trade_reducing(targets))
+
+    def _trade_reducing(self, tickets: list[Ticket]) -> list[Ticket]:
         growing = []
         for ticket in tickets:
-            if ticket.is_exit:
-                continue
-            if len(tickets) == 1 or reduces(ticket.holding.size, ticket.remaining):
+            if ticket.is_exit or reduces(ticket.holding.size, ticket.remaining):
                 self._execute(ticket)
             else:
                 growing.append(ticket)
-        if growing:
-            self._trade_growing(growing)
+        return growing
 
     def _trade_growing(self, tickets: list[Ticket]) -> None:
         tickets.sort(key=lambda ticket: ticket.remaining > 0)
@@ -118,7 +153,7 @@ class Exchange:
             is_same_market = ticket.parent is not None and ticket.parent.holding is holding
             if holding.tape.tick != tick or ticket.kind == ON_CLOSE or not is_same_market:
                 continue
-            if trades_at_open(ticket, holding.mark):
+            if trades_at(ticket, holding.mark):
                 self._execute(ticket)
             else:
                 waiting.append(ticket)
@@ -143,19 +178,6 @@ class Exchange:
             )
             if self._woken:
                 self._trade_within(self._trade_woken_at_once(), rest_of_bar(bar, ticket, price))
-        for ticket in tickets:
-            if ticket.trail_share or ticket.trail_amount:
-                trail(ticket, bar.close)
-
-    def _trade_close(self, tickets: list[Ticket]) -> None:
-        self._account.value_at_close()
-        days = self._account.clock.days
-        for ticket in sorted(tickets, key=lambda each: not reduces(each.holding.size, each.size)):
-            tape = ticket.holding.tape
-            if int(tape.days[tape.bar]) > int(days[ticket.tick]) or tape.ends_session[tape.bar]:
-                ticket.holding.mark = tape.close[tape.bar]
-                self._execute(ticket)
-        self._woken.clear()
 
     def _execute(self, ticket: Ticket, reversing: Sequence[Ticket] = ()) -> None:
         """Trade as much as the limits allow at the holding's mark. Every fill passes here."""
@@ -190,14 +212,18 @@ class Exchange:
             self._book.end(ticket, CANCELLED, "there was nothing to trade")
 
     def _out_of_room(self, ticket: Ticket) -> None:
-        """A target waits for a sale that is on its way in a market that is closed or thin."""
+        buyer = ticket.holding.tape
         if ticket.kind == TARGET and any(
-            each is not ticket.holding
-            and each.pending
-            and (each.tape.tick != ticket.holding.tape.tick or each.pending.reason == NO_VOLUME)
-            and abs(each.pending.target) < abs(self._account.weight(each))
-            for each in self._account.held
+            self._sells_after(buyer, each) for each in self._account.held
         ):
             ticket.reason = "waited for another symbol's sale"
         else:
             self._book.end(ticket, REFUSED, NO_ROOM)
+
+    def _sells_after(self, buyer: Tape, holding: Holding) -> bool:
+        """Whether a sale is on its way in a market that is closed, thin or trades later today."""
+        sale, tape = holding.pending, holding.tape
+        if sale is None or tape is buyer or abs(sale.target) >= abs(self._account.weight(holding)):
+            return False
+        is_later_today = tape.bar < tape.first_range and buyer.bar >= buyer.first_range
+        return tape.tick != buyer.tick or sale.reason == NO_VOLUME or is_later_today

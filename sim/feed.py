@@ -6,10 +6,10 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from foretest.core.calendar import is_intraday
+from foretest.core.forecast import Floats
 from foretest.core.market import BAR_COLUMNS
 from foretest.sim.lines import Line, MissingLine
-from foretest.sim.tape import Tape, packed
+from foretest.sim.tape import Tape, first_true, packed
 
 FORECAST_LINES = ("forecast", "expected_return", "p_up", "lower", "upper")
 
@@ -22,25 +22,20 @@ class Feed(bt.feed.DataBase):
 
     lines = FORECAST_LINES
 
-    def __init__(self, tape: Tape, bars: pd.DataFrame, forecasts: pd.DataFrame | None) -> None:
+    def __init__(
+        self, tape: Tape, bars: pd.DataFrame, forecasts: pd.DataFrame | None, is_intraday: bool
+    ) -> None:
         self.tape = tape
         self.symbol = self._name = tape.symbol
         self.has_forecasts = forecasts is not None
-        if is_intraday(tape.times[:2]):
+        if is_intraday:
             self.p.timeframe = bt.TimeFrame.Minutes
-        columns = _bar_columns(tape)
-        if forecasts is not None:
-            columns |= _forecast_columns(tape, forecasts)
+        lines = {name: Line(name, tape, values) for name, values in _bar_columns(tape).items()}
+        lines |= _forecast_lines(tape, forecasts)
+        extra = [name for name in bars if name not in BAR_COLUMNS and not hasattr(self, name)]
         self._install(
-            [
-                Line(name, tape, columns[name]) if name in columns else MissingLine(name, tape)
-                for name in self.getlinealiases()
-            ]
-            + [
-                Line(name, tape, packed(bars[name]))
-                for name in bars.columns
-                if name not in BAR_COLUMNS and not hasattr(self, name)
-            ]
+            [lines[name] for name in self.getlinealiases()]
+            + [_late_line(name, tape, bars[name].to_numpy(dtype=float)) for name in extra]
         )
 
     def _install(self, lines: list[Line]) -> None:
@@ -73,8 +68,19 @@ def _bar_columns(tape: Tape) -> dict[str, "array[float]"]:
     return columns | {"datetime": tape.days, "openinterest": array("d", [np.nan]) * len(tape.days)}
 
 
-def _forecast_columns(tape: Tape, forecasts: pd.DataFrame) -> dict[str, "array[float]"]:
+def _forecast_lines(tape: Tape, forecasts: pd.DataFrame | None) -> dict[str, Line]:
+    if forecasts is None:
+        return {name: MissingLine(name, tape) for name in FORECAST_LINES}
     rows = forecasts.set_index("time")[["close", "predicted", "p_up", "lower", "upper"]]
     close, predicted, p_up, lower, upper = rows.reindex(tape.times).to_numpy(dtype=float).T
-    columns = (predicted, predicted / close - 1, p_up, lower, upper)
-    return dict(zip(FORECAST_LINES, map(packed, columns), strict=True))
+    columns = zip(
+        FORECAST_LINES, (predicted, predicted / close - 1, p_up, lower, upper), strict=True
+    )
+    return {name: _late_line(name, tape, values) for name, values in columns}
+
+
+def _late_line(name: str, tape: Tape, values: Floats) -> Line:
+    """Indicators of it start at its first value. An EMA that started on NaN would stay NaN."""
+    line = Line(name, tape, packed(values))
+    line.updateminperiod(first_true(np.isfinite(values)) + 1)
+    return line

@@ -11,8 +11,9 @@ from traceback import walk_tb
 from typing import Any
 
 import backtrader as bt
+from backtrader.linebuffer import _LineForward
 
-from foretest.core.errors import LookAheadError
+from foretest.core.errors import LookAheadError, RunError
 from foretest.sim.lineage import Lineage, Node, inputs, tree
 from foretest.sim.tape import Clock, Tape
 
@@ -26,6 +27,7 @@ class Indicators:
         computed: list[Node] = []
         stepped: list[Node] = []
         for indicator in strategy.getindicators():
+            _refuse_shift_ahead(indicator)
             (computed if lineage.claim_for_one_pass(indicator) else stepped).append(indicator)
         self._withheld = self._compute(computed, stepped)
         self._stepped = [line.forward for line in strategy.lines[1:]]
@@ -106,13 +108,27 @@ def _reachable(node: Node) -> Iterator[bt.LineBuffer]:
             yield from _reachable(part)
 
 
-def look_ahead_behind(error: IndexError) -> LookAheadError | None:
-    """An indicator's line ends at the current bar, so `sma[1]` fails as a bare IndexError."""
+def _refuse_shift_ahead(indicator: Node) -> None:
+    """`close(1)` would be NaN on every current bar. Ichimoku keeps one inside, only to draw it."""
+    if isinstance(indicator, _LineForward):
+        ago = indicator.ago
+        raise LookAheadError(
+            f"The strategy shifts a line by ({ago}), which reads the future. "
+            f"({-ago}) is an earlier bar."
+        )
+
+
+def fault_behind(error: IndexError) -> RunError | None:
+    """An indicator's line holds only its bars so far, so `sma[1]` fails as a bare IndexError."""
     *_, (frame, _) = walk_tb(error.__traceback__)
-    if frame.f_code is not bt.LineBuffer.__getitem__.__code__ or frame.f_locals["ago"] <= 0:
+    if frame.f_code is not bt.LineBuffer.__getitem__.__code__:
         return None
-    ago = frame.f_locals["ago"]
-    return LookAheadError(
-        f"The strategy read [{ago}] of an indicator, which lies in the future. "
-        f"[0] is the current bar and [-{ago}] an earlier one."
+    if (ago := frame.f_locals["ago"]) > 0:
+        return LookAheadError(
+            f"The strategy read [{ago}] of an indicator, which lies in the future. "
+            f"[0] is the current bar and [-{ago}] an earlier one."
+        )
+    return RunError(
+        f"The strategy read [{ago}] of an indicator that has {len(frame.f_locals['self'])} bars "
+        "so far. Check len(data) first."
     )

@@ -1,21 +1,23 @@
 """What the user should know about a finished replay."""
 
-from collections import Counter
 from collections.abc import Iterator
+
+import backtrader as bt
 
 from foretest.core.calendar import format_time
 from foretest.sim.broker import Broker
+from foretest.sim.engine import Engine
 from foretest.sim.ticket import CUT, EXPIRED, REFUSED
 
 
-def notes_on(broker: Broker, first_next: int | None) -> tuple[str, ...]:
-    """`first_next` is the tick at which the strategy began to decide, if it ever did."""
+def notes_on(engine: Engine) -> tuple[str, ...]:
     return (
-        *_ruin(broker),
-        *_late_start(broker, first_next),
-        *_early_endings(broker),
-        *_ambiguous_bars(broker),
-        *_troubled_orders(broker),
+        *_ruin(engine.broker),
+        *_late_start(engine),
+        *_unused_code(engine),
+        *_early_endings(engine.broker),
+        *_ambiguous_bars(engine.broker),
+        *_troubled_orders(engine),
     )
 
 
@@ -31,13 +33,22 @@ def _ruin(broker: Broker) -> Iterator[str]:
         )
 
 
-def _late_start(broker: Broker, first_next: int | None) -> Iterator[str]:
-    if first_next != broker.clock.first:
+def _late_start(engine: Engine) -> Iterator[str]:
+    broker, first_next = engine.broker, engine.first_next
+    waits = type(engine.runningstrats[0]).prenext is bt.Strategy.prenext
+    if waits and first_next != broker.clock.first:
         when = "never ran" if first_next is None else f"first ran on {_date(broker, first_next)}"
         yield (
             f"next() {when}, because backtrader waits for every symbol and indicator. "
             "Define prenext() to trade before then."
         )
+
+
+def _unused_code(engine: Engine) -> Iterator[str]:
+    if type(engine.runningstrats[0]).next_open is not bt.Strategy.next_open:
+        yield "next_open() is never called, because it would see a whole bar before its open."
+    if len(engine.broker.book.tickets) > len(engine.orders):
+        yield "Orders placed in stop() are ignored, because no bar follows."
 
 
 def _early_endings(broker: Broker) -> Iterator[str]:
@@ -57,7 +68,7 @@ def _ambiguous_bars(broker: Broker) -> Iterator[str]:
         )
 
 
-def _troubled_orders(broker: Broker) -> Iterator[str]:
-    counts = Counter(ticket.status for ticket in broker.book.tickets)
-    if found := [f"{counts[each]} {each}" for each in (REFUSED, CUT, EXPIRED) if counts[each]]:
-        yield f"Of {counts.total()} orders: {', '.join(found)}. The orders table gives each reason."
+def _troubled_orders(engine: Engine) -> Iterator[str]:
+    counts = engine.orders["status"].value_counts()
+    if found := [f"{counts[each]} {each}" for each in (REFUSED, CUT, EXPIRED) if each in counts]:
+        yield f"Of {counts.sum()} orders: {', '.join(found)}. The orders table gives each reason."

@@ -17,7 +17,8 @@ class Notifier:
         """False if nothing listens, which saves copying an order at each change."""
         self.submitted: list[Order] = []
         self._scheme = scheme
-        self._just_filled: dict[Ticket, None] = {}
+        self._just_filled: dict[Ticket, Order] = {}
+        """The news of this bar's fills. It says Partial until the order ends."""
 
     def submit(self, order: Order) -> None:
         self._announce(order, bt.Order.Submitted)
@@ -37,40 +38,36 @@ class Notifier:
         closing_fee = fee * closed / size
         order.ordtype = bt.Order.Buy if size > 0 else bt.Order.Sell  # a gap can turn a target round
         order.comminfo = self._scheme
-        order.executed.add(
+        order.unbooked += ((
             holding.tape.days[holding.tape.bar], size, price,
             closed, -closed * cost, closing_fee,
             opened, opened * price, fee - closing_fee,
             -closed * (price - cost), holding.size, holding.price,
-        )  # fmt: skip
-        self._just_filled[ticket] = None
+        ),)  # fmt: skip
+        self._just_filled[ticket] = self._announce(order, bt.Order.Partial)
 
     def ended(self, ticket: Ticket) -> None:
         if (order := ticket.order) is None:
             return
-        if ticket in self._just_filled:
-            del self._just_filled[ticket]
-            order.executed.remsize = 0
-            self._announce(order, bt.Order.Completed)
+        if (news := self._just_filled.pop(ticket, None)) is not None:
+            order.status = news.status = bt.Order.Completed
         else:
             order.executed.dt = order.data.datetime[0]
             self._announce(order, _status_without_fill(ticket))
 
     def still_open(self, tickets: Iterable[Ticket]) -> None:
-        """After a bar: show where trailing stops have moved, and report partial fills."""
-        for ticket in tickets:
-            if (order := ticket.order) is None:
-                continue
-            if ticket.kind.startswith("stop"):
-                _show_levels(ticket, order)
-            if ticket in self._just_filled:
-                self._announce(order, bt.Order.Partial)
+        """After a bar, show where stops have moved."""
         self._just_filled.clear()
+        for ticket in tickets:
+            if ticket.order is not None and ticket.kind.startswith("stop"):
+                _show_levels(ticket, ticket.order)
 
-    def _announce(self, order: Order, status: int) -> None:
+    def _announce(self, order: Order, status: int) -> Order:
         order.status = status
-        if self.is_heard:
-            self.queue.append(order.clone())
+        if not self.is_heard:
+            return order
+        self.queue.append(news := order.clone())
+        return news
 
 
 def _show_levels(ticket: Ticket, order: Order) -> None:

@@ -39,6 +39,9 @@ class Order(bt.Order, metaclass=_BuiltDirectly):
     simulated = histnotify = triggered = False
     broker = comminfo = None
     position = 0
+    unbooked: tuple[tuple[float, ...], ...] = ()
+    """Fills that `executed` has yet to take in, as arguments of `OrderData.add`."""
+    _executed: OrderData | None = None
 
     def __init__(
         self,
@@ -81,9 +84,16 @@ class Order(bt.Order, metaclass=_BuiltDirectly):
     def info(self) -> AutoOrderedDict:
         return AutoOrderedDict()
 
-    @cached_property
+    @property
     def executed(self) -> OrderData:
-        return OrderData(remsize=self.size)
+        if self._executed is None:
+            self._executed = OrderData(remsize=self.size)
+        for fill in self.unbooked:
+            self._executed.add(*fill)
+        self.unbooked = ()
+        if self.status == bt.Order.Completed:
+            self._executed.remsize = 0
+        return self._executed
 
     @cached_property
     def created(self) -> OrderData:
@@ -105,13 +115,10 @@ class Order(bt.Order, metaclass=_BuiltDirectly):
 
     def clone(self) -> Self:
         """A snapshot for a notification. As in backtrader, it shares `info` and `created`."""
-        self.executed.markpending()
+        executed, info, created = self.executed, self.info, self.created
+        executed.markpending()
         twin: Self = _shallow_copy(self)
-        twin.info, twin.created, twin.executed = (
-            self.info,
-            self.created,
-            _shallow_copy(self.executed),
-        )
+        twin._executed, twin.info, twin.created = _shallow_copy(executed), info, created
         return twin
 
     __getattr__ = object.__getattribute__

@@ -15,8 +15,8 @@ class Bar(NamedTuple):
     close: float
 
 
-def trades_at_open(ticket: Ticket, price: float) -> bool:
-    """True for a market order, and for a stop or a limit that the open has gapped through."""
+def trades_at(ticket: Ticket, price: float) -> bool:
+    """True for a market order, and for a stop or a limit that the price has gapped through."""
     if ticket.stop is not None:
         if ticket.size * (price - ticket.stop) < 0:
             return False

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.backtest import Backtest, Stance
-from foretest.core.errors import ConfigError, DataError
+from foretest.core.errors import ConfigError, DataError, RunError
 from foretest.core.market import Bars, union_calendar
 from foretest.core.settings import Settings
 from foretest.sim.broker import Broker
@@ -17,7 +17,7 @@ from foretest.sim.feed import Feed
 from foretest.sim.notes import notes_on
 from foretest.sim.rule import Revisions, Rule, hosted, own_params
 from foretest.sim.settings import BrokerSettings
-from foretest.sim.tables import equity_table, fills_of, fills_table, orders_table
+from foretest.sim.tables import equity_table, fills_of, fills_table
 from foretest.sim.tape import Clock, Tape
 from foretest.sim.trades import trades_table
 
@@ -45,9 +45,9 @@ def replay(
     feeds = _feeds(bars, starts, forecasts, clock)
     engine = Engine(feeds, Broker(broker, feeds, clock))
     engine.addstrategy(hosted(strategy), **_params(strategy, settings, revisions))
-    engine.run()
-    waits = strategy.prenext is bt.Strategy.prenext
-    return _backtest(engine.broker, starts, engine.first_next if waits else clock.first)
+    if not engine.run():
+        raise RunError(f"{strategy.__name__} raised StrategySkipError, so there is no backtest.")
+    return _backtest(engine, starts)
 
 
 def _check(
@@ -101,6 +101,7 @@ def _feeds(
             Tape(symbol, frame, clock, starts.get(symbol)),
             frame,
             None if forecasts is None else forecasts.take(rows.get(symbol, [])),
+            clock.is_intraday,
         )
         for symbol, frame in bars.items()
     ]
@@ -116,20 +117,19 @@ def _params(
     return params
 
 
-def _backtest(
-    broker: Broker, starts: Mapping[str, pd.Timestamp], first_next: int | None
-) -> Backtest:
+def _backtest(engine: Engine, starts: Mapping[str, pd.Timestamp]) -> Backtest:
+    broker: Broker = engine.broker
     account = broker.account
     fills = fills_of(account)
     return Backtest(
         equity=equity_table(account, fills),
         fills=fills_table(account, fills, broker.ruined_at),
         trades=trades_table(account, fills),
-        orders=orders_table(account, broker.book.tickets),
+        orders=engine.orders,
         stances=tuple(
             Stance(each.tape.symbol, float(each.size), account.weight(each), each.target)
             for each in account.holdings
             if each.tape.symbol in starts
         ),
-        notes=notes_on(broker, first_next),
+        notes=notes_on(engine),
     )

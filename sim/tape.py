@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from foretest.core.calendar import is_intraday
 from foretest.core.forecast import Floats
 
 UNIX_EPOCH_DAY = 719_163  # backtrader counts days from the year 1
@@ -26,6 +27,11 @@ def day_numbers(times: pd.DatetimeIndex) -> Floats:
     return numbers
 
 
+def first_true(flags: ArrayLike) -> int:
+    """Its position, or the length if there is none."""
+    return int(np.argmax(np.append(flags, True)))
+
+
 class Clock:
     """The union calendar. A *tick* is a position in it; a *bar* is one in a symbol's history."""
 
@@ -34,6 +40,7 @@ class Clock:
     def __init__(self, times: pd.DatetimeIndex, start: pd.Timestamp) -> None:
         self.times = times
         self.days = packed(day_numbers(times))
+        self.is_intraday = is_intraday(times[:2])
         self.first = self.tick_of(start)
         self.tick = -1
 
@@ -83,6 +90,8 @@ class Tape:
             packed(bars[name]) for name in ("open", "high", "low", "close", "volume")
         )
         self.days = packed(day_numbers(self.times))
+        self.first_range = first_true(np.greater(self.high, self.low))
+        """Bars before this one hold a close and nothing else, so they trade at the close."""
         self.bar = -1
         self.tick = -1
         """That of its latest bar. The bar is *fresh* while the clock shows the same."""

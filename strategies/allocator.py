@@ -1,15 +1,19 @@
 """Asks a rule for its weights when its schedule says so, and has each symbol pursue its own."""
 
+import sys
 from collections import deque
 
 import backtrader as bt
 
+from foretest.core.errors import RunError
 from foretest.sim.broker import Broker
 from foretest.sim.feed import Feed
 from foretest.sim.protection import Protection
 from foretest.strategies.schedule import decision_bars
 from foretest.strategies.settings import RuleSettings
 from foretest.strategies.sleeve import Sleeve
+
+NEVER = sys.maxsize
 
 
 class Allocator:
@@ -23,6 +27,7 @@ class Allocator:
             (_joining_tick(feed, period), Sleeve(rule, feed))
             for feed, period in zip(rule.datas, rule._minperiods, strict=True)
         ]
+        self._all_feeds = frozenset(rule.datas)
         self._sleeves: list[Sleeve] = []
         self._feeds: tuple[Feed, ...] = ()
         self._schedules: dict[str, bytes] = {}
@@ -35,6 +40,11 @@ class Allocator:
             self._catch_up(tick)
         if self._is_due[tick] and self._feeds:
             weights, settings = self._weights(self._feeds), self._settings
+            if weights is None or not self._all_feeds.issuperset(weights):
+                raise RunError(
+                    f"{type(self._rule).__name__}.weights must return a dict whose keys are its "
+                    "feeds, such as {data: 0.5 for data in datas}."
+                )
             for sleeve in self._sleeves:
                 sleeve.pursue(weights.get(sleeve.feed, 0.0), settings)
 
@@ -45,7 +55,7 @@ class Allocator:
         self._sleeves = [sleeve for joins, sleeve in self._waiting if joins <= tick]
         self._feeds = tuple(sleeve.feed for sleeve in self._sleeves)
         changes = [when for when, _ in (*self._revisions, *self._waiting) if when > tick]
-        self._next_change = min(changes, default=len(self._clock.days))
+        self._next_change = min(changes, default=NEVER)
 
     def _adopt(self, settings: RuleSettings) -> None:
         self._rule.settings = self._settings = settings
@@ -58,9 +68,9 @@ class Allocator:
         self._broker.book.protection = None if protection == Protection() else protection
 
 
-def _joining_tick(feed: Feed, warm_up_bars: int) -> float:
+def _joining_tick(feed: Feed, warm_up_bars: int) -> int:
     """A symbol joins once it may be traded and its indicators are ready."""
     ticks = feed.tape.ticks
     return (
-        max(feed.tape.start, int(ticks[warm_up_bars - 1])) if len(ticks) >= warm_up_bars else 1e18
+        max(feed.tape.start, int(ticks[warm_up_bars - 1])) if len(ticks) >= warm_up_bars else NEVER
     )

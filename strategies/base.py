@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
+from foretest.core.errors import RunError
 from foretest.sim.feed import Feed
 from foretest.sim.rule import Rule
 from foretest.strategies.allocator import Allocator
@@ -20,6 +21,11 @@ class Strategy(Rule):
 
     Settings: ClassVar[Any] = RuleSettings
 
+    def __init_subclass__(cls) -> None:
+        """A `next` of the user's own waits for its indicators, as it would in backtrader."""
+        if "next" in vars(cls) and cls.prenext is Strategy.prenext:
+            cls.prenext = Rule.prenext  # type: ignore[method-assign]
+
     def signal(self, data: Feed) -> float:
         """How much of this symbol's equal share to hold: 1 is long, 0 flat and -1 short."""
         raise NotImplementedError(
@@ -27,14 +33,17 @@ class Strategy(Rule):
         )
 
     def weights(self, datas: Sequence[Feed]) -> Mapping[Feed, float]:
-        """The share of equity to hold in each of the symbols listed so far. One left out is flat."""
-        count = len(datas)
-        return {data: self.signal(data) / count for data in datas}
+        """The share of equity to hold in each symbol listed so far. One left out is flat."""
+        weights, count = {}, len(datas)
+        for data in datas:
+            if (signal := self.signal(data)) is None:
+                raise RunError(f"{type(self).__name__}.signal returned None. Return 0 to be flat.")
+            weights[data] = signal / count
+        return weights
 
     def prenext(self) -> None:
         """Unlike backtrader, do not wait for the last symbol to be listed."""
-        if type(self).next is Strategy.next:
-            self.next()
+        self.next()
 
     def next(self) -> None:
         self._allocator.decide()

@@ -1,4 +1,4 @@
-"""On which bars a rule decides. Each is recognised from itself and the bar before, never the next."""
+"""On which bars a rule decides. Each is known from itself and earlier bars, never the next."""
 
 import re
 from typing import Annotated, Any

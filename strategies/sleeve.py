@@ -44,12 +44,14 @@ class Sleeve:
             return
         if weight == holding.target and not holding.missed:
             return
-        if weight * (holding.target or 0.0) <= 0:
-            if holding.target and self._tape.bar - self._side_since < settings.min_hold:
-                return
+        leaves_side = weight * (holding.target or 0.0) <= 0
+        if leaves_side and holding.target and self._tape.bar - self._side_since < settings.min_hold:
+            return
+        if settings.band and weight and abs(weight - self._expected()) < settings.band:
+            return
+        if leaves_side:
             self._side_since = self._tape.bar
-        if not (settings.band and weight and abs(weight - self._expected()) < settings.band):
-            self._order(float(weight))
+        self._order(float(weight))
 
     def _sits_out(self, weight: float, settings: RuleSettings) -> bool:
         """After a stop, the signal that was stopped out does not simply buy again."""

@@ -15,9 +15,11 @@ from foretest.strategies.settings import RuleSettings
 PATIENCE = 3
 """A symbol leaves the ranking once silent for this many times its longest gap so far."""
 
+Place = tuple[float, str, Feed]
+
 
 class TopK(Strategy):
-    """Equal weights in the k symbols with the highest forecasts, and short the k lowest if asked."""
+    """Equal weights in the k highest forecasts, and short the k lowest if asked."""
 
     needs_forecasts = True
 
@@ -31,26 +33,30 @@ class TopK(Strategy):
         self._gone_after = {data: _gone_after(data) for data in self.datas}
 
     def weights(self, datas: Sequence[Feed]) -> Mapping[Feed, float]:
-        ranked = self._best_first(datas)
+        ranked, k = self._best_first(datas), self.settings.k
         if not self.settings.short:
-            places = min(self.settings.k, len(datas))
-            return dict.fromkeys(ranked[:places], 1 / places)
-        places = min(self.settings.k, len(ranked) // 2)
+            return _equally(ranked[:k], 1 / min(k, len(datas)))
+        places = min(k, len(ranked) // 2)
         if not places:
             return {}
-        weight = 0.5 / min(self.settings.k, len(datas) // 2)
-        return dict.fromkeys(ranked[:places], weight) | dict.fromkeys(ranked[-places:], -weight)
+        weight = 0.5 / min(k, len(datas) // 2)
+        return _equally(ranked[:places], weight) | _equally(ranked[-places:], -weight)
 
-    def _best_first(self, datas: Sequence[Feed]) -> list[Feed]:
-        """A forecast of no change is no view, so `naive` holds nothing. Ties go by name."""
-        now, views = self.datetime[0], []
+    def _best_first(self, datas: Sequence[Feed]) -> list[Place]:
+        """Ties go by name."""
+        now, places = self.datetime[0], []
         for data in datas:
             view = data.expected_return[0]
             if isnan(view):
                 view = data.p_up[0] - 0.5
-            if abs(view) > 0 and now <= self._gone_after[data][data.tape.bar]:
-                views.append((-view, data.symbol, data))
-        return [data for _, _, data in sorted(views)]
+            if not isnan(view) and now <= self._gone_after[data][data.tape.bar]:
+                places.append((-view, data.symbol, data))
+        return sorted(places)
+
+
+def _equally(places: list[Place], weight: float) -> dict[Feed, float]:
+    """The place of a forecast of no change stays in cash, so `naive` holds nothing."""
+    return {data: weight for view, _, data in places if view}
 
 
 def _gone_after(data: Feed) -> "array[float]":
