@@ -30,7 +30,8 @@ def harm(models: Sequence[str], files: Sequence[str], jobs: int | None) -> pd.Da
     sources = [{"sample": "nasdaq"}, *({"files": file} for file in files)]
     scores = pd.concat(study(data, models, jobs).scores.forecasts for data in sources)
     table = scores.pivot(index="symbol", columns="forecaster", values="rmse_vs_naive")[models]
-    return pd.concat([table, table.agg(["median", "max"])]).dropna(axis=1, how="all")
+    summary = table.agg(["median", "max"]).rename({"max": "worst"})
+    return pd.concat([table, summary]).dropna(axis=1, how="all")
 
 
 def learning(rule: Callable, models: Sequence[str], seeds: int, jobs: int | None) -> pd.DataFrame:
@@ -45,12 +46,17 @@ def learning(rule: Callable, models: Sequence[str], seeds: int, jobs: int | None
         share = one.rmse_share(origins, forecasts.predicted.to_numpy())
         gap = 100 * (hit_ratios[model, symbol] - one.true_hit_ratio(origins))
         rows.append({"model": model, "share of RMSE gain": share, "hit ratio gap, points": gap})
-    return pd.DataFrame(rows).groupby("model").agg(["median", "min"]).loc[models]
+    table = pd.DataFrame(rows).groupby("model").agg(["median", "min"]).loc[models]
+    return table.rename(columns={"min": "worst"}).pipe(_with_flat_header)
+
+
+def _with_flat_header(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis([f"{name} ({which})" for name, which in table.columns], axis=1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--models", nargs="+", required=True)
+    parser.add_argument("--models", nargs="+", default=["cnn_lstm"])
     parser.add_argument("--files", nargs="*", default=[], help="prices to try besides NASDAQ")
     parser.add_argument("--checks", nargs="+", choices=["harm", *RULES], default=["harm", *RULES])
     parser.add_argument("--seeds", type=int, default=5)
@@ -62,7 +68,8 @@ def main() -> None:
         else:
             title = f"Against the true model, on {args.seeds} series of {BARS:,} bars: {check}"
             table = learning(RULES[check], args.models, args.seeds, args.jobs)
-        print(title, table.to_string(float_format="{:.4f}".format, na_rep="-"), "", sep="\n")
+        cells = table.astype(object).where(table.notna(), None)
+        print(title, cells.to_markdown(floatfmt=".3f", missingval="-"), sep="\n\n", end="\n\n")
 
 
 if __name__ == "__main__":

@@ -133,6 +133,9 @@ class Transformer(_Attending):
 
     layers: Depth = 1
     """Encoder blocks."""
+    # Its loss often lies flat for ten epochs or more, until the attention finds where to look.
+    patience: int = Field(20, ge=1)
+    """How many epochs early stopping waits for a lower validation loss."""
 
     def build(self, inputs: int) -> "nn.Module":
         from foretest.forecasters.networks.transformer import Encoder
