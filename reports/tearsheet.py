@@ -2,13 +2,13 @@
 
 import hashlib
 import re
+import warnings
 from dataclasses import dataclass
 
 import pandas as pd
 
 from foretest.core.calendar import format_time
 from foretest.core.run import BUY_AND_HOLD, Run
-from foretest.evaluation.trading import bar_returns
 from foretest.reports.leaderboard import (
     HOLD,
     BacktestKey,
@@ -23,8 +23,8 @@ from foretest.reports.view import RunIndex
 @dataclass(frozen=True, eq=False)
 class TearsheetInput:
     title: str
-    returns: pd.DataFrame
-    """The simple return of each bar, for `Benchmark` and `Strategy`."""
+    equity: pd.DataFrame
+    """By time, of the `Benchmark` and the `Strategy`."""
     benchmark: str
     """The benchmark's symbol, or else buy-and-hold."""
     bars_per_year: float
@@ -47,10 +47,9 @@ def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
     index, backtest = RunIndex(run), find_backtest(run, forecaster, strategy)
     benchmark = next(iter(run.market.benchmark), BUY_AND_HOLD)
     curves = {"Benchmark": index.yardsticks[benchmark], "Strategy": index.curve(backtest)}
-    returns = {name: bar_returns(curve.to_numpy()) for name, curve in curves.items()}
     return TearsheetInput(
         backtest_label(*backtest),
-        pd.DataFrame(returns, curves["Strategy"].index[1:]),
+        pd.DataFrame(curves),
         benchmark,
         run.market.bars_per_year,
         traded=backtest in (HOLD, *contenders(run)),
@@ -58,12 +57,12 @@ def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
 
 
 def render_tearsheet(sheet: TearsheetInput) -> str:
-    from foretest.reports.quantstats_sheet import analyse
+    import matplotlib
 
-    times = sheet.returns.index
-    return render(
-        "tearsheet.html",
-        sheet=sheet,
-        span=" to ".join(map(format_time, times[[0, -1]])) if len(times) else "",
-        analysis=analyse(sheet.returns, sheet.bars_per_year, sheet.traded),
-    )
+    # Importing quantstats restyles matplotlib for good, and using it warns of what it handles.
+    with matplotlib.rc_context(), warnings.catch_warnings(action="ignore"):
+        from foretest.reports.tearsheet_page import contents
+
+        shown = contents(sheet.equity, sheet.bars_per_year, sheet.traded)
+    span = " to ".join(map(format_time, sheet.equity.index[[0, -1]]))
+    return render("tearsheet.html", sheet=sheet, span=span, **shown)

@@ -1,0 +1,171 @@
+"""The tables of a tearsheet: quantstats' statistics, steered round its assumptions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from quantstats import stats
+
+from foretest.core.calendar import format_time, is_intraday
+from foretest.evaluation.trading import bar_returns
+from foretest.reports.formats import Column, fine_percent, ratio, whole
+
+WORST_DRAWDOWNS = 10
+
+Figures = dict[str, str]
+"""Each figure's name, and the figure written out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One equity curve, as the simple returns that quantstats reads."""
+
+    equity: pd.Series
+    bars_per_year: float
+
+    @cached_property
+    def returns(self) -> pd.Series:
+        """Of each bar, and 0 after ruin, as in the report's own scores."""
+        return pd.Series(bar_returns(self.equity.to_numpy()), self.equity.index[1:])
+
+    @cached_property
+    def changes(self) -> pd.Series:
+        """These compound to the equity itself, which moves on until a ruined account is closed."""
+        return self.equity.pct_change().iloc[1:].replace([np.inf, -np.inf, nan], 0.0)
+
+    @cached_property
+    def drawdowns(self) -> pd.Series:
+        # The cap keeps a curve that never falls, and once doubles, from being read as prices.
+        falls = self.changes.min() < 0
+        return stats.to_drawdown_series(self.changes if falls else self.changes.clip(upper=0))
+
+    @cached_property
+    def days(self) -> pd.Series:
+        """The returns of days, or of bars if those are longer. No loss goes beyond -100%."""
+        returns = self.returns.clip(lower=-1)
+        return compounded(returns, "D") if is_intraday(returns.index) else returns
+
+    @cached_property
+    def months(self) -> pd.Series:
+        return compounded(self.days, "M")
+
+    @cached_property
+    def years(self) -> pd.Series:
+        return compounded(self.days, "Y")
+
+    @property
+    def days_per_year(self) -> float:
+        return self.bars_per_year * len(self.days) / len(self.returns)
+
+    @property
+    def day(self) -> str:
+        """What to call one of `days`."""
+        return "Day" if self.days_per_year > 100 else "Bar"
+
+    @property
+    def passes_for_prices(self) -> bool:
+        """quantstats takes returns for prices if none is a loss and one is a doubling."""
+        return any(each.min() >= 0 and each.max() >= 1 for each in (self.returns, self.days))
+
+
+def compounded(returns: pd.Series, period: str) -> pd.Series:
+    """Over each day, month or year that has a bar."""
+    starts = returns.index.to_numpy().astype(f"datetime64[{period}]").astype("datetime64[s]")
+    return (1 + returns).groupby(starts).prod() - 1
+
+
+def key_figures(track: Track, traded: bool) -> Figures:
+    """On every bar, so that they are the report's own scores, calculated a second time."""
+    returns, year = track.returns, track.bars_per_year
+    # No ratio depends on scale, and returns below 1 are never taken for prices.
+    scaled = returns / (1 + returns.abs().max())
+    cagr = nan if track.passes_for_prices else stats.cagr(returns.clip(lower=-1), periods=year)
+    return {
+        "Cumulative Return": _percent(stats.comp(track.changes)),
+        "CAGR": _percent(cagr),
+        "Sharpe": _ratio(stats.sharpe(scaled, periods=year) if traded else nan),
+        "Sortino": _ratio(stats.sortino(scaled, periods=year) if traded else nan),
+        "Volatility (ann.)": _percent(stats.volatility(returns, year, prepare_returns=False)),
+        "Max Drawdown": _percent(track.drawdowns.min()),
+    }
+
+
+def risk_figures(track: Track) -> Figures:
+    days, year = track.days, track.days_per_year
+    return {
+        "Prob. Sharpe Ratio": _percent(stats.probabilistic_sharpe_ratio(days, periods=year)),
+        "Smart Sharpe": _ratio(stats.smart_sharpe(days, periods=year)),
+        "Smart Sortino": _ratio(stats.smart_sortino(days, periods=year)),
+        "Omega": _ratio(stats.omega(days, periods=year)),
+        "Ulcer Index": _ratio(stats.ulcer_index(days)),
+        "Skew": _ratio(stats.skew(days)),
+        "Kurtosis": _ratio(stats.kurtosis(days)),
+        "Tail Ratio": _ratio(stats.tail_ratio(days)),
+        "Value-at-Risk (95%, normal)": _percent(stats.value_at_risk(days)),
+        "Expected Shortfall (95%)": _percent(
+            stats.conditional_value_at_risk(days, method="historical")
+        ),
+    }
+
+
+def period_figures(track: Track) -> Figures:
+    periods = {track.day: track.days, "Month": track.months, "Year": track.years}
+    figures = {}
+    for name, returns in periods.items():
+        figures |= {
+            f"Best {name}": _percent(returns.max()),
+            f"Worst {name}": _percent(returns.min()),
+            f"Win {name}s": _percent(_as_given(stats.win_rate, returns)),
+        }
+    return figures | {
+        "Avg. Up Month": _percent(_as_given(stats.avg_win, track.months)),
+        "Avg. Down Month": _percent(_as_given(stats.avg_loss, track.months)),
+        "Max Consecutive Wins": whole(stats.consecutive_wins(track.days)),
+        "Max Consecutive Losses": whole(stats.consecutive_losses(track.days)),
+        "Payoff Ratio": _ratio(stats.payoff_ratio(track.days)),
+        "Gain/Pain Ratio": _ratio(stats.gain_to_pain_ratio(track.days)),
+    }
+
+
+def relative_figures(track: Track, benchmark: Track) -> Figures:
+    # Without dates, which are the same for both, quantstats is spared a slow comparison of them.
+    own, other = (each.days.reset_index(drop=True) for each in (track, benchmark))
+    greeks = stats.greeks(own, other, track.days_per_year)
+    information = stats.information_ratio(own, other) * np.sqrt(track.days_per_year)
+    return {
+        "Beta": _ratio(greeks["beta"]),
+        "Alpha": _percent(greeks["alpha"]),
+        "Correlation": _ratio(own.corr(other)),
+        "Information Ratio (ann.)": _ratio(information),
+    }
+
+
+def worst_drawdowns(track: Track) -> Iterator[tuple[str, ...]]:
+    """When each began, was deepest and was made good; how deep it was, and its days."""
+    depths, times = track.drawdowns.to_numpy(), track.equity.index
+    edges = np.flatnonzero(np.diff(depths < 0, prepend=False, append=False))
+    starts, ends = edges[::2], edges[1::2]
+    for spell in np.argsort(np.minimum.reduceat(depths, starts))[:WORST_DRAWDOWNS]:
+        start, end = starts[spell], ends[spell]
+        lowest = start + depths[start:end].argmin()
+        # `times` begins one bar before `depths`, so this start is the peak.
+        peak, last = times[start], times[min(end + 1, len(depths))]
+        yield (
+            format_time(peak),
+            format_time(times[lowest + 1]),
+            format_time(last) if end < len(depths) else "not yet",
+            _percent(depths[lowest]),
+            whole((last - peak).days),
+        )
+
+
+def _as_given(statistic: Callable[..., Any], returns: pd.Series) -> float:
+    """Months and years can have no loss and a doubling, and must not be taken for prices."""
+    return float(statistic(returns, prepare_returns=False))
+
+
+_percent, _ratio = Column("", fine_percent).write, Column("", ratio).write
