@@ -1,6 +1,7 @@
 """The one interface of every forecaster, built in or the user's."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 import pandas as pd
@@ -64,6 +65,9 @@ class Forecaster(Settings):
     def validation_bars(self, available: int) -> int:
         """How many of that many training bars `validation` holds out."""
         return int(self.validation if self.validation >= 1 else self.validation * available)
+
+    def check_symbols(self, symbols: Sequence[str]) -> None:
+        """Raise a `ConfigError`, before any training, if these symbols cannot be forecast."""
 
     def outside_inputs(self) -> bytes:
         """Whatever else shapes the forecasts, such as a file's content. It joins the cache key."""

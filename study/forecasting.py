@@ -58,6 +58,7 @@ def _jobs(
     study: Study, planned: PlannedForecaster, market: Market, folds: list[Fold]
 ) -> Iterator[ForecastJob]:
     with study.source.at("forecasters", planned.variant.family):
+        planned.settings.check_symbols(list(market.bars))
         bars = bars_for(planned.settings, market)
         outside_inputs = fingerprint(planned.settings.outside_inputs())
     for repeat in planned.seeds or [None]:

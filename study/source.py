@@ -16,6 +16,11 @@ from foretest.study.yaml_source import Key, dotted, parse_yaml, read_yaml
 Model = TypeVar("Model", bound=BaseModel)
 ConfigLike = str | PathLike[str] | Mapping[str, Any]
 
+_RIVALS = {
+    "data": [{"files"}, {"yahoo"}, {"sample"}],
+    "walk_forward": [{"holdout"}, {"train", "test", "window"}],
+}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -88,9 +93,21 @@ def _overridden(source: Source, override: str) -> Source:
     new_keys = [key[:length] for length in range(1, len(key) + 1) if key[:length] not in places]
     return replace(
         source,
-        data=assigned(source.data, name.strip(), value),
+        data=assigned(_without_rivals(source.data, key), name.strip(), value),
         places={**places, **dict.fromkeys(new_keys, "--set")},
     )
+
+
+def _without_rivals(data: Mapping[str, Any], key: tuple[str, ...]) -> Mapping[str, Any]:
+    """An override replaces the keys that it cannot stand beside, as `files` does `yahoo`."""
+    block = data.get(key[0])
+    if len(key) < 2 or not isinstance(block, Mapping):
+        return data
+    sides = _RIVALS.get(key[0], [])
+    if not any(key[1] in side for side in sides):
+        return data
+    rivals = {name for side in sides if key[1] not in side for name in side}
+    return {**data, key[0]: {name: block[name] for name in block if name not in rivals}}
 
 
 def assigned(data: Mapping[str, Any], name: str, value: Any) -> dict[str, Any]:

@@ -5,10 +5,12 @@ import pickle
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -138,11 +140,17 @@ def _run_here(jobs: Iterable[Job[Any]]) -> Finished:
 @contextmanager
 def _one_thread() -> Iterator[None]:
     """The number of threads changes the order of sums, and so the last digits of results."""
-    from threadpoolctl import threadpool_limits
-
     import_module("scipy.linalg")  # only libraries that are already loaded can be limited
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         yield
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Finding them is slow, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _unpack_and_attempt(source: str, code: UserCode | None, pickled_job: bytes) -> Any:
@@ -165,6 +173,8 @@ def _exit_with(parent: int) -> None:
     import psutil
 
     try:
-        psutil.Process(parent).wait()
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     finally:
         os._exit(1)

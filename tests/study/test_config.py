@@ -152,3 +152,14 @@ def test_a_grid_expands_to_every_combination(plan):
         ("net[window=10,target=returns]", 10),
         ("net[window=10,target=price]", 10),
     ]
+
+
+def test_an_override_replaces_the_keys_it_cannot_stand_beside():
+    config = {
+        "data": {"yahoo": ["GC=F"], "start": "2010-01-01"},
+        "walk_forward": {"holdout": 0.2, "validation": 0},
+        "forecasters": {"drift": "drift"},
+    }
+    planned = plan_study(config, ["data.sample=nasdaq", "walk_forward.train=500"]).config
+    assert not planned.data.yahoo and planned.data.start.year == 2010
+    assert (planned.walk_forward.holdout, planned.walk_forward.validation) == (None, 0)
