@@ -1,13 +1,15 @@
 """The model confidence set of Hansen, Lunde and Nason (2011): who might be the best forecaster?"""
 
 from collections.abc import Sequence
+from math import ceil, comb
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foretest.core.forecast import Floats
+from foretest.evaluation.multiplicity import condense
 from foretest.evaluation.outcomes import Outcomes, group
-from foretest.evaluation.significance import SIZE, condense, mean_test
+from foretest.evaluation.significance import SIZE, mean_test
 
 DRAWS = 500
 MAX_FOR_RANGE_STATISTIC = 20
@@ -32,7 +34,7 @@ def confidence_set(losses: Floats, overlap: int, seed: int) -> NDArray[np.bool_]
     """Which columns are in the 95% set. Only the cases in doubt go to the bootstrap."""
     best = losses[:, np.argmin(losses.sum(axis=0))]
     p_values = np.array([mean_test(loss - best, overlap).p_two_sided for loss in losses.T])
-    kept = ~(p_values * losses.shape[1] ** 2 < SIZE)  # out even by Bonferroni over all pairs
+    kept = ~(p_values * comb(losses.shape[1], 2) < SIZE)  # out even by Bonferroni over all pairs
     if (p_values[kept] < SIZE).any():
         kept[kept] = _bootstrap_set(losses[:, kept], overlap, seed)
     return kept
@@ -41,7 +43,8 @@ def confidence_set(losses: Floats, overlap: int, seed: int) -> NDArray[np.bool_]
 def _bootstrap_set(losses: Floats, overlap: int, seed: int) -> NDArray[np.bool_]:
     from arch.bootstrap import MCS
 
-    sums, block = condense(losses, overlap)
+    sums = condense(losses)
+    block = ceil(max(len(losses) ** (1 / 3), 3 * overlap) * len(sums) / len(losses))
     distinct, twin = np.unique(sums, axis=1, return_inverse=True)  # duplicates break MCS
     few = distinct.shape[1] <= MAX_FOR_RANGE_STATISTIC
     test = MCS(distinct, SIZE, DRAWS, block, "r" if few else "max", "circular", seed=seed)

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, stdtrit
 
 from foretest.core.forecast import Floats
 from foretest.evaluation.outcomes import Outcomes, group, pool
-from foretest.evaluation.significance import SIZE, mean_test
+from foretest.evaluation.significance import SIZE, is_long_enough, mean_test
 
 MAX_PAIRED_FORECASTERS = 25
 MAX_PAIRS = 20_000
@@ -58,10 +58,16 @@ def mcnemar(wins: Floats, overlap: int = 1) -> tuple[int, int, float, float]:
     if not first + second:
         return 0, 0, nan, nan
     statistic = max(abs(first - second) - 1, 0) ** 2 / (first + second)
-    if overlap > 1:  # the same disagreement is then counted on several bars
-        error = mean_test(wins, overlap).error
-        statistic /= overlap if np.isnan(error) else len(wins) * error**2 / wins.var(ddof=1)
+    if overlap > 1:
+        statistic /= _repeats(wins, overlap)
     return first, second, statistic, float(chdtrc(1, statistic))
+
+
+def _repeats(wins: Floats, overlap: int) -> float:
+    """On how many bars, in effect, overlapping forecasts count the same disagreement."""
+    if not is_long_enough(len(wins), overlap) or not np.ptp(wins):
+        return overlap
+    return len(wins) * mean_test(wins, overlap).error ** 2 / float(wins.var(ddof=1))
 
 
 def pair_table(outcomes: Sequence[Outcomes], hit_ratios: pd.Series) -> pd.DataFrame:

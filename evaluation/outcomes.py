@@ -156,9 +156,9 @@ def pool(blocks: Sequence[Outcomes], measure: Callable[[Outcomes], Floats]) -> t
 
     Symbols that move together, and steps that share bars, are then one observation, not many.
     """
-    blocks = [block for block in blocks if len(block)]
-    if len(blocks) < 2:
-        return (measure(blocks[0]), blocks[0].step) if blocks else (np.empty(0), 1)
+    blocks = [block for block in blocks if len(block)] or blocks[:1]
+    if len(blocks) == 1:
+        return measure(blocks[0]), blocks[0].step
     slots = np.concatenate([block.slot for block in blocks])
     sums = np.bincount(slots, np.concatenate([measure(block) for block in blocks]))
     used = np.bincount(slots) > 0

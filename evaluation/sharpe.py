@@ -3,7 +3,7 @@
 from math import ceil, e, nan, sqrt
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from foretest.core.forecast import Floats
 from foretest.evaluation.significance import SIZE
@@ -29,7 +29,9 @@ def sharpe_interval(returns: Floats, bars_per_year: float, seed: int) -> tuple[f
         for values in (returns, returns**2)
     )
     ratios = mean / np.sqrt(np.maximum(square - mean**2, ROUNDING**2))
-    low, high = np.quantile(ratios, [SIZE / 2, 1 - SIZE / 2]) * sqrt(bars_per_year)
+    # Few blocks make a bootstrap too narrow, so the percentiles move out (Hesterberg, 2015).
+    tail = ndtr(sqrt(blocks / (blocks - 1)) * stdtrit(blocks - 1, SIZE / 2))
+    low, high = np.quantile(ratios, [tail, 1 - tail]) * sqrt(bars_per_year)
     return float(low), float(high)
 
 

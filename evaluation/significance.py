@@ -1,7 +1,7 @@
-"""The one test of a mean that every verdict rests on, and the correction for trying many."""
+"""The one test of a mean that every verdict rests on."""
 
 from dataclasses import dataclass
-from math import ceil, isnan, nan, sqrt
+from math import isnan, nan, sqrt
 
 import numpy as np
 from scipy.fft import dct
@@ -15,9 +15,10 @@ MIN_OBSERVATIONS = 30
 """With fewer that do not overlap, nothing is tested."""
 HOPELESS = 0.5
 """Above this, p-values are not worth telling apart."""
+PRECISION = 1e-12
+"""No mean is known more closely than this share of itself, not even that of a constant."""
 MAX_COSINES = 400
 MAX_TRANSFORMED_ROWS = 8192
-MAX_RESAMPLED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,16 @@ def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
     at the plain variance, so that negative autocorrelation never adds to the evidence.
     """
     count = len(values)
-    if not is_long_enough(count, overlap) or not np.ptp(values) > 0:
+    if not is_long_enough(count, overlap) or not np.abs(values).max() > 0:
         return MeanTest()
     # Overlap lowers the spectrum away from frequency zero; these cosines stay within 3% of it.
     cosines = int(min(count ** (2 / 3), count / (3 * overlap), MAX_COSINES))
     mean = float(values.mean())
     deviations = values - mean
     squares = deviations**2
-    variance = max(_long_run_variance(deviations, cosines), squares.sum() / (count - 1))
-    skew = float(squares @ deviations / squares.sum() ** 1.5)
+    spread = max(float(squares.sum()), (PRECISION * mean * count) ** 2)
+    variance = max(_long_run_variance(deviations, cosines), spread / (count - 1))
+    skew = float(squares @ deviations) / spread**1.5
     return MeanTest(mean, sqrt(variance / count), cosines, skew)
 
 
@@ -84,26 +86,9 @@ def _long_run_variance(deviations: Floats, cosines: int) -> float:
     return float(np.mean(dct(sums, norm="ortho")[1 : cosines + 1] ** 2)) * rows / len(deviations)
 
 
-def holm(p_values: Floats) -> Floats:
-    """Holm's (1979) family-wise p-values. NaN stays NaN, and is not counted."""
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    corrected = np.full(len(p_values), nan)
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(corrected, 1.0)
-
-
-def condense(series: Floats, overlap: int = 1) -> tuple[Floats, int]:
-    """Rows summed over short spans, and the block length at which to resample them.
-
-    The sums keep each column's total and long-run variance, and bound the cost of a bootstrap.
-    """
-    count = len(series)
-    span = ceil(count / MAX_RESAMPLED_ROWS)
-    block = max(count ** (1 / 3), 3 * overlap)
-    return np.add.reduceat(series, np.arange(0, count, span)), ceil(block / span)
-
-
-def format_p(p_value: float) -> str:
+def format_evidence(p_value: float, count: int, noun: str) -> str:
+    """A corrected p-value, and how many of `noun`, a plural, it allows for."""
+    allowing = f", allowing for {count:,} {noun}" if count > 1 else ""
     if p_value > HOPELESS:
-        return f"p > {HOPELESS}"
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+        return f"p > {HOPELESS}{allowing}"
+    return ("p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}") + allowing

@@ -8,12 +8,12 @@ import pandas as pd
 
 from foretest.core.forecast import Floats
 from foretest.core.run import NAIVE
+from foretest.evaluation.multiplicity import holm
 from foretest.evaluation.outcomes import Outcomes, log_return, pool
 from foretest.evaluation.significance import (
     MIN_OBSERVATIONS,
     SIZE,
-    format_p,
-    holm,
+    format_evidence,
     is_long_enough,
     mean_test,
 )
@@ -46,12 +46,12 @@ def _compare(blocks: Sequence[Outcomes]) -> _Comparison:
     if not is_long_enough(len(gains), overlap):
         return _Comparison(
             f"The sample is too short: a test needs {MIN_OBSERVATIONS * overlap:,} scored bars "
-            f"at this horizon, and there are {len(gains):,}"
+            f"at this horizon, and it has {len(gains):,}"
         )
     rival = "the no-change forecast" if prices else "the training window's share of up moves"
     test = mean_test(gains, overlap)
     if np.isnan(test.error):
-        return _Comparison(f"Its errors never vary from those of {rival}, so nothing is tested")
+        return _Comparison(f"Its errors are the same as those of {rival}")
     side = "lower" if test.mean > 0 else "higher"
     finding = f"Its {'error' if prices else 'Brier score'} is {side} than that of {rival}"
     p_value = test.p_two_sided
@@ -67,7 +67,7 @@ def _compare(blocks: Sequence[Outcomes]) -> _Comparison:
 def _judge(comparison: _Comparison, p_value: float, tested: int) -> tuple[str, str]:
     if np.isnan(p_value):
         return NO_DIFFERENT, f"{comparison.finding}."
-    evidence = format_p(p_value) + (f", allowing for {tested:,} comparisons" if tested > 1 else "")
+    evidence = format_evidence(p_value, tested, "comparisons")
     if p_value > SIZE:
         return NO_DIFFERENT, f"{comparison.finding}, which could be luck ({evidence})."
     verdict = BETTER if comparison.gain > 0 else WORSE
@@ -83,7 +83,7 @@ def _gain_over_naive(block: Outcomes) -> Floats:
     """
     forecast, step = block.predicted_move, block.step
     if step == 1 or len(block) < step:
-        return block.move**2 - block.squared_error
+        return forecast * (2 * block.move - forecast)
     path = np.concatenate([block.close, block.actual[-step:]])
     gains = 2 * np.convolve(forecast, np.ones(step)) * log_return(path[:-1], path[1:])
     booked: Floats = np.add.reduceat(gains, np.arange(len(block))) - forecast**2
