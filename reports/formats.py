@@ -26,6 +26,11 @@ def amount(value: float) -> str:
     return fixed(value, 2) if abs(value) >= 10 else f"{value:z.4g}"
 
 
+def price_error(value: float) -> str:
+    """An amount that keeps its trailing zeros, since errors are compared digit by digit."""
+    return fixed(value, 2) if value >= 10 else f"{value:#.4g}"
+
+
 def whole(value: float) -> str:
     return fixed(value, 0)
 
@@ -39,7 +44,16 @@ def fine_percent(value: float) -> str:
 
 
 def signed_percent(value: float) -> str:
-    return fixed(100 * value, 1, "+") + "%"
+    return fixed(100 * value, 1, "+" if value else "") + "%"
+
+
+def percentage_points(value: float) -> str:
+    return fixed(100 * value, 1, "+") + " pp"
+
+
+def quantity(value: float) -> str:
+    """Like an amount, but whole units show no decimals."""
+    return whole(value) if value == round(value) else amount(value)
 
 
 def ratio(value: float) -> str:
@@ -85,19 +99,20 @@ class Column:
     style: Callable[[Any], str] = plain
 
     def write(self, value: Any) -> str:
-        undefined = pd.isna(value) is True or (isinstance(value, float) and math.isinf(value))
-        return MISSING if undefined else self.style(value)
+        is_float = isinstance(value, float)
+        defined = math.isfinite(value) if is_float else pd.isna(value) is not True
+        return self.style(value) if defined else MISSING
 
 
 COLUMNS = {
     "n": Column("Forecasts", whole),
-    "mae": Column("MAE"),
-    "mse": Column("MSE"),
-    "rmse": Column("RMSE"),
+    "mae": Column("MAE", price_error),
+    "mse": Column("MSE", price_error),
+    "rmse": Column("RMSE", price_error),
     "mape": Column("MAPE", fine_percent),
     "r2": Column("R2", fine_ratio),
     "rmse_vs_naive": Column("RMSE vs naive", fine_ratio),
-    "naive_rmse": Column("Naive RMSE"),
+    "naive_rmse": Column("Naive RMSE", price_error),
     "rmse_over_range": Column("RMSE over range", fine_percent),
     "rank_correlation": Column("Rank corr.", fine_ratio),
     "brier": Column("Brier", fine_ratio),
@@ -118,7 +133,7 @@ COLUMNS = {
     "verdict": Column("Verdict", words),
     "forecast_verdict": Column("Forecast verdict", words),
     "total_return": Column("Net return", signed_percent),
-    "return_vs_hold": Column("vs buy & hold", signed_percent),
+    "return_vs_hold": Column("vs buy & hold", percentage_points),
     "cagr": Column("CAGR", signed_percent),
     "volatility": Column("Volatility", percent),
     "sharpe": Column("Sharpe", ratio),
@@ -143,6 +158,8 @@ COLUMNS = {
     "unit_root_p": Column("Unit root p", p_value),
     "only_first": Column("Only first right", whole),
     "only_second": Column("Only second right", whole),
+    "orders": Column("Orders", whole),
+    "size": Column("Size", quantity),
     "pnl": Column("P&L", ratio),
     "fees": Column("Fees", ratio),
     "net_return": Column("Return", fine_percent),

@@ -10,4 +10,8 @@ DEFINITIONS = glossary.DEFINITIONS | {
     "return_vs_hold": "The net return less that of buy-and-hold, in percentage points.",
     "unit_root_p": "The chance of a statistic this low if the series has a unit root.",
     "pnl": "The gain or loss of the round trip after costs, in money.",
+    "net_return": "The round trip's P&L as a share of what it put in.",
+    "is_open": "Whether it was still open at the end, and so is marked to the last close.",
+    "target": "The share of equity that the order asked for.",
+    "tearsheet": "A page of quantstats' figures. For more: foretest report RUN --tearsheet LABEL.",
 }

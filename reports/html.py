@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from foretest.core.run import Run
+from foretest.core.run import NAIVE, Run
 from foretest.core.storage import replacing
 from foretest.reports import panels
 from foretest.reports.charts.parts import THEME
@@ -59,6 +59,7 @@ def _page(scope: Scope, tearsheets: Mapping[BacktestKey, str]) -> str:
         trials=describe_trials(run),
         leaderboard=leaderboard_table(run, MOST_ROWS, scope.forecaster, scope.backtest, tearsheets),
         leaderboard_csv=_leaderboard_csv(run),
+        has_forecasts=bool(set(scope.forecaster) - {NAIVE}),
         sections=panels,
         drawn=drawn,
         options={

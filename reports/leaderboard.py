@@ -38,13 +38,17 @@ def leaderboard(run: Run) -> pd.DataFrame:
 def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
     """The best rows, for people, and how many there are in all.
 
-    The yardsticks and every edge are kept ahead of the rest. Yardsticks show no verdict.
+    The yardsticks, `naive` among them, show no verdict. They and every edge are kept first.
     """
-    board = leaderboard(run)
+    board = _without_filler(leaderboard(run))
     yardstick = _is_yardstick(board)
-    must_show = 2 * yardstick + (board["verdict"] == "edge")
+    naive = board["forecaster"] == NAIVE
+    must_show = 2 * (yardstick | (naive & (naive.cumsum() == 1))) + (board["verdict"] == "edge")
     best = must_show.sort_values(ascending=False, kind="stable").index[:most_rows]
-    board = board.assign(verdict=board["verdict"].mask(yardstick))
+    board = board.assign(
+        verdict=board["verdict"].mask(yardstick),
+        forecast_verdict=board["forecast_verdict"].mask(naive),
+    )
     # RMSE is in the units of a price, so across symbols only a relative error means anything.
     unused = "mape" if len(run.market.bars) == 1 else "rmse"
     board[unused] = float("nan")
@@ -95,6 +99,15 @@ def keys_of(table: pd.DataFrame) -> list[BacktestKey]:
 
 def backtest_label(forecaster: str, strategy: str) -> str:
     return strategy if forecaster == NO_FORECASTER else f"{forecaster} / {strategy}"
+
+
+def _without_filler(board: pd.DataFrame) -> pd.DataFrame:
+    """`naive` sits idle under most strategies. One row tells its error, if there is a rival."""
+    naive = board["forecaster"] == NAIVE
+    idle = naive & ~(board["trades"] > 0) & board["sharpe"].isna()
+    has_rival = not board["forecaster"].isin([NAIVE, NO_FORECASTER]).all()
+    is_asked_for = board.loc[naive, "strategy"].notna().any()
+    return board[~idle | ((naive.cumsum() == 1) & (has_rival or is_asked_for))]
 
 
 def _traded(scores: pd.DataFrame) -> pd.Series:

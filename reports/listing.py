@@ -1,7 +1,8 @@
 """Tables and lists of figures, written out and ready for `templates/listings.html`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -26,6 +27,12 @@ class Cells:
     name: str
     cells: Sequence[Cell]
     numeric: bool = False
+    role: str = ""
+    """On a phone a `label` has a line to itself, and a `minor` column is left out."""
+
+    @property
+    def css_class(self) -> str:
+        return self.role if self.numeric else f"text {self.role}".strip()
 
     @property
     def title(self) -> str:
@@ -38,10 +45,13 @@ class Table:
     footnote: str = ""
     groups: Sequence[tuple[str, int]] = ()
     """Headings above the columns' own, each with the number of columns that it spans."""
+    descending_by: str = ""
 
     @property
-    def rows(self) -> Iterable[tuple[Cell, ...]]:
-        return zip(*(cells.cells for cells in self.columns), strict=True)
+    def rows(self) -> Iterable[tuple[tuple[str, Cell], ...]]:
+        """Each cell, after its column's CSS class."""
+        classed = (zip(repeat(each.css_class), each.cells) for each in self.columns)
+        return zip(*classed, strict=True)
 
     def __html__(self) -> str:
         return _macro("table", self)
@@ -70,7 +80,7 @@ def table(frame: pd.DataFrame, most_rows: int, which: str = "first") -> Table | 
     """Without its empty columns. A `reason` beside a `verdict` becomes the verdict's hint."""
     if frame.empty:
         return None
-    shown = frame.head(most_rows)
+    shown = frame.iloc[:most_rows]
     hidden = {"reason"} if "verdict" in frame else set()
     names = [name for name in frame if name not in hidden and shown[name].notna().any()]
     return Table([cells(shown, name) for name in names], cut_note(len(shown), len(frame), which))
@@ -91,9 +101,9 @@ def cut_note(shown: int, count: int, which: str) -> str:
     return cut if shown < count else ""
 
 
-def facts(scores: Mapping[str, Any], names: Iterable[str]) -> list[Fact]:
+def facts(score: Callable[[str], Any], names: Iterable[str]) -> list[Fact]:
     """Those that are defined."""
-    written = (Fact(name, column(name).title, column(name).write(scores[name])) for name in names)
+    written = (Fact(name, column(name).title, column(name).write(score(name))) for name in names)
     return [fact for fact in written if fact.text != MISSING]
 
 

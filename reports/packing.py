@@ -34,7 +34,25 @@ class Pack:
 
     def _add_array(self, array: NDArray[Any]) -> dict[str, int]:
         if array.dtype.kind == "M":
-            milliseconds = array.astype("datetime64[ms]").astype("<f8")
-            return self.add({"times": b64encode(milliseconds.tobytes()).decode()})
+            return self.add(_times(array))
         with np.errstate(over="ignore"):
-            return self.add({"floats": b64encode(array.astype("<f4").tobytes()).decode()})
+            return self.add({"floats": _base64(array.astype("<f4"))})
+
+
+def _times(times: NDArray[np.datetime64]) -> dict[str, Any]:
+    """As counts of their longest common tick, so that a day takes two bytes."""
+    milliseconds = times.astype("datetime64[ms]").astype(np.int64)
+    start = int(milliseconds.min()) if len(times) else 0
+    tick = int(np.gcd.reduce(milliseconds - start)) or 1
+    counts = (milliseconds - start) // tick
+    size = np.min_scalar_type(counts.max(initial=0)).itemsize
+    return {
+        "ticks": _base64(counts.astype(f"<u{size}")),
+        "size": size,
+        "start": start,
+        "tick": tick,
+    }
+
+
+def _base64(array: NDArray[Any]) -> str:
+    return b64encode(array.tobytes()).decode()

@@ -60,13 +60,16 @@ FORECASTS = (
     ),
     Panel(
         forecasts.returns, FORECAST, "Predicted against realised returns",
-        "With skill, the cloud leans along the dashed line.",
+        "With skill, the best fit has a slope near 1; with none, it is level, give or take luck.",
     ),
     Panel(
         forecasts.cumulative_error, FORECAST, "Cumulative squared error against the baseline",
         "As a share of the baseline's total. It rises while the forecaster is the better one.",
     ),
-    Panel(skill.error_by_fold, FORECAST, "Error by fold", "Below the line is better."),
+    Panel(
+        skill.error_by_fold, FORECAST, "Error by fold",
+        "Below the line is better. A short fold is pale.",
+    ),
     Panel(skill.hits_by_fold, FORECAST, "Hit ratio by fold", "The dotted line is a coin toss."),
     Panel(skill.error_by_step, SERIES, "Error by step", "Below the line is better."),
     Panel(skill.hits_by_step, SERIES, "Hit ratio by step", "The dotted line is a coin toss."),
@@ -80,7 +83,7 @@ FORECASTS = (
     ),
     Panel(
         skill.losses, SERIES, "Training and validation loss",
-        "A curve a fold. Validation loss that climbs while training loss falls is overfitting.",
+        "By fold. Validation loss that climbs while training loss falls is overfitting.",
     ),
     Panel(
         tables.pairs, ("symbol", "step"), "Pairwise tests of direction",
@@ -93,7 +96,8 @@ FORECASTS = (
     ),
     Panel(
         skill.skill_and_sharpe, ONCE, "Forecast skill against Sharpe ratio",
-        "A dot a backtest. If skill is what pays, they rise to the right.",
+        "One dot for each backtest. If skill pays, they rise to the right. The dotted line is "
+        "buy-and-hold.",
     ),
     Panel(
         skill.error_by_symbol, ("step",), "Error by symbol",
@@ -134,7 +138,8 @@ TRADING = (
         wide=True,
     ),
     Panel(tables.trades, BACKTEST, "Trades", "Round trips, after costs.", wide=True),
-    Panel(tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled", wide=True),
+    Panel(tables.order_outcomes, BACKTEST, "What became of the orders"),
+    Panel(tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled"),
 )  # fmt: skip
 
 METHOD = (

@@ -18,7 +18,7 @@ MOST_PRICE_CHARTS = 400
 """Combinations of backtest and symbol."""
 MOST_SYMBOLS = 100
 MOST_POINTS = 5000
-POINTS_IN_ALL = 100_000
+POINTS_IN_ALL = 120_000
 """Shared among the forecast views. A backtest has more charts, so the backtests share half."""
 
 Choice = tuple[int, ...]

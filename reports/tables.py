@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
-from foretest.core.run import NO_FORECASTER, Run
+from foretest.core.run import NAIVE, NO_FORECASTER, Run
 from foretest.evaluation.stationarity import dickey_fuller
-from foretest.reports.formats import MISSING, amount, column, counted, plain, seed_spreads
+from foretest.reports.formats import MISSING, amount, column, plain, seed_spreads
 from foretest.reports.leaderboard import (
     FORECAST_COLUMNS,
     HOLD,
@@ -28,7 +27,7 @@ from foretest.reports.listing import (
     facts,
     table,
 )
-from foretest.reports.view import View
+from foretest.reports.view import Rows, View
 
 MOST_ROWS = 1000
 """Of a table that the page holds once."""
@@ -43,6 +42,8 @@ BACKTEST_FACTS = [
     *("alpha", "beta", "p_value", "deflated_sharpe", "exposure", "net_exposure", "turnover"),
     *("trades", "win_rate", "profit_factor", "costs", "financing", "break_even_bps"),
 ]
+PHONE_COLUMNS = {"rmse_vs_naive", "hit_ratio", "total_return", "sharpe", "verdict"}
+MOST_PICKS = 24
 SECTIONS = {"forecaster": "#forecasts", "backtest": "#trading"}
 INTERVALS = {"hit_ratio": ("hit_low", "hit_high"), "sharpe": ("sharpe_low", "sharpe_high")}
 
@@ -62,6 +63,7 @@ def leaderboard_table(
         _linked(cells(board, "forecaster"), list(board["forecaster"]), forecasters, "forecaster"),
         _linked(cells(board, "strategy"), keys, backtests, "backtest"),
     ]
+    labels = [replace(each, role="label") for each in labels if board[each.name].count()]
     forecasting, trading = (
         [cells(board, name) for name in names if board[name].count()]
         for names in (FORECAST_COLUMNS, TRADING_COLUMNS)
@@ -77,30 +79,39 @@ def leaderboard_table(
         ("Forecasts", len(forecasting)),
         ("Trading, after costs", len(trading)),
     ]
-    return Table([*labels, *forecasting, *trading], cut_note(len(board), count, "best"), groups)
+    scores = [
+        each if each.name in PHONE_COLUMNS else replace(each, role="minor")
+        for each in (*forecasting, *trading)
+    ]
+    return Table([*labels, *scores], cut_note(len(board), count, "best"), groups, "sharpe")
 
 
 def forecast_summary(view: View) -> Summary:
-    for scores in view.of_forecast(view.run.scores.forecasts).to_dict("records"):
+    if (scores := view.of_forecast(view.run.scores.forecasts)).count:
         return _summary(scores, FORECAST_FACTS)
     return Summary(reason="This forecaster made no forecast of this symbol at this step.")
 
 
 def forecast_scores(view: View) -> Table | None:
-    scores = view.index.rows(view.run.scores.all_steps, symbol=view.symbol)
+    scores = view.index.frame(view.run.scores.all_steps, symbol=view.symbol)
     return table(scores.drop(columns="symbol").sort_values("rmse_vs_naive"), _rows(view))
 
 
 def pairs(view: View) -> Table | None:
-    tests = view.index.rows(view.run.scores.pairs, symbol=view.symbol, step=view.step)
+    tests = view.index.frame(view.run.scores.pairs, symbol=view.symbol, step=view.step)
     shown = tests[["first", "second", "only_first", "only_second", "p_value"]]
     return table(shown.sort_values("p_value"), _rows(view), "most significant")
 
 
 def picks(view: View) -> Table | None:
-    return table(
-        view.run.picks.replace({"strategy": {"": None}, "symbol": {"*": "all"}}), MOST_ROWS
-    )
+    """A row a search and setting, so that an unsteady pick shows at a glance."""
+    picked = view.run.picks[view.run.picks["forecaster"] != NAIVE].sort_values("fold")
+    if picked.empty:
+        return None
+    searches = picked.groupby(["forecaster", "strategy", "symbol", "setting"], sort=False)
+    in_order = searches["value"].agg(_latest_picks).reset_index(name="by_fold")
+    unnamed = {"forecaster": {NO_FORECASTER: None}, "strategy": {"": None}, "symbol": {"*": None}}
+    return table(in_order.replace(unnamed), MOST_ROWS)
 
 
 def seeds(view: View) -> Table | None:
@@ -108,7 +119,7 @@ def seeds(view: View) -> Table | None:
 
 
 def backtest_summary(view: View) -> Summary:
-    (scores,) = view.of_backtest(view.run.scores.backtests).to_dict("records")
+    scores = view.index.rows(view.run.scores.backtests, **view.backtest_key)
     summary = _summary(scores, BACKTEST_FACTS)
     return replace(summary, verdict="") if view.backtest == HOLD else summary
 
@@ -118,11 +129,17 @@ def trades(view: View) -> Table | None:
     return table(rows.sort_values("entry_time", ascending=False), _rows(view), "latest")
 
 
-def unfilled_orders(view: View) -> Table | Summary:
+def order_outcomes(view: View) -> Table | None:
+    orders = view.of_backtest(view.run.orders).rename(columns={"reason": "cause"})
+    counts = orders.groupby(["status", "cause"], dropna=False).size().reset_index(name="orders")
+    counts = counts.sort_values("orders", ascending=False).replace({"cause": {"": None}})
+    return table(counts[["orders", "status", "cause"]], _rows(view) // 4, "commonest")
+
+
+def unfilled_orders(view: View) -> Table | None:
     orders = view.of_backtest(view.run.orders).drop(columns=["forecaster", "strategy"])
-    unfilled = orders[orders["status"] != "filled"].iloc[::-1]
-    all_filled = f"None, out of {counted(len(orders), 'order')}."
-    return table(unfilled, _rows(view), "latest") or Summary(reason=all_filled)
+    unfilled = orders[orders["status"] != "filled"].iloc[::-1].rename(columns={"reason": "cause"})
+    return table(unfilled, _rows(view) // 2, "latest")
 
 
 def symbols(view: View) -> Table | None:
@@ -143,17 +160,24 @@ def costs(view: View) -> Summary:
 
 
 def _rows(view: View) -> int:
-    """A row takes the space of about ten points."""
-    return view.points // 10
+    """Tables cost more to write and to open than lines do."""
+    return min(MOST_ROWS, view.points // 10)
 
 
-def _summary(scores: Mapping[str, Any], names: Sequence[str]) -> Summary:
-    shown = [fact._replace(detail=_interval(scores, fact.name)) for fact in facts(scores, names)]
-    return Summary(shown, scores["verdict"], scores["reason"])
+def _latest_picks(values: pd.Series) -> str:
+    earlier = ["\N{HORIZONTAL ELLIPSIS}"] if len(values) > MOST_PICKS else []
+    return ", ".join([*earlier, *values.iloc[-MOST_PICKS:]])
 
 
-def _interval(scores: Mapping[str, Any], name: str) -> str:
-    ends = [column(name).write(scores[end]) for end in INTERVALS.get(name, ())]
+def _summary(scores: Rows, names: Sequence[str]) -> Summary:
+    """Of the one row."""
+    defined = facts(lambda name: scores[name][0], names)
+    shown = [fact._replace(detail=_interval(scores, fact.name)) for fact in defined]
+    return Summary(shown, scores["verdict"][0], scores["reason"][0])
+
+
+def _interval(scores: Rows, name: str) -> str:
+    ends = [column(name).write(scores[end][0]) for end in INTERVALS.get(name, ())]
     return "" if MISSING in ends else " to ".join(ends)
 
 

@@ -1,6 +1,6 @@
 """A run, its notes and other tables, in the terminal."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import pandas as pd
 from rich.console import Console
@@ -9,26 +9,18 @@ from rich.text import Text
 from foretest.core.market import Note
 from foretest.core.run import NO_FORECASTER, Run
 from foretest.reports.facts import describe_span, describe_trials, merged_notes
-from foretest.reports.formats import MISSING, seed_spreads
-from foretest.reports.leaderboard import (
-    FORECAST_COLUMNS,
-    TRADING_COLUMNS,
-    backtest_label,
-    keys_of,
-    shown_leaderboard,
-)
+from foretest.reports.formats import seed_spreads
+from foretest.reports.leaderboard import FORECAST_COLUMNS, TRADING_COLUMNS, shown_leaderboard
 from foretest.reports.text_table import (
-    INDENT,
     TextColumn,
     print_columns,
-    print_under_labels,
     printable,
     text_column,
     total_width,
 )
 
 MAX_ROWS = 20
-MAX_NOTES = 12
+MAX_NOTES = 8
 
 SHORT_TITLES = {
     "rmse_vs_naive": "vs\nnaive",
@@ -41,16 +33,11 @@ SHORT_TITLES = {
     "max_drawdown": "Max\ndrawdown",
     "verdict": "Trading\nverdict",
 }
-ALWAYS = {
-    "rmse",
-    "mape",
-    "rmse_vs_naive",
-    "hit_ratio",
-    "forecast_verdict",
-    "total_return",
-    "verdict",
+IF_THERE_IS_ROOM = {
+    "return_vs_hold": 1,
+    **dict.fromkeys(("max_drawdown", "brier_vs_base", "hit_majority", "trades", "costs"), 2),
 }
-IF_THERE_IS_ROOM = ("sharpe", "return_vs_hold", "brier_vs_base", "hit_majority", "max_drawdown")
+"""In order of need, each with the narrowest gap between columns that it is worth."""
 
 
 def print_run(run: Run, console: Console) -> None:
@@ -60,28 +47,34 @@ def print_run(run: Run, console: Console) -> None:
     console.print()
     _print_leaderboard(board, console)
     if len(board) < count:
-        console.print(Text(f"The best {len(board)} of {count:,} rows. The report has more."))
+        _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
     if len(run.seeds):
         print_table(seed_spreads(run.seeds), console, "Over single seeds")
     console.print()
     for fact in filter(None, [describe_span(run), describe_trials(run)]):
-        console.print(Text(printable(fact, console), style="dim"))
-    console.print(Text(printable(run.scores.headline, console), style="bold"))
+        _print_sentence(fact, console, "dim")
+    _print_sentence(run.scores.headline, console, "bold")
 
 
 def print_notes(notes: Iterable[Note], console: Console) -> None:
     merged = merged_notes(notes)
     _print_remarks("Note", "yellow", merged[:MAX_NOTES], console)
     if len(merged) > MAX_NOTES:
-        console.print(Text(f"Notes not shown: {len(merged) - MAX_NOTES:,}. A report lists them."))
+        _print_sentence(f"And {len(merged) - MAX_NOTES:,} more, which a report lists.", console)
 
 
 def print_table(frame: pd.DataFrame, console: Console, title: str = "") -> None:
     """Every row of a frame, without its index. Known columns get their usual title and format."""
     console.print()
     if title:
-        console.print(Text(printable(title, console), style="bold"))
+        _print_sentence(title, console, "bold")
     print_columns([text_column(frame[name], console) for name in frame], console)
+
+
+def _print_sentence(sentence: str, console: Console, style: str = "") -> None:
+    """In a pipe it stays on one line, where a search finds it."""
+    text = Text(printable(sentence, console), style=style)
+    console.print(text, soft_wrap=not console.is_terminal)
 
 
 def _print_remarks(kind: str, style: str, notes: Iterable[Note], console: Console) -> None:
@@ -92,28 +85,48 @@ def _print_remarks(kind: str, style: str, notes: Iterable[Note], console: Consol
 
 
 def _print_leaderboard(board: pd.DataFrame, console: Console) -> None:
-    """Labels that are too long to stand beside their figures stand above them."""
+    """One table if the main figures fit beside their labels; else one for each kind of score."""
+    labels, caption = _labels(board, console)
+    together = _with_scores(labels, board, [*FORECAST_COLUMNS, *TRADING_COLUMNS], console)
+    if total_width(together) <= console.width:
+        print_columns(together, console)
+    else:
+        forecasts = board[board["forecaster"] != NO_FORECASTER].drop_duplicates("forecaster")
+        if len(forecasts):
+            names = [text_column(forecasts["forecaster"], console)]
+            print_columns(_with_scores(names, forecasts, FORECAST_COLUMNS, console), console)
+            console.print()
+        backtests = board.dropna(subset="strategy")
+        labels, caption = _labels(backtests, console)
+        print_columns(_with_scores(labels, backtests, TRADING_COLUMNS, console), console)
+    if caption:
+        _print_sentence(caption, console, "dim")
+
+
+def _labels(board: pd.DataFrame, console: Console) -> tuple[list[TextColumn], str]:
+    """A strategy that all forecasters share is named once, in a caption."""
+    forecasters = board["forecaster"].mask(board["forecaster"] == NO_FORECASTER)
+    strategies = board.loc[forecasters.notna(), "strategy"].unique()
+    if not len(strategies):
+        return [text_column(board["strategy"], console)], ""
+    if len(strategies) == 1 and pd.notna(strategies[0]):
+        names = text_column(forecasters.fillna(board["strategy"]), console)
+        return [names], f"Each forecaster is traded by the strategy {strategies[0]}."
+    return [text_column(forecasters, console), text_column(board["strategy"], console)], ""
+
+
+def _with_scores(
+    labels: list[TextColumn], board: pd.DataFrame, names: list[str], console: Console
+) -> list[TextColumn]:
+    """The labels, the main scores among these, and as many others as there is room for."""
     scores = {
         name: text_column(board[name], console, SHORT_TITLES.get(name, ""))
-        for name in (*FORECAST_COLUMNS, *TRADING_COLUMNS)
+        for name in names
         if board[name].count()
     }
-    forecasters = board["forecaster"].mask(board["forecaster"] == NO_FORECASTER)
-    labels = [text_column(forecasters, console), text_column(board["strategy"], console)]
-    beside = [*labels, *_that_fit(scores, console.width - total_width(labels) - 1)]
-    if total_width(beside) <= console.width:
-        print_columns(beside, console)
-    else:
-        names = [
-            printable(backtest_label(*key), console)
-            for key in keys_of(board.fillna({"strategy": MISSING}))
-        ]
-        print_under_labels(names, _that_fit(scores, console.width - INDENT), console)
-
-
-def _that_fit(scores: Mapping[str, TextColumn], room: int) -> list[TextColumn]:
-    shown = ALWAYS & scores.keys()
-    for name in IF_THERE_IS_ROOM:
-        if name in scores and total_width([scores[each] for each in (*shown, name)]) <= room:
+    shown = scores.keys() - IF_THERE_IS_ROOM.keys()
+    for name in filter(scores.__contains__, IF_THERE_IS_ROOM):
+        columns = [*labels, *(scores[each] for each in (*shown, name))]
+        if total_width(columns, IF_THERE_IS_ROOM[name]) <= console.width:
             shown.add(name)
-    return [scores[name] for name in scores if name in shown]
+    return [*labels, *(scores[name] for name in scores if name in shown)]

@@ -7,7 +7,6 @@ import pandas as pd
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -15,7 +14,6 @@ from foretest.reports.formats import MISSING, Column, column, is_numeric
 
 NARROWEST_TEXT = 14
 """A column of text folds down to this width. After that the table overflows instead."""
-INDENT = 2
 VERDICT_STYLES = {"edge": "bold green", "better": "bold green", "worse": "red"}
 
 
@@ -59,32 +57,21 @@ def total_width(columns: Sequence[TextColumn], gap: int = 1) -> int:
 
 
 def print_columns(columns: Sequence[TextColumn], console: Console) -> None:
-    console.print(_table(columns, console.width), crop=False)
-
-
-def print_under_labels(
-    labels: Sequence[str], columns: Sequence[TextColumn], console: Console
-) -> None:
-    """Each row under its label, which has a line to itself. No cell may fold."""
-    indent = TextColumn(" " * (INDENT - 1), [""] * len(labels))
-    lines = console.render_lines(
-        _table([indent, *columns], console.width),
-        console.options.update_width(max(console.width, total_width(columns) + INDENT)),
-        pad=False,
-        new_lines=True,
-    )
-    headings = [""] * (len(lines) - len(labels))
-    for label, line in zip([*headings, *labels], lines, strict=True):
-        if label:
-            console.print(Text(label), soft_wrap=True)
-        console.print(Segments(line), crop=False)
+    """In a pipe no cell folds, so that a row is always one line."""
+    needed = 0 if console.is_terminal else total_width(columns)
+    table = _table(columns, max(console.width, needed))
+    options = console.options.update_width(table.width or console.width)
+    for segments in console.render_lines(table, options, pad=False):
+        line = Text.assemble(*((each.text, each.style or "") for each in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
 def _table(columns: Sequence[TextColumn], room: int) -> Table:
-    roomy = total_width(columns, gap=3) <= room
-    gap = 3 if roomy else 1
+    gap = next((gap for gap in (3, 2) if total_width(columns, gap) <= room), 1)
     widths = _fit(columns, room - gap * (len(columns) - 1))
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, int(roomy)))
+    padding = (0, 0, 0, gap - 1)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding)
     table.width = sum(widths) + gap * (len(columns) - 1)
     for each, width in zip(columns, widths, strict=True):
         table.add_column(

@@ -1,18 +1,36 @@
 """The part of a run that a chart or a table shows."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from foretest.core.forecast import Floats, Positions
+from foretest.core.forecast import Positions
 from foretest.core.run import BUY_AND_HOLD, Run
 from foretest.evaluation.accounts import benchmark_equity
 from foretest.reports.leaderboard import HOLD, BacktestKey
 
 _NO_ROWS = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a table, as arrays. For a thousand small charts, frames cost too much."""
+
+    _column: Callable[[str], NDArray[Any]]
+    _at: slice | Positions
+    count: int
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._column(name)[self._at]
+
+    def has(self, name: str) -> bool:
+        """Whether a column of numbers has any."""
+        return not np.isnan(self[name]).all()
 
 
 class RunIndex:
@@ -21,31 +39,48 @@ class RunIndex:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._groups: dict[tuple[Hashable, ...], dict[Hashable, Positions]] = {}
+        self._columns: dict[int, Callable[[str], NDArray[Any]]] = {}
 
-    def rows(self, table: pd.DataFrame, **where: Hashable) -> pd.DataFrame:
+    def frame(self, table: pd.DataFrame, **where: Hashable) -> pd.DataFrame:
         """The rows of one of the run's own tables that have these values in these columns."""
-        grouping = (id(table), *where)
-        if grouping not in self._groups:
-            self._groups[grouping] = table.groupby(list(where), sort=False).indices
-        values = tuple(where.values())
-        found = self._groups[grouping].get(values if len(values) > 1 else values[0], _NO_ROWS)
-        if len(found) and found[-1] - found[0] == len(found) - 1:
-            return table.iloc[found[0] : found[-1] + 1]  # a block needs no copy
-        return table.take(found)
+        return table.iloc[_as_block(self._find(table, where))]
 
-    def of_backtest(self, table: pd.DataFrame, backtest: BacktestKey) -> pd.DataFrame:
-        return self.rows(table, forecaster=backtest[0], strategy=backtest[1])
+    def rows(self, table: pd.DataFrame, **where: Hashable) -> Rows:
+        """The same rows as `frame` gives."""
+        if id(table) not in self._columns:
+            self._columns[id(table)] = cache(lambda name: table[name].to_numpy())
+        found = self._find(table, where)
+        return Rows(self._columns[id(table)], _as_block(found), len(found))
 
     def curve(self, backtest: BacktestKey) -> pd.Series:
         """A backtest's equity, by time."""
-        rows = self.of_backtest(self.run.equity, backtest)
-        return pd.Series(rows["equity"].to_numpy(), index=pd.DatetimeIndex(rows["time"]))
+        rows = self.rows(self.run.equity, forecaster=backtest[0], strategy=backtest[1])
+        return pd.Series(rows["equity"], pd.DatetimeIndex(rows["time"]), copy=False)
+
+    @cached_property
+    def closes(self) -> dict[str, pd.Series]:
+        """Of each symbol, from the first bar of the backtests on."""
+        start = self.curve(HOLD).index[0]
+        return {name: bars["close"].loc[start:] for name, bars in self.run.market.bars.items()}
 
     @cached_property
     def yardsticks(self) -> dict[str, pd.Series]:
         """The equity of buy-and-hold and, under its symbol, of the benchmark if there is one."""
         benchmark = dict.fromkeys(self.run.market.benchmark, benchmark_equity(self.run))
         return {BUY_AND_HOLD: self.curve(HOLD), **benchmark}
+
+    def _find(self, table: pd.DataFrame, where: Mapping[str, Hashable]) -> Positions:
+        grouping = (id(table), *where)
+        if grouping not in self._groups:
+            self._groups[grouping] = table.groupby(list(where), sort=False).indices
+        values = tuple(where.values())
+        return self._groups[grouping].get(values if len(values) > 1 else values[0], _NO_ROWS)
+
+
+def _as_block(rows: Positions) -> slice | Positions:
+    """Consecutive rows need no copy."""
+    is_block = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return slice(rows[0], rows[-1] + 1) if is_block else rows
 
 
 @dataclass(frozen=True)
@@ -69,24 +104,26 @@ class View:
         return self.run.market.bars[self.symbol]
 
     @cached_property
-    def forecasts(self) -> pd.DataFrame:
-        """Those whose outcome is known."""
-        rows = self.of_forecast(self.run.forecasts)
-        return rows.iloc[: rows["actual"].count()]
+    def scored(self) -> int:
+        """How many of the forecasts have a known outcome. They come first."""
+        return int(np.count_nonzero(~np.isnan(self._forecasts["actual"])))
+
+    def column(self, name: str) -> NDArray[Any]:
+        """Of the scored forecasts."""
+        return self._forecasts[name][: self.scored]
+
+    def has(self, column: str) -> bool:
+        """Whether the forecasts have `predicted` prices, say, or `p_up`."""
+        return not np.isnan(self.column(column)).all()
 
     @cached_property
-    def target_times(self) -> pd.DatetimeIndex:
+    def target_times(self) -> NDArray[np.datetime64]:
         """The bar that each forecast is about."""
-        times = self.bars.index.to_numpy()
-        origins = np.searchsorted(times, self.forecasts["time"].to_numpy())
-        return pd.DatetimeIndex(times[origins + self.step])
+        times: NDArray[np.datetime64] = self.bars.index.to_numpy()
+        return times[np.searchsorted(times, self.column("time")) + self.step]
 
     @cached_property
-    def fold_scores(self) -> pd.DataFrame:
-        return self.of_forecast(self.run.scores.folds)
-
-    @cached_property
-    def step_scores(self) -> pd.DataFrame:
+    def step_scores(self) -> Rows:
         scores = self.run.scores.forecasts
         return self.index.rows(scores, symbol=self.symbol, forecaster=self.forecaster)
 
@@ -94,18 +131,18 @@ class View:
     def curve(self) -> pd.Series:
         return self.index.curve(self.backtest)
 
-    def of_forecast(self, table: pd.DataFrame) -> pd.DataFrame:
+    @property
+    def backtest_key(self) -> dict[str, str]:
+        return {"forecaster": self.backtest[0], "strategy": self.backtest[1]}
+
+    def of_forecast(self, table: pd.DataFrame) -> Rows:
         return self.index.rows(
             table, symbol=self.symbol, forecaster=self.forecaster, step=self.step
         )
 
     def of_backtest(self, table: pd.DataFrame) -> pd.DataFrame:
-        return self.index.of_backtest(table, self.backtest)
+        return self.index.frame(table, **self.backtest_key)
 
-    def column(self, name: str) -> Floats:
-        values: Floats = self.forecasts[name].to_numpy(dtype=float)
-        return values
-
-    def has(self, column: str) -> bool:
-        """Whether the forecasts have `predicted` prices, say, or `p_up`."""
-        return bool(self.forecasts[column].count())
+    @cached_property
+    def _forecasts(self) -> Rows:
+        return self.of_forecast(self.run.forecasts)

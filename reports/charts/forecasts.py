@@ -8,8 +8,10 @@ from foretest.core.run import NAIVE
 from foretest.evaluation.calibration import SIDES, confusion_counts
 from foretest.evaluation.calibration import calibration as calibration_bins
 from foretest.evaluation.outcomes import log_return
+from foretest.evaluation.trading import ROUNDING
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line, over_time
+from foretest.reports.formats import ratio
 from foretest.reports.thinning import keep_cloud
 from foretest.reports.view import View
 
@@ -25,15 +27,16 @@ def prices(view: View) -> Figure | None:
 def latest_prices(view: View) -> Figure | None:
     """Over years, a forecast hides behind the price. Up close, its lag and its interval show."""
     latest = min(LATEST, view.points // 4)
-    return _prices(view, slice(-latest, None)) if len(view.forecasts) > 2 * latest else None
+    return _prices(view, slice(-latest, None)) if view.scored > 2 * latest else None
 
 
 def probability(view: View) -> Figure | None:
     if not view.has("p_up"):
         return None
+    times = view.target_times
     traces = [
-        line("Forecast", _by_target(view, "p_up"), parts.BLUE, view.points, width=1),
-        line("Base rate", _by_target(view, "base_rate"), parts.ORANGE, view.points // 4),
+        line("Forecast", times, view.column("p_up"), parts.BLUE, view.points, width=1),
+        line("Base rate", times, view.column("base_rate"), parts.ORANGE, view.points // 4),
     ]
     return over_time(traces, axis("Probability of a rise", "~%", ".1%"), shapes=[level(0.5)])
 
@@ -47,15 +50,16 @@ def returns(view: View) -> Figure | None:
     kept = keep_cloud(min(view.points, MOST_DOTS), predicted, realised)
     ends = np.array([predicted.min(), predicted.max()])
     traces = [
-        dots("Forecasts", predicted[kept], realised[kept], SMALL_DOT),
+        dots("Forecasts", predicted[kept], realised[kept], SMALL_DOT, showlegend=False),
+        *_best_fit(predicted, realised, ends),
         _diagonal("A perfect forecast", ends),
     ]
     x, y = axis("Predicted log return", "~%", ".3%"), axis("Realised log return", "~%", ".2%")
-    return parts.figure(traces, x, y)
+    return parts.figure(traces, x, y, showlegend=True)
 
 
 def cumulative_error(view: View) -> Figure | None:
-    if view.forecasts.empty or view.forecaster == NAIVE:
+    if not view.scored or view.forecaster == NAIVE:
         return None
     close = view.column("close")
     move = log_return(close, view.column("actual"))
@@ -68,17 +72,21 @@ def cumulative_error(view: View) -> Figure | None:
     baseline_loss = (outcome - baseline) ** 2
     saved = np.cumsum(baseline_loss - (outcome - forecast) ** 2) / (baseline_loss.sum() or np.nan)
     filled = {"fill": "tozeroy", "fillcolor": parts.PALE_BLUE}
-    trace = line("Saved", pd.Series(saved, view.target_times), parts.BLUE, view.points, **filled)
+    trace = line("Saved", view.target_times, saved, parts.BLUE, view.points, **filled)
     return over_time([trace], axis(title, "~%", "+.2%"))
 
 
 def confusion(view: View) -> Figure | None:
-    if view.forecasts.empty or view.forecaster == NAIVE:
+    if not view.scored or view.forecaster == NAIVE:
         return None
     counts = confusion_counts(*map(view.column, ("close", "predicted", "p_up", "actual")))
-    table = pd.DataFrame(counts, pd.Index(SIDES, name="Forecast"), pd.Index(SIDES, name="Outcome"))
-    not_flat = np.array(SIDES) != "flat"
-    table = table.iloc[not_flat | counts.any(axis=1), not_flat | counts.any(axis=0)]
+    sides = np.array(SIDES)
+    down, across = ((sides != "flat") | counts.any(axis=along) for along in (1, 0))
+    table = pd.DataFrame(
+        counts[down][:, across],
+        pd.Index(sides[down], name="Forecast"),
+        pd.Index(sides[across], name="Outcome"),
+    )
     return parts.heat_map(table, ",d", parts.WHITE_TO_BLUE, (0, int(counts.max())))
 
 
@@ -102,33 +110,39 @@ def calibration(view: View) -> Figure | None:
     return parts.figure(traces, x, y)
 
 
-def _by_target(view: View, name: str) -> pd.Series:
-    return pd.Series(view.column(name), view.target_times)
-
-
 def _prices(view: View, span: slice) -> Figure | None:
     if not view.has("predicted"):
         return None
-    actual, predicted, lower, upper = (
-        _by_target(view, name).iloc[span] for name in ("actual", "predicted", "lower", "upper")
-    )
+    times = view.target_times[span]
     traces = [
-        *_band(f"{100 * view.run.config['interval']:g}% interval", lower, upper, view.points),
-        line("Predicted", predicted, parts.ORANGE, view.points),
-        line("Actual", actual, parts.INK, view.points, width=1),
+        *_band(view, span),
+        line("Predicted", times, view.column("predicted")[span], parts.ORANGE, view.points),
+        line("Actual", times, view.column("actual")[span], parts.INK, view.points, width=1),
     ]
     return over_time(traces, axis("Close", hover=",.6~r"))
 
 
-def _band(name: str, lower: pd.Series, upper: pd.Series, points: int) -> list[Trace]:
+def _band(view: View, span: slice) -> list[Trace]:
     """The first forecasts have no interval, for want of past errors."""
-    if not lower.count():
+    lower, upper = view.column("lower")[span], view.column("upper")[span]
+    if not (known := ~np.isnan(lower)).any():
         return []
-    shade: Trace = {"legendgroup": name, "fillcolor": "rgba(29,95,174,0.2)"}
+    name, times = f"{100 * view.run.config['interval']:g}% interval", view.target_times[span][known]
+    shade: Trace = {"width": 0, "legendgroup": name, "fillcolor": "rgba(29,95,174,0.2)"}
     return [
-        line(name, lower.dropna(), parts.PALE_BLUE, points, width=0, showlegend=False, **shade),
-        line(name, upper.dropna(), parts.PALE_BLUE, points, width=0, fill="tonexty", **shade),
+        line(name, times, lower[known], parts.PALE_BLUE, view.points, showlegend=False, **shade),
+        line(name, times, upper[known], parts.PALE_BLUE, view.points, fill="tonexty", **shade),
     ]
+
+
+def _best_fit(predicted: Floats, realised: Floats, ends: Floats) -> list[Trace]:
+    """The least-squares line through every forecast, drawn or not."""
+    centred = predicted - predicted.mean()
+    if centred.std() < ROUNDING:
+        return []
+    slope = centred @ realised / (centred @ centred)
+    fitted = realised.mean() + slope * (ends - predicted.mean())
+    return [line(f"Best fit, slope {ratio(slope)}", ends, fitted, parts.INK, 2, hoverinfo="skip")]
 
 
 def _diagonal(name: str, ends: Floats) -> Trace:

@@ -4,10 +4,17 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from foretest.core.run import Variant
+from foretest.core.run import NO_FORECASTER, Variant
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure
-from foretest.reports.leaderboard import keys_of, relative_error
+from foretest.reports.leaderboard import (
+    HOLD,
+    BacktestKey,
+    contenders,
+    keys_of,
+    ranked_forecasters,
+    relative_error,
+)
 from foretest.reports.view import View
 
 Point = list[tuple[str, str]]
@@ -15,8 +22,12 @@ Point = list[tuple[str, str]]
 
 
 def error_grid(view: View) -> Figure | None:
-    scores = view.run.scores.forecasters
-    family = _family(view.run.forecasters, view.forecaster)
+    """Of the chosen forecaster's grid or, if it has none, of the best forecaster's that has."""
+    variants, scores = view.run.forecasters, view.run.scores.forecasters
+    if not (gridded := _gridded(variants)):
+        return None
+    labels = [view.forecaster, *ranked_forecasters(view.run)]
+    family = _family(variants, next((each for each in labels if each in gridded), ""))
     table = _lay_out(
         (family[label], error)
         for label, error in zip(scores["forecaster"], relative_error(scores), strict=True)
@@ -26,22 +37,40 @@ def error_grid(view: View) -> Figure | None:
 
 
 def sharpe_grid(view: View) -> Figure | None:
-    scores = view.run.scores.backtests
-    forecasters = _family(view.run.forecasters, view.backtest[0])
-    strategies = _family(view.run.strategies, view.backtest[1])
+    """Of the chosen backtest's grid or, if it has none, of the best backtest's that has."""
+    run, scores = view.run, view.run.scores.backtests
+    gridded = _gridded(run.forecasters), _gridded(run.strategies)
+    if not any(gridded):
+        return None
+    keys = [view.backtest, *contenders(run)]
+    chosen = next((key for key in keys if key[0] in gridded[0] or key[1] in gridded[1]), HOLD)
+    forecasters = _family(run.forecasters, chosen[0])
+    strategies = _family(run.strategies, chosen[1])
     table = _lay_out(
         (forecasters[forecaster] + strategies[strategy], sharpe)
         for (forecaster, strategy), sharpe in zip(keys_of(scores), scores["sharpe"], strict=True)
         if forecaster in forecasters and strategy in strategies
     )
-    return None if table is None else parts.gain_map(table, ".2f")
+    if table is None:
+        return None
+    return parts.gain_map(table.rename(index={"": _unvaried(chosen, gridded)}), ".2f")
+
+
+def _gridded(variants: Sequence[Variant]) -> set[str]:
+    return {variant.label for variant in variants if variant.grid}
+
+
+def _unvaried(backtest: BacktestKey, gridded: tuple[set[str], set[str]]) -> str:
+    """The forecaster or strategy that a grid of one row holds fixed."""
+    fixed = [name for name, varied in zip(backtest, gridded, strict=True) if name not in varied]
+    return "".join(name for name in fixed if name != NO_FORECASTER)
 
 
 def _family(variants: Sequence[Variant], label: str) -> dict[str, Point]:
     """The variants that share a grid with this one, itself included."""
     family = next((variant.family for variant in variants if variant.label == label), None)
     return {label: []} | {
-        variant.label: [(setting, str(value)) for setting, value in variant.grid.items()]
+        variant.label: [(f"{family}: {name}", str(value)) for name, value in variant.grid.items()]
         for variant in variants
         if variant.family == family
     }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from foretest.reports.thinning import keep_extremes
 
@@ -22,7 +22,7 @@ ORANGE = "#dd7a1c"
 GREEN = "#17805a"
 RED = "#c23b32"
 PALE_RED = "rgba(194,59,50,0.16)"
-PALETTE = (BLUE, ORANGE, "#11948f", "#8655b5", "#c94f82", "#8c8a21")
+PALETTE = (BLUE, ORANGE, "#11948f", "#8655b5")
 LOSS_TO_GAIN = ((0, "#e08a80"), (0.5, "#f7f8fa"), (1, "#62b497"))
 GAIN_TO_LOSS = ((0, "#62b497"), (0.5, "#f7f8fa"), (1, "#e08a80"))
 WHITE_TO_BLUE = ((0, "#f7f8fa"), (1, "#7fabdd"))
@@ -101,14 +101,14 @@ def count_axis(title: str, count: int, **more: Any) -> dict[str, Any]:
 
 
 def line(
-    name: str, series: pd.Series, colour: str, points: int, width: float = 1.5, **more: Any
+    name: str, x: ArrayLike, y: ArrayLike, colour: str, points: int, width: float = 1.5, **more: Any
 ) -> Trace:
-    """A series against its index, thinned to `points`."""
-    values = series.to_numpy(dtype=float)
+    """Thinned to `points`."""
+    values = np.asarray(y, dtype=float)
     kept = keep_extremes(points, values)
     return {
         "name": text(name),
-        "x": series.index.to_numpy()[kept],
+        "x": np.asarray(x)[kept],
         "y": values[kept],
         "mode": "lines",
         "line": {"color": colour, "width": width},
@@ -159,7 +159,7 @@ def heat_map(
 
 def rows_height(rows: int) -> int:
     """Pixels for a chart with a row a name."""
-    return min(900, max(280, 60 + 20 * rows))
+    return min(900, max(min(280, 70 + 40 * rows), 60 + 20 * rows))
 
 
 def error_map(table: pd.DataFrame) -> Figure:

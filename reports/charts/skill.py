@@ -9,6 +9,7 @@ from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line
 from foretest.reports.formats import column
 from foretest.reports.leaderboard import (
+    HOLD,
     backtest_label,
     contenders,
     keys_of,
@@ -17,7 +18,7 @@ from foretest.reports.leaderboard import (
     relative_error,
 )
 from foretest.reports.thinning import keep_evenly, keep_extremes
-from foretest.reports.view import View
+from foretest.reports.view import Rows, View
 
 MOST_LOSS_CURVES = 12
 MOST_NAMED_DOTS = 8
@@ -26,23 +27,25 @@ POOLED = "*"
 
 
 def error_by_fold(view: View) -> Figure | None:
+    folds = view.of_forecast(view.run.scores.folds)
     if view.has("predicted"):
-        return _errors(view, view.fold_scores, "fold", "rmse_vs_naive", 1)
-    return _errors(view, view.fold_scores, "fold", "brier", 0.25)
+        return _errors(view, folds, "fold", "rmse_vs_naive", 1)
+    return _errors(view, folds, "fold", "brier", 0.25)
 
 
 def hits_by_fold(view: View) -> Figure | None:
-    commoner = view.of_forecast(view.run.scores.forecasts)["hit_majority"].max()
-    return _hits(view, view.fold_scores, "fold", np.full(len(view.fold_scores), commoner))
+    folds = view.of_forecast(view.run.scores.folds)
+    commoner = view.of_forecast(view.run.scores.forecasts)["hit_majority"]
+    return _hits(view, folds, "fold", np.repeat(commoner, folds.count))
 
 
 def error_by_step(view: View) -> Figure | None:
-    measure = "rmse_vs_naive" if view.step_scores["rmse"].count() else "brier_vs_base"
+    measure = "rmse_vs_naive" if view.step_scores.has("rmse") else "brier_vs_base"
     return _errors(view, view.step_scores, "step", measure, 1)
 
 
 def hits_by_step(view: View) -> Figure | None:
-    return _hits(view, view.step_scores, "step", view.step_scores["hit_majority"].to_numpy())
+    return _hits(view, view.step_scores, "step", view.step_scores["hit_majority"])
 
 
 def losses(view: View) -> Figure | None:
@@ -50,16 +53,16 @@ def losses(view: View) -> Figure | None:
         view.index.rows(view.run.losses, forecaster=view.forecaster, symbol=symbol)
         for symbol in (view.symbol, POOLED)
     )
-    epochs = own if len(own) else pooled
-    if epochs.empty:
+    epochs = own if own.count else pooled
+    if not epochs.count:
         return None
-    folds = epochs["fold"].unique()
+    folds = np.unique(epochs["fold"])
     shown = folds[keep_evenly(MOST_LOSS_CURVES, len(folds))]
     curves = {"train": ("Training", parts.BLUE), "validation": ("Validation", parts.ORANGE)}
     traces = [
         _curve_a_fold(name, epochs, measure, shown, colour, view.points)
         for measure, (name, colour) in curves.items()
-        if epochs[measure].count()
+        if epochs.has(measure)
     ]
     x = axis(f"Epoch ({len(shown)} of {len(folds)} folds)" if len(shown) < len(folds) else "Epoch")
     return parts.figure(traces, x, axis("Loss", hover=".4~g"), showlegend=True)
@@ -70,7 +73,7 @@ def error_by_symbol(view: View) -> Figure | None:
     rivals = [name for name in ranked_forecasters(view.run) if name != NAIVE][:MOST_COMPARED]
     if len(view.run.market.bars) < 2 or not rivals:
         return None
-    at_step = view.index.rows(scores, step=view.step)
+    at_step = view.index.frame(scores, step=view.step)
     errors = at_step.assign(error=relative_error(at_step))
     table = errors.pivot(index="forecaster", columns="symbol", values="error")
     table = table.reindex(index=rivals, columns=list(view.run.market.bars)).dropna(how="all")
@@ -93,61 +96,69 @@ def skill_and_sharpe(view: View) -> Figure | None:
     ]
     named = len(board) <= MOST_NAMED_DOTS
     traces = [_variants(name, rows, colour, named) for name, rows, colour in groups if len(rows)]
-    x = axis("Forecast error saved", "~%", "+.2%")
-    return parts.figure(traces, x, axis("Sharpe ratio", hover=".2f"), showlegend=True)
+    x = axis("Forecast error saved", "~%", "+.2%", rangemode="tozero")
+    y = axis("Sharpe ratio", hover=".2f")
+    held = view.index.rows(view.run.scores.backtests, forecaster=HOLD[0], strategy=HOLD[1])[
+        "sharpe"
+    ]
+    shapes = [level(float(sharpe)) for sharpe in held if np.isfinite(sharpe)]
+    return parts.figure(traces, x, y, shapes=shapes, showlegend=True)
 
 
-def _errors(
-    view: View, scores: pd.DataFrame, across: str, measure: str, baseline: float
-) -> Figure | None:
-    if len(scores) < 2 or not scores[measure].count() or view.forecaster == NAIVE:
+def _errors(view: View, scores: Rows, across: str, measure: str, baseline: float) -> Figure | None:
+    if scores.count < 2 or not scores.has(measure) or view.forecaster == NAIVE:
         return None
-    bars = _bars_from(baseline, scores[across], scores[measure], ".4f", view.points)
-    bars["marker"] = {"color": parts.green_or_red(bars["y"] < 0)}
-    x, y = parts.count_axis(across.title(), len(scores)), axis(column(measure).title)
+    bars = _bars_from(baseline, scores, across, measure, ".4f", view.points)
+    bars["marker"]["color"] = parts.green_or_red(bars["y"] < 0)
+    x, y = parts.count_axis(across.title(), scores.count), axis(column(measure).title)
     return parts.figure([bars], x, y, shapes=[level(baseline)], bargap=0.35)
 
 
-def _hits(view: View, scores: pd.DataFrame, across: str, commoner: Floats) -> Figure | None:
+def _hits(view: View, scores: Rows, across: str, commoner: Floats) -> Figure | None:
     """In no colour of praise: in a rising market, beating a coin takes no skill."""
-    if len(scores) < 2 or not scores["hit_ratio"].count():
+    if scores.count < 2 or not scores.has("hit_ratio"):
         return None
-    bars = _bars_from(0.5, scores[across], scores["hit_ratio"], ".1%", view.points)
-    rival = pd.Series(commoner, scores[across].to_numpy())
+    bars = _bars_from(0.5, scores, across, "hit_ratio", ".1%", view.points)
+    bars["marker"]["color"] = "#6b9bd2"
+    rival = "Always the commoner direction"
     traces = [
-        bars | {"name": "Forecaster", "marker": {"color": "#6b9bd2"}},
-        line("Always the commoner direction", rival, parts.ORANGE, view.points // 4),
+        bars | {"name": "Forecaster"},
+        line(rival, scores[across], commoner, parts.ORANGE, view.points // 4),
     ]
-    x, y = parts.count_axis(across.title(), len(scores)), axis("Hit ratio", "~%", ".1%")
+    x, y = parts.count_axis(across.title(), scores.count), axis("Hit ratio", "~%", ".1%")
     return parts.figure(traces, x, y, shapes=[level(0.5)], bargap=0.35)
 
 
-def _bars_from(baseline: float, x: pd.Series, y: pd.Series, number: str, points: int) -> Trace:
-    values = y.to_numpy(dtype=float)
-    kept = keep_extremes(points // 4, values)
+def _bars_from(
+    baseline: float, scores: Rows, across: str, measure: str, number: str, points: int
+) -> Trace:
+    """A bar that rests on few forecasts is pale, since luck makes it the longest."""
+    kept = keep_extremes(points // 4, scores[measure])
+    values, counts = scores[measure][kept], scores["n"][kept]
     return {
         "type": "bar",
-        "x": x.to_numpy()[kept],
-        "y": values[kept] - baseline,
+        "x": scores[across][kept],
+        "y": values - baseline,
         "base": baseline,
-        "customdata": values[kept],
+        "marker": {"opacity": np.where(2 * counts < counts.max(), 0.35, 1)},
+        "customdata": values,
         "hovertemplate": f"%{{x}}: %{{customdata:{number}}}<extra></extra>",
     }
 
 
 def _curve_a_fold(
-    name: str, epochs: pd.DataFrame, measure: str, folds: Positions, colour: str, points: int
+    name: str, epochs: Rows, measure: str, folds: Positions, colour: str, points: int
 ) -> Trace:
     """One trace, broken between folds."""
-    fold_of, epoch, loss = (epochs[key].to_numpy(dtype=float) for key in ("fold", "epoch", measure))
+    fold_of, epoch, loss = epochs["fold"], epochs["epoch"], epochs[measure]
     x, y = [], []
     for fold in folds:
         rows = np.flatnonzero(fold_of == fold)
         rows = rows[keep_extremes(points // len(folds), loss[rows])]
         x += [*epoch[rows], np.nan]
         y += [*loss[rows], np.nan]
-    style = {"mode": "lines+markers", "line": {"color": colour, "width": 1}, "marker": {"size": 3}}
-    return {"name": name, "x": np.array(x), "y": np.array(y), **style}
+    style = {"mode": "lines+markers", "line": {"color": colour, "width": 1}, "marker": {"size": 2}}
+    return {"name": name, "x": np.array(x), "y": np.array(y), "opacity": 0.7, **style}
 
 
 def _variants(name: str, rows: pd.DataFrame, colour: str, named: bool) -> Trace:

@@ -1,9 +1,11 @@
 """What the backtests earned, and how."""
 
 import calendar
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from foretest.evaluation.costs import BPS, total_return_at_costs
 from foretest.evaluation.trading import ROUNDING, bar_returns, drawdowns
@@ -16,7 +18,10 @@ from foretest.reports.view import View
 LOG_SCALE_FROM = 8
 """Equity is drawn on a log scale once its highest value is this many times its lowest."""
 FEWEST_WINDOW_BARS = 10
+MEANS_ACROSS = 40
 MOST_MARKERS = 1000
+CLOSES_IN_ALL = 50_000
+"""All backtests share a symbol's line of closes, so it can have more points than their own."""
 
 
 def equity(view: View) -> Figure:
@@ -28,13 +33,10 @@ def backtest_equity(view: View) -> Figure:
 
 
 def drawdown(view: View) -> Figure:
-    def under_water(curve: pd.Series) -> pd.Series:
-        return pd.Series(drawdowns(curve.to_numpy()), curve.index)
-
     filled = {"fill": "tozeroy", "fillcolor": parts.PALE_RED}
-    own = line("This backtest", under_water(view.curve), parts.RED, view.points, 1.2, **filled)
-    held = _held(under_water(view.index.curve(HOLD)), view)
-    return over_time([held, own], axis("Below the peak", "~%", ".1%"))
+    own = _own(drawdowns(view.curve.to_numpy()), view, parts.RED, width=1.2, **filled)
+    held = _held(drawdowns(view.index.curve(HOLD).to_numpy()), view)
+    return over_time([*held, own], axis("Below the peak", "~%", ".1%"))
 
 
 def monthly_returns(view: View) -> Figure | None:
@@ -58,44 +60,49 @@ def rolling_sharpe(view: View) -> Figure | None:
         return None
 
     def rolling(curve: pd.Series) -> pd.Series:
-        returns = pd.Series(bar_returns(curve.to_numpy()), curve.index[1:]).rolling(window)
+        returns = pd.Series(np.r_[np.nan, bar_returns(curve.to_numpy())]).rolling(window)
         spread = returns.std()
         return returns.mean() / spread.where(spread > ROUNDING) * np.sqrt(year)
 
-    in_market = view.of_backtest(view.run.equity)["gross_exposure"].rolling(window + 1).max() > 0
-    own = rolling(view.curve).where(in_market.to_numpy()[1:])
+    gross = pd.Series(view.index.rows(view.run.equity, **view.backtest_key)["gross_exposure"])
+    own = rolling(view.curve).where(gross.rolling(window + 1).max() > 0)
     if not own.count():
         return None
-    traces = [
-        _held(rolling(view.index.curve(HOLD)), view),
-        line("This backtest", own, parts.BLUE, view.points),
-    ]
+    traces = [*_held(rolling(view.index.curve(HOLD)), view), _own(own, view, parts.BLUE)]
     return over_time(traces, axis(f"Sharpe ratio over {window:,} bars", hover=".2f"))
 
 
-def exposure(view: View) -> Figure:
-    rows = view.of_backtest(view.run.equity).set_index("time")
-    filled = {"fill": "tozeroy", "fillcolor": "rgba(29,95,174,0.45)"}
-    traces = [line("Net", rows["exposure"], parts.BLUE, view.points, width=0, **filled)]
-    if not np.allclose(rows["gross_exposure"], rows["exposure"].abs(), equal_nan=True):
-        traces.append(line("Gross", rows["gross_exposure"], parts.ORANGE, view.points, width=1))
+def exposure(view: View) -> Figure | None:
+    rows = view.index.rows(view.run.equity, **view.backtest_key)
+    times, net, gross = rows["time"], rows["exposure"], rows["gross_exposure"]
+    if not gross.any():
+        return None
+    filled = {"fill": "tozeroy", "fillcolor": "rgba(29,95,174,0.25)"}
+    traces = [line("Net", times, net, parts.BLUE, view.points, width=0, **filled)]
+    if not np.allclose(gross, np.abs(net), equal_nan=True):
+        traces.append(line("Gross", times, gross, parts.ORANGE, view.points, width=1))
     for trace in traces:
         trace["line"]["shape"] = "hv"
-    return over_time(traces, axis("Share of equity", "~%", ".1%"))
+    # In and out every few bars draws as a solid block. The mean shows what it amounts to.
+    if (window := rows.count // MEANS_ACROSS) >= FEWEST_WINDOW_BARS:
+        mean = pd.Series(net).rolling(window).mean()
+        name = f"Net, mean of {window:,} bars"
+        traces.append(line(name, times, mean, parts.BLUE, view.points // 4))
+    return over_time(traces, axis("Share of equity", "~%", ".1%"), showlegend=True)
 
 
 def cost_curve(view: View) -> Figure | None:
     rows = view.of_backtest(view.run.equity)
     if not (traded := rows["traded"].sum()):
         return None
-    (scores,) = view.of_backtest(view.run.scores.backtests).itertuples()
+    scores = view.index.rows(view.run.scores.backtests, **view.backtest_key)
     paid = BPS * rows["costs"].sum() / traded
-    break_even = np.nan_to_num(scores.break_even_bps)
+    break_even = np.nan_to_num(scores["break_even_bps"][0])
     levels = np.linspace(0, max(10, 2 * paid, min(1.3 * break_even, 100)), 41)
-    curve = pd.Series(total_return_at_costs(rows, levels), levels)
+    curve = total_return_at_costs(rows, levels)
     traces = [
-        line("The same trades at other costs", curve, parts.BLUE, len(levels), width=2),
-        dots("As tested", [paid], [scores.total_return], {"color": parts.ORANGE, "size": 10}),
+        line("The same trades at other costs", levels, curve, parts.BLUE, len(levels), width=2),
+        dots("As tested", [paid], scores["total_return"], {"color": parts.ORANGE, "size": 10}),
     ]
     x = axis("Commission and slippage per fill, bps", hover=".1f")
     return parts.figure(traces, x, axis("Net return", ",~%", "+,.1%"), shapes=[level(0)])
@@ -117,17 +124,15 @@ def pnl_by_symbol(view: View) -> Figure | None:
 
 
 def fills(view: View) -> Figure | None:
-    forecaster, strategy = view.backtest
-    rows = view.index.rows(
-        view.run.fills, forecaster=forecaster, strategy=strategy, symbol=view.symbol
-    )
-    if rows.empty:
+    rows = view.index.rows(view.run.fills, **view.backtest_key, symbol=view.symbol)
+    if not rows.count:
         return None
-    close = view.bars["close"].loc[view.curve.index[0] :]
-    kept = keep_evenly(min(view.points, MOST_MARKERS), len(rows))
-    time, price, size = (rows[name].to_numpy()[kept] for name in ("time", "price", "size"))
-    sample = f" (a sample, of {len(rows):,} fills)" if len(kept) < len(rows) else ""
-    traces = [line("Close", close, parts.GREY, view.points, width=1)]
+    kept = keep_evenly(min(view.points, MOST_MARKERS), rows.count)
+    time, price, size = (rows[name][kept] for name in ("time", "price", "size"))
+    sample = f" (a sample, of {rows.count:,} fills)" if len(kept) < rows.count else ""
+    close = view.index.closes[view.symbol]
+    points = max(view.points, min(2000, CLOSES_IN_ALL // len(view.run.market.bars)))
+    traces = [line("Close", close.index, close, parts.GREY, points, width=1)]
     for name, side, shape, colour in (
         ("Buys", size > 0, "triangle-up", parts.GREEN),
         (f"Sells{sample}", size < 0, "triangle-down", parts.RED),
@@ -143,10 +148,13 @@ def fills(view: View) -> Figure | None:
 def _equity(view: View, backtests: list[BacktestKey]) -> Figure:
     start = view.index.curve(HOLD).iloc[0]
     curves = [(backtest_label(*key), _from(start, view.index.curve(key))) for key in backtests]
-    yardsticks = list(view.index.yardsticks.items())
+    # The yardsticks lie on top, where a backtest that hardly differs cannot hide them.
     traces = [
-        line(name, curve, colour, view.points)
-        for named, colours in ((yardsticks, (parts.GREY, parts.INK)), (curves, parts.PALETTE))
+        line(name, curve.index, curve, colour, view.points, width, legendrank=rank)
+        for rank, named, colours, width in (
+            (2, curves, parts.PALETTE, 1.5),
+            (1, view.index.yardsticks.items(), (parts.INK, parts.GREY), 1),
+        )
         for (name, curve), colour in zip(named, colours, strict=False)
     ]
     values = np.concatenate([trace["y"] for trace in traces])
@@ -162,5 +170,13 @@ def _from(start: float, curve: pd.Series) -> pd.Series:
     return curve * (start / curve.iloc[0]) if curve.iloc[0] > 0 else curve
 
 
-def _held(series: pd.Series, view: View) -> Trace:
-    return line(backtest_label(*HOLD), series, parts.GREY, view.points, width=1)
+def _own(values: ArrayLike, view: View, colour: str, **style: Any) -> Trace:
+    name = backtest_label(*view.backtest)
+    return line(name, view.curve.index, values, colour, view.points, **style)
+
+
+def _held(values: ArrayLike, view: View) -> list[Trace]:
+    """Buy-and-hold's line beside a backtest's, unless they are the same."""
+    times = view.index.curve(HOLD).index
+    held = line(backtest_label(*HOLD), times, values, parts.GREY, view.points, width=1)
+    return [] if view.backtest == HOLD else [held]

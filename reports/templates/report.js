@@ -25,13 +25,15 @@ function unpack(value) {
   if (Array.isArray(value)) return value.map(unpack);
   if ("$" in value) return unpack(pack[value.$]);
   if ("floats" in value) return new Float32Array(bufferOf(value.floats));
-  // As text, since Plotly would move a numeric time into the reader's own zone.
-  if ("times" in value) return Array.from(new Float64Array(bufferOf(value.times)), clockTime);
+  if ("ticks" in value) return clockTimes(value);
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, unpack(item)]));
 }
 
-function clockTime(milliseconds) {
-  return new Date(milliseconds).toISOString().slice(0, -1);
+// As text, since Plotly would move a numeric time into the reader's own zone.
+function clockTimes({ ticks, size, start, tick }) {
+  const Counts = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array, 8: BigUint64Array }[size];
+  const clockTime = (count) => new Date(start + tick * Number(count)).toISOString().slice(0, -1);
+  return Array.from(new Counts(bufferOf(ticks)), clockTime);
 }
 
 // Panels.
