@@ -1,5 +1,6 @@
 """What a run of time stamps says about its market's calendar."""
 
+import numpy as np
 import pandas as pd
 
 YEAR = pd.Timedelta(days=365.25)
@@ -10,7 +11,21 @@ def is_intraday(times: pd.DatetimeIndex) -> bool:
 
 
 def bars_per_year(times: pd.DatetimeIndex) -> float:
-    return float((len(times) - 1) / ((times[-1] - times[0]) / YEAR))
+    """The bars of an average session, times the sessions of a year.
+
+    Dividing by the time elapsed would flatter a short sample: Monday to Friday has no weekend.
+    """
+    dates = times.to_numpy().astype("datetime64[D]")
+    starts = np.flatnonzero(np.r_[True, dates[1:] != dates[:-1]])
+    days, counts = dates[starts], np.diff(starts, append=len(dates))
+    if len(days) > 1 and np.median(np.diff(days).astype(int)) > 4:  # weeks or months
+        return float((len(times) - 1) / ((times[-1] - times[0]) / YEAR))
+    if is_intraday(times):  # the first and the last session may be cut short
+        days, counts = (days[1:-1], counts[1:-1]) if len(days) > 2 else (days[:1], counts.max())
+    weekdays = set(pd.DatetimeIndex(dates[starts]).day_of_week)
+    week = [weekday < 5 or weekday in weekdays for weekday in range(7)]
+    open_days = np.busday_count(days[0], days[-1] + 1, weekmask=week)
+    return float(np.sum(counts) / open_days * YEAR / pd.Timedelta(weeks=1) * sum(week))
 
 
 def format_time(time: pd.Timestamp) -> str:

@@ -1,64 +1,218 @@
 """Files, Yahoo and samples in; checked bars out."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
-from foretest.core.calendar import bars_per_year
-from foretest.core.errors import DataError, suggest
-from foretest.core.market import BAR_COLUMNS, Market, union_calendar
-from foretest.marketdata.settings import DataSettings
+from foretest.core.calendar import bars_per_year, format_time, is_intraday
+from foretest.core.errors import ConfigError, DataError, suggest
+from foretest.core.market import BAR_COLUMNS, Bars, Market, Note, union_calendar
+from foretest.marketdata.adjustment import adjust
+from foretest.marketdata.cleaning import OFFSET, clean
+from foretest.marketdata.files import matching_files, read_tables
+from foretest.marketdata.frames import read_frame
+from foretest.marketdata.joining import Part, join
+from foretest.marketdata.oddities import oddities
+from foretest.marketdata.quotes import Quotes
+from foretest.marketdata.reading import read_quotes
+from foretest.marketdata.resampling import resample
+from foretest.marketdata.settings import UNNAMED, DataSettings
+from foretest.marketdata.table import Origin, Table
+
+SAMPLES = ("NASDAQ", "SP500")
 
 
 def load_market(settings: DataSettings, benchmark: str | None = None) -> Market:
-    files: Any = settings.files
-    if name := settings.sample:
-        spec = find_spec("arch")
-        assert spec and spec.origin
-        files = {name.upper(): [Path(spec.origin).parent / "data" / name / f"{name}.csv.gz"]}
-    bars = {}
-    for symbol, sources in files.items():
-        for source in sources:
-            for name, rows in _read(source, symbol, settings).items():
-                both = pd.concat([bars[name], rows]) if name in bars else rows
-                bars[name] = both[~both.index.duplicated(keep="last")].sort_index()
-    if benchmark and benchmark not in bars:
-        raise DataError(f'The data has no symbol "{benchmark}". {suggest(benchmark, bars)}')
+    notes: list[Note] = []
+    parts = _parts(settings, benchmark, notes)
+    joined = {symbol: join(symbol, each, notes) for symbol, each in parts.items()}
+    _check_zones(joined)
+    bars = {symbol: _finish(symbol, each, settings, notes) for symbol, each in joined.items()}
+    if not (settings.resample or settings.keep_times):
+        _check_lengths(bars)
     compared = {benchmark: bars.pop(benchmark)} if benchmark else {}
-    return Market(bars, settings.bars_per_year or bars_per_year(union_calendar(bars)), compared)
+    if not bars:
+        raise DataError(f"The data has only the benchmark, {benchmark}. Add a symbol to trade.")
+    year = settings.bars_per_year or bars_per_year(union_calendar(bars))
+    return Market(bars, year, compared, tuple(dict.fromkeys(notes)))
 
 
 def load_bars(path: Any, adjust: bool = True, **settings: Any) -> dict[str, pd.DataFrame]:
-    market = load_market(DataSettings(files=path, adjust=adjust, **settings))
-    return {symbol: bars[list(BAR_COLUMNS)] for symbol, bars in market.bars.items()}
+    """Each symbol's open, high, low, close and volume, oldest first.
+
+    `path` is whatever `data.files` takes, and `settings` are the other keys of `data`.
+    """
+    try:
+        data = DataSettings(files=path, adjust=adjust, **settings)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(str(key) for key in problem["loc"] if key != UNNAMED) or "data"
+        raise ConfigError(f"{place}: {problem['msg'].removeprefix('Value error, ')}") from None
+    return {
+        symbol: bars.iloc[:, : len(BAR_COLUMNS)] for symbol, bars in load_market(data).bars.items()
+    }
 
 
-def _read(source: Any, symbol: str, settings: DataSettings) -> dict[str, pd.DataFrame]:
+def _parts(
+    settings: DataSettings, benchmark: str | None, notes: list[Note]
+) -> dict[str, list[Part]]:
+    """The wanted symbols' clean bars, by file."""
+    parts: dict[str, list[Part]] = defaultdict(list)
+    spans: dict[str, str] = {}
+    for name, quotes in _all_quotes(settings, benchmark, notes):
+        spans[quotes.symbol] = _describe(quotes)
+        if not settings.symbols or quotes.symbol in (*settings.symbols, benchmark):
+            bars = clean(quotes, settings, notes)
+            parts[quotes.symbol] += (
+                [Part(quotes.origin.name, bars, name != UNNAMED)] if len(bars) else []
+            )
+    asked = {
+        "data.symbols": settings.symbols,
+        "data.splits": settings.splits,
+        "benchmark": [benchmark] if benchmark else [],
+    }
+    for key, symbols in asked.items():
+        for symbol in symbols:
+            if symbol not in spans:
+                raise DataError(
+                    f'{key}: the data has no symbol "{symbol}". {suggest(symbol, list(spans)[:1000])}'
+                )
+    within = " from data.start to data.end" if settings.start or settings.end else ""
+    empty = [symbol for symbol, each in parts.items() if not each]
+    for symbol in empty:
+        if symbol == benchmark or len(empty) == len(parts):
+            raise DataError(f"{symbol} has no bar with a price{within}: {spans[symbol]}.")
+        notes.append(
+            Note(symbol, f"Left out, having no bar with a price{within}: {spans[symbol]}.")
+        )
+    if not parts:
+        raise DataError("The data has no bar with a price. Check data.files.")
+    return {symbol: each for symbol, each in parts.items() if each}
+
+
+def _describe(quotes: Quotes) -> str:
+    if not len(quotes.times):
+        return f"{quotes.origin.name} has no rows for it"
+    ticks = quotes.times.view(np.int64)
+    first, last = (
+        format_time(pd.Timestamp(tick, unit="us")) for tick in (ticks.min(), ticks.max())
+    )
+    return f"{quotes.origin.name} runs from {first} to {last}"
+
+
+def _all_quotes(
+    settings: DataSettings, benchmark: str | None, notes: list[Note]
+) -> Iterator[tuple[str, Quotes]]:
+    for name, source in _sources(settings, benchmark, notes):
+        found = [
+            quotes
+            for table in _tables(source, name, settings, notes)
+            for quotes in read_quotes(table, settings, notes)
+        ]
+        for quotes in _named(name, found):
+            yield name, quotes
+
+
+def _sources(
+    settings: DataSettings, benchmark: str | None, notes: list[Note]
+) -> Iterator[tuple[str, Any]]:
+    """Each file or DataFrame, with its symbol if the user gave one."""
+    if settings.yahoo:
+        from foretest.marketdata.yahoo_cache import history
+
+        for ticker in dict.fromkeys([*settings.yahoo, *filter(None, [benchmark])]):
+            yield ticker, history(ticker, settings, notes)
+    if settings.sample:
+        for symbol in SAMPLES:
+            if symbol in (settings.sample.upper(), benchmark):
+                yield symbol, _sample_file(symbol.lower())
+    for name, sources in (settings.files or {}).items():
+        for source in sources:
+            for each in matching_files(source) if isinstance(source, Path) else [source]:
+                yield name, each
+
+
+def _sample_file(name: str) -> Path:
+    """Found without importing arch, which takes seconds."""
+    spec = find_spec("arch")
+    assert spec and spec.origin
+    return Path(spec.origin).parent / "data" / name / f"{name}.csv.gz"
+
+
+def _tables(source: Any, name: str, settings: DataSettings, notes: list[Note]) -> Iterator[Table]:
     if isinstance(source, Path):
-        symbol = symbol or source.stem
-        if source.suffix == ".parquet":
-            source = pd.read_parquet(source)
-        else:
-            source = pd.read_csv(source, skiprows=int(source.read_bytes().startswith(b"http")))
-    table = source.reset_index(drop=not isinstance(source.index, pd.DatetimeIndex))
-    table = table.rename(columns=lambda name: name.lower().replace(" ", "_"))
-    table = table.rename(columns={"volume_(btc)": "volume", "volume_btc": "volume"})
-    if symbol and "unix" in table:
-        table = table.drop(columns=["unix", "symbol"])
-    time = next(name for name in ("time", "date", "index") if name in table)
-    table.index = pd.DatetimeIndex(pd.to_datetime(table.pop(time)), name="time")
-    groups = table.groupby("symbol", sort=False) if "symbol" in table else [(symbol, table)]
-    return {name or "data": _tidy(rows, settings) for name, rows in groups}
+        return read_tables(source, settings, notes)
+    title = (
+        f"Yahoo's {name}"
+        if settings.yahoo
+        else f"The DataFrame of {name}"
+        if name
+        else "The DataFrame"
+    )
+    return iter([read_frame(source, Origin(title, name or "data"))])
 
 
-def _tidy(table: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    table = table[table["close"] > 0].sort_index().loc[slice(*settings.span)]
-    bars = table.reindex(columns=BAR_COLUMNS).astype(float)
-    if settings.adjust and "adj_close" in table:
-        bars.iloc[:, :4] = bars.iloc[:, :4].mul(table["adj_close"] / table["close"], axis=0)
-    bars["open"] = bars["open"].fillna(bars["close"])
-    bars = bars.assign(high=bars.iloc[:, :4].max(axis=1), low=bars.iloc[:, :4].min(axis=1))
-    extras = table.drop(columns=[*BAR_COLUMNS, "adj_close"], errors="ignore")
-    return bars.join(extras.select_dtypes("number").astype(float))
+def _named(name: str, found: list[Quotes]) -> list[Quotes]:
+    """A name that the user gave picks its symbol from a file of several, or renames the only one."""
+    if name == UNNAMED:
+        return found
+    if own := [quotes for quotes in found if quotes.symbol == name]:
+        return own
+    stated = dict.fromkeys(
+        quotes.symbol for quotes in found if quotes.symbol != quotes.origin.symbol
+    )
+    if len(stated) > 1:
+        raise DataError(
+            f'data.files: {found[0].origin.name} holds several symbols, but not "{name}". '
+            f"{suggest(name, list(stated)[:1000])} To read them all, list the file without a symbol."
+        )
+    return [replace(quotes, symbol=name) for quotes in found]
+
+
+def _finish(
+    symbol: str, bars: pd.DataFrame, settings: DataSettings, notes: list[Note]
+) -> pd.DataFrame:
+    bars = adjust(symbol, bars, settings, notes)
+    if settings.resample:
+        bars = resample(symbol, bars, settings, notes)
+    extras = bars.columns[len(BAR_COLUMNS) :]
+    if unused := [name for name in extras if name == OFFSET or bars[name].isna().all()]:
+        bars = bars.drop(columns=unused)
+    notes += oddities(symbol, bars)
+    return bars.copy()  # owning its memory, which may so far be the caller's or Arrow's
+
+
+def _check_zones(bars: Bars) -> None:
+    """On different clocks, one symbol's future would pass for another's present."""
+    zoned = {OFFSET in each: symbol for symbol, each in bars.items() if is_intraday(each.index)}
+    if len(zoned) > 1:
+        raise DataError(
+            f"The times of {zoned[True]} have a zone, but those of {zoned[False]} do not. "
+            f"Set data.timezone to the zone of {zoned[False]}."
+        )
+
+
+def _check_lengths(bars: Bars) -> None:
+    """A long bar is stamped at its start, so beside short ones it would show their future."""
+    if len(bars) < 2:
+        return
+    lengths = {
+        symbol: pd.Timedelta(int(np.quantile(np.diff(each.index.asi8), 0.1, method="lower")), "us")
+        for symbol, each in bars.items()
+        if len(each) > 2
+    }
+    if not lengths:
+        return
+    short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+    if lengths[long] >= 2 * lengths[short]:
+        raise DataError(
+            f"The bars of {short} come every {lengths[short]}, but those of {long} every "
+            f"{lengths[long]}. Give them one length with data.resample."
+        )

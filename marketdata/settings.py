@@ -3,7 +3,6 @@
 import re
 import sys
 from datetime import date, datetime, time, timedelta
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -86,6 +85,7 @@ def _known_encoding(name: str) -> str:
 
 
 Name = Annotated[str, Field(min_length=1)]
+Column = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Names = Annotated[tuple[Name, ...], OneOrMore]
 Source = Annotated[
     ConfigPath, WrapValidator(_frame_or_path), PlainSerializer(_describe, when_used="json")
@@ -144,13 +144,15 @@ class DataSettings(Settings):
     """Whether an intraday bar's time is its start or its end. Only `resample` reads it."""
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
     """The exchange's zone, which dates daily bars and places times that have no offset."""
+    keep_times: bool = False
+    """Take times as they are: date no daily bar, and allow symbols with unlike bar lengths."""
     bars_per_year: Annotated[float, Field(gt=0, le=366 * 86_400_000)] | None = None
     """What annualises returns and Sharpe ratios. Default: measured from the bars."""
     splits: dict[Name, dict[Moment, Ratio]] = Field(default_factory=dict)
     """Splits to adjust for, as `{SYMBOL: {date: new shares per old}}`. 1 accepts a real jump."""
     accept_jumps: bool = False
     """Take every jump that looks like an unadjusted split as a real move."""
-    columns: dict[Role, Name] = Field(default_factory=dict)
+    columns: dict[Role, Column] = Field(default_factory=dict)
     """Which column is which, by header or by number from 1, such as `{close: Settle}`."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of day, month and year, where the dates leave it open."""
@@ -163,7 +165,13 @@ class DataSettings(Settings):
 
     def for_saved_bars(self, path: str) -> dict[str, Any]:
         """The block that reads these settings' bars back, unchanged, from a long table."""
-        block = {"files": [path], "adjust": False, "accept_jumps": True}
+        block: dict[str, Any] = {
+            "files": [path],
+            "adjust": False,
+            "accept_jumps": True,
+            "keep_times": True,
+        }
+        block["columns"] = {"volume": "volume"}  # even if it is empty, and an extra column is not
         return block | ({"bars_per_year": self.bars_per_year} if self.bars_per_year else {})
 
     @property

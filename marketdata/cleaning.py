@@ -1,0 +1,199 @@
+"""From quotes to sound bars. Each repair reads only the bar itself, or earlier ones."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.calendar import format_time
+from foretest.core.errors import DataError
+from foretest.core.forecast import Floats
+from foretest.core.market import Note
+from foretest.marketdata.quotes import Quotes
+from foretest.marketdata.settings import DataSettings
+from foretest.marketdata.table import Mask
+from foretest.marketdata.vocabulary import PRICES, VALUES
+from foretest.marketdata.zones import (
+    Times,
+    comes_daily,
+    exchange_dates,
+    offsets_at_utc,
+    offsets_at_wall,
+)
+
+OFFSET = "utc offset"
+"""A column that intraday bars of a known zone carry until they are resampled."""
+
+ROUNDING = 1e-6
+
+
+def clean(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> pd.DataFrame:
+    """Only rows from `start` to `end` are judged, so those settings can step round a bad one."""
+    quotes = _in_span(_on_one_clock(quotes, settings, notes), settings)
+    _check_signs(quotes)
+    quotes = _without_repeats(_in_order(_priced(quotes, notes), notes), notes)
+    columns = _whole_range(quotes, notes) | {"volume": _volume(quotes, notes)}
+    for name, values in quotes.columns.items():
+        if name not in columns:
+            columns[name] = (
+                np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+            )
+    zone = {} if quotes.offsets is None else {OFFSET: quotes.offsets}
+    return pd.DataFrame(columns | zone, pd.DatetimeIndex(quotes.times, name="time"), copy=False)
+
+
+def counted(marked: Mask, times: Times, noun: str) -> str:
+    """Such as "3 rows (the first on 2015-01-06)"."""
+    count, first = int(np.count_nonzero(marked)), format_time(pd.Timestamp(times[marked].min()))
+    return f"1 {noun} ({first})" if count == 1 else f"{count:,} {noun}s (the first on {first})"
+
+
+def _on_one_clock(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> Quotes:
+    wall, offsets, zone = quotes.times, quotes.offsets, settings.timezone
+    if not settings.keep_times and comes_daily(wall):
+        dates, guessed = exchange_dates(wall, offsets, zone)
+        if guessed:
+            text = (
+                f"Daily bars are stamped with a time: {pd.Timestamp(wall[0])} was taken for "
+                f"{dates[0].astype('M8[D]')}. If the exchange dates it otherwise, set data.timezone."
+            )
+            notes.append(Note(quotes.symbol, text))
+        return replace(quotes, times=dates, offsets=None)
+    if offsets is None:
+        if not zone:
+            return quotes
+        offsets = offsets_at_wall(wall, zone, quotes.origin.name)
+    elif (unknown := np.isnat(offsets)).any():
+        if not zone:
+            raise DataError(
+                f"{quotes.place(unknown.argmax())} has no zone offset, though other rows do. "
+                "Set data.timezone."
+            )
+        offsets = offsets.copy()
+        offsets[unknown] = offsets_at_wall(wall[unknown], zone, quotes.origin.name)
+    utc = wall - offsets
+    return replace(quotes, times=utc, offsets=offsets_at_utc(utc, zone) if zone else offsets)
+
+
+def _in_span(quotes: Quotes, settings: DataSettings) -> Quotes:
+    """A date is the exchange's, and a time is on the bars' own clock."""
+    if not (settings.start or settings.end):
+        return quotes
+    local = quotes.times if quotes.offsets is None else quotes.times + quotes.offsets
+    if settings.resample and settings.stamped_at == "close" and not comes_daily(local):
+        local = local - np.timedelta64(1, "us")
+    since, until = (
+        quotes.times if isinstance(bound, datetime) else local
+        for bound in (settings.start, settings.end)
+    )
+    first, last = map(np.datetime64, settings.span)
+    return quotes.take((since >= first) & (until <= last))
+
+
+def _check_signs(quotes: Quotes) -> None:
+    for role in (*PRICES, "adj_close"):
+        values = quotes.columns.get(role, np.empty(0))
+        if (impossible := (values < 0) | (values == np.inf)).any():
+            row = impossible.argmax()
+            raise DataError(
+                f"{quotes.place(row)}: the {role} of {quotes.symbol} on "
+                f"{format_time(pd.Timestamp(quotes.times[row]))} is {values[row]:g}. A "
+                f"{'negative' if values[row] < 0 else 'boundless'} price has no return. Correct "
+                "the row, or leave it out with data.start or data.end."
+            )
+
+
+def _priced(quotes: Quotes, notes: list[Note]) -> Quotes:
+    # A column of nothing but zeros says that the vendor has no such price.
+    columns = {
+        name: values
+        for name, values in quotes.columns.items()
+        if name not in ("open", "high", "low", "adj_close") or (values > 0).any()
+    }
+    missing = np.isnan(columns["close"])
+    zero = (
+        np.logical_or.reduce([columns[role] == 0 for role in PRICES if role in columns]) & ~missing
+    )
+    for dropped, kind in ((missing, "no price"), (zero, "a zero price")):
+        if dropped.any():
+            rows = counted(dropped, quotes.times, "row")
+            notes.append(Note(quotes.symbol, f"Dropped {rows} with {kind}."))
+    return replace(quotes, columns=columns).take(~(missing | zero))
+
+
+def _in_order(quotes: Quotes, notes: list[Note]) -> Quotes:
+    earlier, later = quotes.times[:-1], quotes.times[1:]
+    if not (backward := later < earlier).any():
+        return quotes
+    if (forward := later > earlier).any():
+        row = min(backward, forward, key=np.count_nonzero).argmax() + 1
+        notes.append(Note(quotes.symbol, f"Sorted the rows: {quotes.place(row)} is out of order."))
+    return quotes.take(np.argsort(quotes.times, kind="stable"))
+
+
+def _without_repeats(quotes: Quotes, notes: list[Note]) -> Quotes:
+    repeats = np.r_[False, quotes.times[1:] == quotes.times[:-1]][: len(quotes.times)]
+    if not repeats.any():
+        return quotes
+    rows = np.flatnonzero(repeats)
+    for name, values in quotes.columns.items():
+        same = np.isclose(values[rows], values[rows - 1], rtol=1e-12, atol=0, equal_nan=True)
+        if name in VALUES and not same.all():
+            row = rows[same.argmin()]
+            raise DataError(
+                f"{quotes.place(row)}: {quotes.symbol} has two bars for "
+                f"{format_time(pd.Timestamp(quotes.times[row]))}, with {name} {values[row]:.10g} "
+                f"here and {values[row - 1]:.10g} in {quotes.origin.unit} {quotes.lines[row - 1]}. "
+                "Remove one. If they are different symbols, name their column with "
+                "data.columns: {symbol: NAME}; if the clocks went back, set data.timezone."
+            )
+    text = f"Merged {counted(repeats, quotes.times, 'duplicate row')} into the equal one before."
+    notes.append(Note(quotes.symbol, text))
+    return quotes.take(~repeats)
+
+
+def _whole_range(quotes: Quotes, notes: list[Note]) -> dict[str, Floats]:
+    close = quotes.columns["close"]
+    opening = quotes.columns.get("open", close)
+    if "open" not in quotes.columns and len(close):
+        notes.append(
+            Note(quotes.symbol, "The data has no opens, so orders fill at the next close.")
+        )
+    if (unopened := np.isnan(opening)).any():
+        bars = counted(unopened, quotes.times, "bar")
+        notes.append(Note(quotes.symbol, f"The close stands in for the missing open of {bars}."))
+        opening = np.where(unopened, close, opening)
+    given_high, given_low = (quotes.columns.get(role, close) for role in ("high", "low"))
+    high = np.fmax(np.maximum(opening, close), given_high)
+    low = np.fmin(np.minimum(opening, close), given_low)
+    if {"high", "low"} <= set(quotes.columns) and ((high != given_high) | (low != given_low)).any():
+        _report_widening(
+            quotes, (high > given_high * (1 + ROUNDING)) | (low < given_low * (1 - ROUNDING)), notes
+        )
+    return {"open": opening, "high": high, "low": low, "close": close}
+
+
+def _report_widening(quotes: Quotes, widened: Mask, notes: list[Note]) -> None:
+    if len(widened) >= 20 and widened.mean() > 0.5:
+        raise DataError(
+            f"{quotes.place(widened.argmax())}: the open or close of {quotes.symbol} lies outside "
+            f"its high and low, as in {widened.mean():.0%} of the rows. The columns are mixed up, "
+            "or only some are adjusted. Set data.columns, or remove the columns that do not fit."
+        )
+    if widened.any():
+        bars = counted(widened, quotes.times, "bar")
+        notes.append(
+            Note(quotes.symbol, f"Widened the high or low of {bars} to hold the open and close.")
+        )
+
+
+def _volume(quotes: Quotes, notes: list[Note]) -> Floats:
+    if "volume" not in quotes.columns:
+        return np.full(len(quotes.times), np.nan)
+    volume = quotes.columns["volume"]
+    if (impossible := (volume < 0) | (volume == np.inf)).any():
+        bars = counted(impossible, quotes.times, "bar")
+        notes.append(Note(quotes.symbol, f"Took the impossible volume of {bars} as unknown."))
+        return np.where(impossible, np.nan, volume)
+    return volume

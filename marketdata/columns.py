@@ -1,0 +1,105 @@
+"""Picks a table's columns by their names and their first cells."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from foretest.core.errors import DataError, suggest
+from foretest.marketdata.spelling import MISSING, is_date, is_number, is_spelled_date, read_clock
+from foretest.marketdata.table import Table
+from foretest.marketdata.vocabulary import meaning, words
+
+Names = dict[int, str]
+"""The columns that are still to be had, by position."""
+
+
+def given_column(table: Table, role: str, wanted: str) -> int:
+    names = table.header.names
+    for spelling in (str, str.casefold):
+        if spelling(wanted.strip()) in (spelled := list(map(spelling, names))):
+            return spelled.index(spelling(wanted.strip()))
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    hint = suggest(wanted, filter(None, names)) if any(names) else f"Count from 1 to {len(names)}."
+    raise DataError(f'data.columns.{role}: {table.origin.name} has no column "{wanted}". {hint}')
+
+
+def time_column(table: Table, names: Names) -> int | None:
+    """Named as a time and holding dates, or else the first that holds them."""
+    named = [at for at in _ranked(names, "time") if _mostly(table.sample(at), is_date)]
+    if len(named) > 1:  # of a date and a full time stamp, the stamp
+        return max(named, key=lambda at: len(set(table.sample(at))))
+    spelled = (at for at in names if _mostly(table.sample(at), is_spelled_date))
+    unnamed = (at for at in names if is_unnamed(names[at]) and _mostly(table.sample(at), is_date))
+    return named[0] if named else next(spelled, next(unnamed, None))
+
+
+def clock_column(table: Table, names: Names, time: int) -> int | None:
+    """The times of day, if they stand apart from the dates."""
+    for at in _ranked(names, "time"):
+        if words(names[at])[0] in ("day", "week", "month", "period", "t", "dt"):
+            continue
+        if _mostly(table.sample(at), lambda text: _is_clock(text, r"\d{1,6}|0\.\d+|0 days .*")):
+            return at
+    if time + 1 not in names:
+        return None
+    digits = "" if names[time + 1] else r"([01]\d|2[0-3])[0-5]\d(00)?"
+    texts = table.sample(time + 1)
+    return time + 1 if texts and all(_is_clock(text, digits) for text in texts) else None
+
+
+def symbol_column(table: Table, names: Names) -> int | None:
+    """A ticker may be a number. Under a vaguer name, or none, only words count."""
+    certain = (at for at in _ranked(names, "symbol") if table.sample(at))
+    possible = [*_ranked(names, "name"), *(at for at, name in names.items() if not name)]
+    worded = (at for at in possible if _mostly(table.sample(at), _is_word))
+    return next(certain, next(worded, None))
+
+
+def value_column(table: Table, names: Names, role: str) -> int | None:
+    ranked = _ranked(names, role)
+    if len(ranked) < 2:
+        return next(iter(ranked), None)
+    # MetaTrader has a volume of zeros beside its tick volume.
+    filled = [at for at in ranked if re.search("[1-9]", "".join(table.sample(at)))]
+    best, *others = filled or ranked[:1]
+    for other in others:
+        tied = meaning(names[other]) == meaning(names[best]) and role != "volume"
+        if tied and not table.columns[other].equals(table.columns[best]):
+            raise DataError(
+                f'{table.origin.name}: both column {best + 1}, "{names[best]}", and column '
+                f'{other + 1}, "{names[other]}", could be the {role}. Choose one with '
+                f"data.columns: {{{role}: {best + 1}}}."
+            )
+    return best
+
+
+def holds_numbers(table: Table, column: int) -> bool:
+    kind = table.columns[column].type
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return bool(table.columns[column].null_count < len(table.lines))
+    texts = table.sample(column)
+    given = [text for text in texts if not re.match(MISSING, text)]
+    return _mostly(given, is_number) if given else bool(texts)
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(r"(Unnamed: \d+|index|__index_level_\d+__)?", name))
+
+
+def _ranked(names: Names, role: str) -> list[int]:
+    meanings = ((meaning(name), at) for at, name in names.items())
+    return [at for _, at in sorted((m.rank, at) for m, at in meanings if m and m.role == role)]
+
+
+def _mostly(texts: Sequence[str], test: Callable[[str], bool]) -> bool:
+    return 2 * sum(map(test, texts[:5])) > len(texts[:5])
+
+
+def _is_clock(text: str, digits: str) -> bool:
+    return bool(re.fullmatch(digits, text) or (":" in text and read_clock(text)))
+
+
+def _is_word(text: str) -> bool:
+    return not (is_number(text) or is_date(text) or re.match(MISSING, text))

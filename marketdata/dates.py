@@ -1,0 +1,239 @@
+"""Columns of dates and times. The format is decided once, from the whole column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from foretest.core.errors import DataError
+from foretest.core.forecast import Floats
+from foretest.marketdata.numbers import as_floats
+from foretest.marketdata.spelling import (
+    NO_DAY,
+    ORDERS,
+    STAMP,
+    Clock,
+    day_readings,
+    is_numbered_date,
+    read_clock,
+)
+from foretest.marketdata.table import Cells, Table, is_text
+from foretest.marketdata.vocabulary import words
+from foretest.marketdata.zones import Offsets, Times, offsets_at_wall
+
+Days = NDArray[np.int64]
+
+DAY = 86_400 * 10**6
+_SPREADSHEET_DAY_OF_1970 = 25_569
+
+
+@dataclass(frozen=True)
+class Stamps:
+    wall: Times
+    """As written. NaT where a row has no date."""
+    offsets: Offsets | None = None
+    """How far each is ahead of UTC, if the column says."""
+
+
+def read_stamps(table: Table, column: int, clock_column: int | None, order: str | None) -> Stamps:
+    stamps = _stamps(table, column, order)
+    if clock_column is not None and not _has_times_of_day(stamps.wall):
+        texts = _clock_texts(table.columns[clock_column])
+        stamps = _with_clocks(stamps.wall, texts, table, clock_column)
+    if stamps.offsets is None and {"utc", "gmt"} & set(words(table.header.names[column])):
+        return _in_utc(stamps.wall)
+    return stamps
+
+
+def _stamps(table: Table, column: int, order: str | None) -> Stamps:
+    cells = table.columns[column]
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return _typed(cells)
+    sample = table.sample(column)
+    if not is_text(cells) or 2 * sum(map(is_numbered_date, sample)) > len(sample):
+        return _numbered(_numbers(cells), table, column, order)
+    try:
+        cells[:8].cast(pa.timestamp("us"))  # a cast that fails is slow, so fail on a few
+        return _typed(cells.cast(pa.timestamp("us")))
+    except pa.ArrowInvalid:
+        return _spelled(cells, table, column, order)
+
+
+def _typed(cells: Cells) -> Stamps:
+    zone = getattr(cells.type, "tz", None)
+    times = cells.cast(pa.timestamp("us"), safe=False).to_numpy()
+    if zone is None:
+        return Stamps(times)
+    wall = pd.DatetimeIndex(cells.to_pandas()).tz_localize(None).as_unit("us").to_numpy()
+    return Stamps(wall, wall - times)
+
+
+def _in_utc(times: Times) -> Stamps:
+    return Stamps(times, np.zeros(len(times), "m8[us]"))
+
+
+def _has_times_of_day(wall: Times) -> bool:
+    return bool((wall[~np.isnat(wall)].view(np.int64) % DAY).any())
+
+
+def _numbers(cells: Cells) -> Floats:
+    try:
+        return as_floats(cells)
+    except pa.ArrowException:
+        cells = pc.replace_substring(pc.utf8_trim_whitespace(cells.cast(pa.string())), ",", ".")
+        numeric = pc.match_substring_regex(cells, r"^-?\d+(\.\d*)?([eE]\+?\d+)?$")
+        return as_floats(pc.if_else(numeric, cells, None))
+
+
+def _numbered(values: Floats, table: Table, column: int, order: str | None) -> Stamps:
+    """The size of the numbers tells a day number, a date without separators and an epoch apart."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if not (10_000 <= high < 5e18 and low > -5e18) or (high < 1e5 and low < 10_000):
+        problem = "is not a date. Name the column of dates with data.columns: {time: NAME}."
+        raise table.error(
+            int(np.argmax((values == low) if high < 5e18 else (values == high))), column, problem
+        )
+    if high < 1e5:
+        return Stamps(_times(np.round((values - _SPREADSHEET_DAY_OF_1970) * 86_400) * 1e6))
+    if low > 170_000 and high < 220_000 and np.nanmax(values % 100) <= 12:
+        values, high = values * 100 + 1, high * 100  # months, as 202401
+    if high < 1e8:
+        return _spelled(_digits(values, 6 if high < 1e6 else 8), table, column, order)
+    for length in (12, 14):
+        if low > 1.9 * 10 ** (length - 1) and high < 2.1 * 10 ** (length - 1):
+            digits = _digits(values * 10 ** (14 - length), 14)
+            return _spelled(pc.utf8_replace_slice(digits, 8, 8, " "), table, column, order)
+    return _in_utc(_times(values * _microseconds_per_tick(values, low, high)))
+
+
+def _microseconds_per_tick(values: Floats, low: float, high: float) -> Floats | float:
+    bounds, units = [1e10, 1e13, 1e16], np.array([1e6, 1e3, 1, 1e-3])
+    finest = units[np.searchsorted(bounds, max(high, -low))]
+    if low * finest > 1e14:
+        return float(finest)
+    # Some vendors moved to a finer unit midway. Read in one unit, their early bars fall in 1970.
+    own = units[np.searchsorted(bounds, np.nan_to_num(values))]
+    return own if np.nanmin(values * own) > 1e15 and np.nanmax(values * own) < 4e15 else finest
+
+
+def _times(microseconds: Floats) -> Times:
+    with np.errstate(invalid="ignore"):
+        ticks = np.rint(microseconds).astype(np.int64)
+    ticks[np.isnan(microseconds)] = NO_DAY
+    return ticks.view("M8[us]")
+
+
+def _digits(values: Floats, length: int) -> Cells:
+    whole = pa.chunked_array([pa.array(values, from_pandas=True)]).cast(pa.int64(), safe=False)
+    return pc.utf8_lpad(whole.cast(pa.string()), length, "0")
+
+
+def _spelled(cells: Cells, table: Table, column: int, order: str | None) -> Stamps:
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pc.utf8_normalize(cells, "NFKC")
+    cells = pc.ascii_trim(cells.fill_null(""), " \t'\"")
+    if not pc.any(pc.match_substring_regex(cells, r"\d[:h]\d|[AaPp][Mm]|\D\d{6}")).as_py():
+        return Stamps(_midnights(cells, table, column, order))
+    parts = pc.extract_regex(cells, f"(?s){STAMP}")
+    midnights = _midnights(pc.struct_field(parts, "day"), table, column, order)
+    return _with_clocks(midnights, pc.struct_field(parts, "clock"), table, column)
+
+
+def _distinct(cells: Cells) -> tuple[list[str], NDArray[np.int32]]:
+    """Each text once, so that it is read once, and which of them each row has."""
+    coded = cells.dictionary_encode().combine_chunks()
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+
+def _midnights(cells: Cells, table: Table, column: int, order: str | None) -> Times:
+    texts, codes = _distinct(cells)
+    found = list(map(day_readings, texts))
+    is_date = np.array([each is not None for each in found])
+    days = np.array([each or (NO_DAY,) * len(ORDERS) for each in found], np.int64)
+    readings = {name: days[is_date, at] for at, name in enumerate(ORDERS)}
+
+    def error(position: int, problem: str) -> DataError:
+        row = int(np.argmax(codes == np.flatnonzero(is_date)[position]))
+        return table.error(row, column, problem)
+
+    best = order or min(ORDERS, key=lambda name: np.sum(readings[name] == NO_DAY))
+    if (impossible := readings[best] == NO_DAY).any():
+        remedy = "Correct it" + (" or data.date_order." if order else ".")
+        raise error(
+            int(impossible.argmax()), f"is not a date in the column's order, {best}. {remedy}"
+        )
+    if not order:
+        best, *rivals = _possible_orders(readings)
+        for rival in rivals:
+            if (differs := readings[rival] != readings[best]).any():
+                problem = (
+                    f"could be {best} or {rival}, and no date tells which. Set data.date_order."
+                )
+                raise error(int(differs.argmax()), problem)
+        if (swapped := _first_swapped(readings, best)) is not None:
+            raise error(
+                swapped,
+                "seems to have day and month swapped, as a spreadsheet in another locale leaves "
+                "them. Export the file again, or set data.date_order to take the dates as they are.",
+            )
+    return days[:, ORDERS.index(best)].view("M8[D]").astype("M8[us]")[codes]
+
+
+def _possible_orders(readings: dict[str, Days]) -> list[str]:
+    possible = [name for name in ORDERS if not (readings[name] == NO_DAY).any()]
+    if "ymd" not in possible or len(possible) == 1:
+        return possible
+    # A two-digit year passes for a day, but reading it so throws the rows out of order.
+    year_first, year_last = _turns(readings["ymd"]), min(_turns(readings[n]) for n in possible[1:])
+    if year_first == year_last:
+        return possible
+    return possible[:1] if year_first < year_last else possible[1:]
+
+
+def _first_swapped(readings: dict[str, Days], order: str) -> int | None:
+    """The rows are out of order, and turning round every date that allows it puts them in order."""
+    days, other = readings[order], readings["mdy" if order == "dmy" else "dmy"]
+    mended = np.where(other == NO_DAY, days, other)
+    if order != "ymd" and _turns(days) and not _turns(mended):
+        return int(np.argmax(mended != days))
+    return None
+
+
+def _turns(days: Days) -> int:
+    steps = np.diff(days)
+    return int(min(np.sum(steps < 0), np.sum(steps > 0)))
+
+
+def _clock_texts(cells: Cells) -> Cells:
+    """Times of day in a column of their own may be 93000, 930, or a fraction of the day."""
+    if pa.types.is_duration(cells.type):
+        cells = cells.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.time64("us"))
+    try:
+        values = np.nan_to_num(as_floats(cells))
+    except pa.ArrowException:
+        return pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))
+    if 0 < values.max() < 1:
+        minutes, seconds = np.divmod(np.round(values * 86_400), 60)
+        return _digits(minutes // 60 * 10_000 + minutes % 60 * 100 + seconds, 6)
+    return _digits(values, 2 if values.max() <= 24 else 4 if values.max() <= 2400 else 6)
+
+
+def _with_clocks(midnights: Times, cells: Cells, table: Table, column: int) -> Stamps:
+    texts, codes = _distinct(cells)
+    found = list(map(read_clock, texts))
+    unreadable = np.array([each is None for each in found])[codes] & ~np.isnat(midnights)
+    if unreadable.any():
+        problem = "has no time of day that can be read. Write it like 09:30:00."
+        raise table.error(int(unreadable.argmax()), column, problem)
+    clocks = [each or Clock(0) for each in found]
+    wall = midnights + np.array([clock.microseconds for clock in clocks], "m8[us]")[codes]
+    if all(clock.offset_minutes is None and not clock.zone for clock in clocks):
+        return Stamps(wall)
+    offsets = np.array([clock.offset_minutes for clock in clocks], "m8[m]").astype("m8[us]")[codes]
+    for zone in {clock.zone for clock in clocks if clock.zone}:
+        rows = np.array([clock.zone == zone for clock in clocks])[codes]
+        offsets[rows] = offsets_at_wall(wall[rows], zone, table.origin.name)
+    return Stamps(wall, offsets)

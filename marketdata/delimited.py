@@ -1,0 +1,204 @@
+"""CSV and other delimited text."""
+
+import csv
+import io
+import re
+from dataclasses import replace
+from itertools import islice
+
+import pyarrow as pa
+from charset_normalizer import from_bytes
+from pyarrow import csv as arrow_csv
+
+from foretest.core.errors import DataError
+from foretest.marketdata import limits
+from foretest.marketdata.header import HEAD_ROWS, Row, first_bar, names_row, read_header
+from foretest.marketdata.spelling import is_number, is_spelled_date
+from foretest.marketdata.table import Cells, NoTableError, Origin, Table
+from foretest.marketdata.vocabulary import role_of
+
+SEPARATORS = "\t;|, "
+"""In order of preference: a comma or a space may well stand inside a number or a date."""
+
+ENCODINGS = (
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "cp1252",
+    "cp1251",
+    "gb18030",
+    "big5",
+    "cp932",
+    "cp949",
+)
+
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
+
+
+def read_text(content: bytes, origin: Origin, encoding: str | None) -> Table:
+    content, encoding = _as_utf8(content, origin, encoding)
+    lines = _first_lines(content, origin)
+    origin = replace(origin, unit="line", separator=_separator(lines, origin), encoding=encoding)
+    try:
+        return _table(content, lines, origin)
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise DataError(
+            f"{origin.name} is not valid delimited text: {str(error)[:200]}. "
+            "Look for a quotation mark that is never closed."
+        ) from None
+
+
+def _as_utf8(content: bytes, origin: Origin, encoding: str | None) -> tuple[bytes, str]:
+    if not encoding and content.isascii() and b"\0" not in content[:4]:
+        return content, "ascii"
+    if not encoding:
+        guess = from_bytes(content, cp_isolation=list(ENCODINGS), threshold=1).best()
+        encoding = guess.encoding if guess else "utf_8"
+    try:
+        return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
+    except UnicodeError:
+        raise NoTableError(
+            f"{origin.name} is not text in {encoding}. Set data.encoding, or save it as CSV, "
+            "xlsx or Parquet."
+        ) from None
+
+
+def _first_lines(content: bytes, origin: Origin) -> list[str]:
+    start = content[: limits.LINE_LENGTH.most + 1].lstrip()
+    if not start:
+        raise NoTableError(f"{origin.name} is empty. Export it again.")
+    if kind := re.match(rb'(?i)(<!doctype|<html|<\?xml|<table)|\[\s*[\[{]|\{\s*"', start):
+        raise NoTableError(
+            f"{origin.name} is {'a web page or XML' if kind[1] else 'JSON'}, not delimited text. "
+            "Export it as CSV, or read it with pandas and pass the DataFrame."
+        )
+    limits.LINE_LENGTH.check(origin.name, len(start.splitlines()[0]) if b"\n" not in start else 0)
+    found = _LINE.finditer(content, 0, HEAD_ROWS * limits.LINE_LENGTH.most // 10)
+    lines = [line[0] for line in islice(found, HEAD_ROWS)]
+    limits.LINE_LENGTH.check(origin.name, max(map(len, lines)))
+    return [line.decode(errors="replace") for line in lines]
+
+
+def _separator(lines: list[str], origin: Origin) -> str:
+    """Sniffed from the middle of the rows with figures, away from titles and footers."""
+    figures = [line.strip(" \r\n")[:1000] for line in lines if re.search(r"\d(\D{0,9}\d){5}", line)]
+    sample = figures[(len(figures) - 1) // 2 :][: 3 if len(figures) > 10 else 1]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    try:
+        return sniffer.sniff("\n".join(sample), SEPARATORS).delimiter
+    except csv.Error:
+        raise no_bars(origin) from None
+
+
+def no_bars(origin: Origin) -> NoTableError:
+    return NoTableError(
+        f"{origin.name} has no row with both a date and a price in its first {HEAD_ROWS}. "
+        "Each bar needs a row of its own, such as 2024-01-31,187.04."
+    )
+
+
+def _table(content: bytes, lines: list[str], origin: Origin) -> Table:
+    reader = csv.reader(lines, delimiter=origin.separator, skipinitialspace=True)
+    rows, ends = [], [0]
+    for row in reader:
+        limits.COLUMNS.check(origin.name, len(row))
+        rows.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    first = first_bar(rows)
+    if first is None:
+        raise no_bars(origin)
+    above, skipped = _with_index_name(rows[:first], rows[first]), ends[first]
+    widths = _widths(above, rows[first:])
+    body = pa.py_buffer(content)[len("".join(lines[:skipped]).encode()) :]
+    quotes = content.count(b'"') if b'"' in content else 0
+    # Arrow reads only rows of one length, with nothing between a separator and a quote.
+    width = len(rows[first])
+    columns = None
+    if _fits(rows[first], widths) and origin.separator != " " and ' "' not in lines[skipped]:
+        columns = _try_columns(body, origin, width, quotes)
+    if columns is None:
+        width = widths[-1]
+        columns = _columns(_squared(body, origin, widths, skipped), origin, width, quoted=True)
+    return Table.starting_at(skipped + 1, origin, read_header(above, width), columns)
+
+
+def _with_index_name(above: list[list[str]], bar: Row) -> list[list[str]]:
+    """R writes no name for the column of dates, not even an empty one."""
+    if not above or len(above[-1]) + 1 != len(bar) or not (bar[-1] and is_spelled_date(bar[0])):
+        return above
+    return above if "time" in map(role_of, above[-1]) else [*above[:-1], ["", *above[-1]]]
+
+
+def _widths(above: list[list[str]], bars: list[list[str]]) -> range:
+    """How many cells a bar's row may have, not counting empty ones past the last name."""
+    usual = sorted(len(row) for row in bars if any(row))
+    width = usual[len(usual) // 2]
+    index = names_row(above, width)
+    names = ["?"] * width if index is None else above[index]
+    return range(_filled_length(names), len(names) + 1)
+
+
+def _filled_length(row: Row) -> int:
+    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+
+
+def _fits(row: Row, widths: range) -> bool:
+    return len(row) >= widths[0] and _filled_length(row) <= widths[-1]
+
+
+def _try_columns(body: pa.Buffer, origin: Origin, width: int, quotes: int) -> list[Cells] | None:
+    try:
+        return None if quotes % 2 else _columns(body, origin, width, quoted=bool(quotes))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _columns(body: pa.Buffer, origin: Origin, width: int, quoted: bool) -> list[Cells]:
+    names = [str(column) for column in range(width)]
+    table = arrow_csv.read_csv(
+        body,
+        arrow_csv.ReadOptions(column_names=names, block_size=4 * limits.LINE_LENGTH.most),
+        arrow_csv.ParseOptions(
+            delimiter=origin.separator, newlines_in_values=quoted, ignore_empty_lines=False
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=["", "null", "NaN"],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    columns: list[Cells] = table.columns
+    return columns
+
+
+def _squared(body: pa.Buffer, origin: Origin, widths: range, skipped: int) -> pa.Buffer:
+    """The same lines with one number of cells. A remark becomes an empty row."""
+    source = io.TextIOWrapper(pa.BufferReader(body), encoding="utf-8", newline="")
+    target = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="", write_through=True)
+    reader = csv.reader(source, delimiter=origin.separator, skipinitialspace=True, strict=True)
+    writer = csv.writer(target, delimiter=origin.separator, quoting=csv.QUOTE_MINIMAL)
+    width = widths[-1]
+    for row in reader:
+        if len(row) != width:
+            fits = _fits(row, widths)
+            if not fits and _has_prices(row, width):
+                raise DataError(
+                    f"{origin.place(skipped + reader.line_num)} has {len(row)} cells where "
+                    f"{width} are expected: {origin.separator.join(row)[:120]}. Complete or remove "
+                    "the line, and put quotes around any value that holds the separator."
+                )
+            row = [*(row if fits else []), *[""] * width][:width]
+        writer.writerow(row)
+    return pa.py_buffer(target.detach().getvalue())
+
+
+def _has_prices(row: Row, width: int) -> bool:
+    cells = [cell.strip() for cell in row]
+    numbers = sum(map(is_number, cells))
+    return numbers >= width - 1 or (numbers > 0 and any(map(_is_long_date, cells)))
+
+
+def _is_long_date(cell: str) -> bool:
+    return is_spelled_date(cell) or bool(re.fullmatch(r"\d{8,}(\.0)?", cell))

@@ -1,0 +1,99 @@
+"""Finds where the bars begin in a sheet's first rows, and what the rows above call each column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice
+
+from foretest.marketdata.spelling import is_date, is_number, is_numbered_date, is_spelled_date
+from foretest.marketdata.vocabulary import role_of
+
+Row = Sequence[str]
+
+HEAD_ROWS = 200
+"""How many rows are searched for the first bar."""
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    """Empty where a column has none."""
+    symbols: list[str]
+    """Whose column it is, if another row of the header says so."""
+
+
+def first_bar(rows: Sequence[Row]) -> int | None:
+    """The first of the rows that have a date in the same column, below any titles and names."""
+    column = _date_column(rows)
+    if column is None:
+        return None
+
+    def dated(row: Row) -> bool:
+        return column < len(row) and is_date(row[column])
+
+    filled = [index for index, row in enumerate(rows) if any(row)]
+    for position, index in enumerate(filled):
+        # A title may be a date too, but then the names are still to come.
+        following = (rows[later] for later in islice(filled, position + 1, position + 4))
+        if dated(rows[index]) and (
+            _holds_bar(rows[index]) or not any(_known(row) for row in following if not dated(row))
+        ):
+            return index
+    return None
+
+
+def names_row(rows: Sequence[Row], width: int) -> int | None:
+    """Of the rows above the bars, the one that names the columns."""
+
+    def merit(index: int) -> tuple[int, int, int]:
+        return _known(rows[index]), sum(map(bool, rows[index])), index
+
+    full = [index for index, row in enumerate(rows) if 2 * sum(map(bool, row[1:])) >= width - 1]
+    named = [index for index, row in enumerate(rows) if _known(row) > 1]
+    return max(full + named, key=merit, default=None)
+
+
+def read_header(rows: Sequence[Row], width: int) -> Header:
+    index = names_row(rows, width)
+    if index is None:
+        return Header([""] * width, [""] * width)
+    padded = [[*row, *[""] * width][:width] for row in rows]
+    names, others = padded[index], padded[index + 1 :] + padded[:index][::-1]
+    return Header(names, _symbols(names, others))
+
+
+def _date_column(rows: Sequence[Row]) -> int | None:
+    middle = len(rows) // 2
+    rows = [*rows[middle:], *reversed(rows[:middle])]  # titles and footers last
+    row = next(filter(_holds_bar, rows), None)
+    row = row or next((row for row in rows if row and is_spelled_date(row[0])), [])
+    tests = (is_spelled_date, is_numbered_date)
+    return next((at for test in tests for at, cell in enumerate(row) if test(cell)), None)
+
+
+def _holds_bar(row: Row) -> bool:
+    when = next((at for at, cell in enumerate(row) if is_date(cell)), None)
+    return when is not None and any(is_number(cell) for at, cell in enumerate(row) if at != when)
+
+
+def _known(row: Row) -> int:
+    return sum(bool(role_of(cell)) for cell in row)
+
+
+def _symbols(names: Row, others: Sequence[Row]) -> list[str]:
+    """The row that calls itself the tickers, or else the one that tells equal names apart."""
+    prices = [at for at, name in enumerate(names) if role_of(name) in ("close", "adj_close")]
+    for row in sorted(others, key=_announces_symbols, reverse=True):
+        # A merged cell is written once, in its first column.
+        spread = accumulate(row, lambda before, cell: cell or before)
+        symbols = [
+            "" if role_of(cell) == "symbol" and not cell.isupper() else cell for cell in spread
+        ]
+        owned = [(symbols[at], names[at]) for at in prices if symbols[at]]
+        repeated = len({name for _, name in owned}) < len(owned)
+        if owned and len(set(owned)) == len(owned) and (repeated or _announces_symbols(row)):
+            return symbols
+    return [""] * len(names)
+
+
+def _announces_symbols(row: Row) -> bool:
+    return "symbol" in (role_of(row[0]), role_of(row[-1]))

@@ -1,0 +1,110 @@
+"""Which column is which, and whose."""
+
+from dataclasses import dataclass, replace
+
+from foretest.core.errors import DataError
+from foretest.marketdata import columns
+from foretest.marketdata.columns import Names
+from foretest.marketdata.settings import DataSettings
+from foretest.marketdata.table import Table
+from foretest.marketdata.vocabulary import PRICES, VALUES, role_of
+from foretest.marketdata.wide import symbol_groups
+
+
+@dataclass(frozen=True)
+class Block:
+    """The columns that make up the bars of one symbol, or in a long table, of all."""
+
+    time: int
+    clock: int | None
+    symbol: str | int
+    """A name, or the column of names."""
+    values: dict[str, int]
+    """By role. Without a close if the table has no header, so that only the numbers can tell."""
+    extras: Names
+
+
+def find_blocks(table: Table, settings: DataSettings) -> list[Block]:
+    given = {
+        str(role): columns.given_column(table, role, name)
+        for role, name in settings.columns.items()
+    }
+    whole, names = _with_keys(table, given)
+    if not any(names.values()) and "close" not in given:
+        return [replace(whole, extras={at: "" for at in names if columns.holds_numbers(table, at)})]
+    groups = {} if whole.values else symbol_groups(table, names, settings.symbols)
+    if isinstance(whole.symbol, str):
+        blocks = [_own_block(table, whole, symbol, group) for symbol, group in groups.items()]
+    else:  # a long table names its symbols row by row
+        blocks = [
+            _with_values(table, whole, group) for group in groups.values() if len(groups) == 1
+        ]
+    blocks = blocks or [_with_values(table, whole, names)]
+    if priced := [block for block in blocks if "close" in block.values]:
+        return priced
+    raise _cannot_tell(table, "closing prices", "close")
+
+
+def _with_keys(table: Table, given: dict[str, int]) -> tuple[Block, Names]:
+    """The columns that say when and whose a row is, and the names of those that are left."""
+    names = {at: name for at, name in enumerate(table.header.names) if at not in given.values()}
+    time = given["time"] if "time" in given else columns.time_column(table, names)
+    if time is None:
+        raise _cannot_tell(table, "dates", "time")
+    names.pop(time, None)
+    if (clock := columns.clock_column(table, names, time)) is not None:
+        del names[clock]
+    symbol = given["symbol"] if "symbol" in given else columns.symbol_column(table, names)
+    values = {role: at for role, at in given.items() if role in VALUES}
+    block = Block(time, clock, table.origin.symbol if symbol is None else symbol, values, {})
+    return block, {at: name for at, name in names.items() if at != symbol}
+
+
+def _own_block(table: Table, whole: Block, symbol: str, names: Names) -> Block:
+    """Side by side, each symbol may have its own dates, to the left of its prices."""
+    block = _with_values(table, replace(whole, symbol=symbol), names)
+    titles, close = table.header.names, block.values.get("close", 0)
+    left = (at for at in range(close, whole.time, -1) if titles[at] == titles[whole.time])
+    time = next(left, whole.time) if titles.count(titles[whole.time]) > 1 else whole.time
+    return block if time == whole.time else replace(block, time=time, clock=None)
+
+
+def _with_values(table: Table, block: Block, names: Names) -> Block:
+    def found(prefix: str, roles: tuple[str, ...]) -> dict[str, int]:
+        free = (role for role in roles if role not in block.values)
+        picks = {role: columns.value_column(table, names, prefix + role) for role in free}
+        return {role: at for role, at in picks.items() if at is not None}
+
+    values = found("", VALUES) | block.values
+    if "close" not in values and "adj_close" in values:
+        values["close"] = values.pop("adj_close")
+    if "close" in values and role_of(table.title(values["close"])) == "adj_close":
+        # An adjusted close does not go with an unadjusted open, high and low.
+        values = {role: at for role, at in values.items() if role in ("close", "volume")}
+        values |= found("adj_", (*PRICES, "volume")) | block.values
+    extras = {
+        at: name
+        for at, name in names.items()
+        if at not in values.values() and _may_be_extra(name) and columns.holds_numbers(table, at)
+    }
+    return replace(block, values=values, extras=extras)
+
+
+def _may_be_extra(name: str) -> bool:
+    """Not an adjusted price, whose ratio to the close would foretell dividends."""
+    role = role_of(name)
+    return not (columns.is_unnamed(name) or role in ("symbol", "time") or role.startswith("adj_"))
+
+
+def _cannot_tell(table: Table, what: str, role: str) -> DataError:
+    titles = [table.title(column) for column in range(len(table.columns))]
+    message = (
+        f"{table.origin.name}: cannot tell which column holds the {what}, of "
+        f"{', '.join(titles[:15])}{', ...' if titles[15:] else ''}. "
+        f"Name it with data.columns: {{{role}: NAME}}."
+    )
+    if role == "close":
+        message += " If each column is a symbol, list them in data.symbols."
+    if table.origin.encoding not in ("", "ascii", "utf_8"):
+        message += f" It was read as {table.origin.encoding}; if that is wrong, set data.encoding."
+    return DataError(message)

@@ -1,0 +1,106 @@
+"""What is possible but suspicious in finished bars. Nothing here changes them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.calendar import format_time, is_intraday
+from foretest.core.forecast import Floats
+from foretest.core.market import Note
+from foretest.marketdata.cleaning import counted
+from foretest.marketdata.table import Mask
+from foretest.marketdata.zones import Times
+
+LARGE_JUMP = 1.3
+"""From close to close, either way. A split of 3 for 2, or of 4 for 3, is beyond it."""
+SPIKE = 2.0
+STALE_WINDOW = 100
+
+
+def oddities(symbol: str, bars: pd.DataFrame) -> list[Note]:
+    if len(bars) < 2:
+        return []
+    times = bars.index.to_numpy()
+    opening, high, low, close = (bars[role].to_numpy() for role in ("open", "high", "low", "close"))
+    texts = (
+        *_jumps(times, close),
+        *_spikes(times, opening, high, low, close),
+        *_holes(bars.index),
+        *_stale_opens(times, opening, close),
+    )
+    return [Note(symbol, text) for text in texts]
+
+
+def _when(time: np.datetime64) -> str:
+    return format_time(pd.Timestamp(time))
+
+
+def _jumps(times: Times, close: Floats) -> Iterator[str]:
+    moves = close[1:] / close[:-1]
+    sizes = np.maximum(moves, 1 / moves)
+    if count := np.count_nonzero(sizes > LARGE_JUMP):
+        row = sizes.argmax()
+        others = f", the largest of {count:,} large jumps" if count > 1 else ""
+        yield (
+            f"The close jumps {moves[row] - 1:+.0%} on {_when(times[row + 1])}{others}. "
+            "If that is a split, adjust for it with data.splits."
+        )
+
+
+def _spikes(
+    times: Times, opening: Floats, high: Floats, low: Floats, close: Floats
+) -> Iterator[str]:
+    far = (high > SPIKE * np.maximum(opening, close)) | (SPIKE * low < np.minimum(opening, close))
+    if far.any():
+        yield (
+            f"The high is over twice, or the low under half, the open and close in "
+            f"{counted(far, times, 'bar')}. A stray print there would set off stops and limits."
+        )
+
+
+def _holes(index: pd.DatetimeIndex) -> Iterator[str]:
+    times = index.to_numpy()
+    holes = _intraday_holes(times) if is_intraday(index) else _missing_days(times)
+    if count := np.count_nonzero(holes):
+        row = np.flatnonzero(holes)[np.diff(times)[holes].argmax()]
+        others = f", the longest of {count:,} holes" if count > 1 else ""
+        yield f"No bars between {_when(times[row])} and {_when(times[row + 1])}{others}."
+
+
+def _missing_days(times: Times) -> Mask:
+    """Twice the usual gap. Where the market rests at weekends, holidays make up to six days."""
+    gaps = np.diff(times) / np.timedelta64(1, "D")
+    usual = np.partition(gaps, rank := int(0.9 * (len(gaps) - 1)))[rank]
+    rests = usual > 1 or np.is_busday(times[:30].astype("M8[D]")).all()
+    holes: Mask = gaps > max(1.9 * usual, 6 * rests)
+    return holes
+
+
+def _intraday_holes(times: Times) -> Mask:
+    """Long gaps after which trading resumes at an unusual hour, and missing days."""
+    gaps, days = np.diff(times).view(np.int64), times.astype("M8[D]").astype("M8[us]")
+    new_day = np.flatnonzero(days[1:] != days[:-1])
+    long = np.flatnonzero(gaps > 5 * np.median(gaps))
+    _, hour, counts = np.unique((times - days)[long + 1], return_inverse=True, return_counts=True)
+    opens = (counts[hour] >= max(2, len(new_day) / 30)) | (
+        (times - days)[long + 1] == (times - days)[0]
+    )
+    holes = np.zeros(len(gaps), bool)
+    holes[long[~opens]] = True
+    if len(new_day):
+        holes[new_day] |= _missing_days(days[np.r_[0, new_day + 1]])
+    return holes
+
+
+def _stale_opens(times: Times, opening: Floats, close: Floats) -> Iterator[str]:
+    stale = (opening[1:] == close[:-1]) & (opening[1:] != close[1:])
+    window = min(STALE_WINDOW, len(stale))
+    running = np.r_[0, np.cumsum(stale)]
+    if window >= 10 and (mostly := running[window:] - running[:-window] > window / 2).any():
+        first, last = mostly.argmax(), len(stale) - mostly[::-1].argmax()
+        yield (
+            f"The open repeats the last close in {stale[first:last].mean():.0%} of the bars from "
+            f"{_when(times[first])} to {_when(times[last])}. Unless the market never closes, a "
+            "fill at such an open gets the very price that its forecast was made from."
+        )

@@ -1,0 +1,85 @@
+"""A table of any kind of file, with its header found and its cells not yet understood."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from foretest.core.errors import DataError
+from foretest.marketdata.header import Header
+
+Cells = pa.ChunkedArray
+"""One column: text, or what type a DataFrame gave it. An empty cell is null."""
+
+Mask = NDArray[np.bool_]
+
+SAMPLE_SIZE = 40
+
+
+class NoTableError(DataError):
+    """Holds no dated rows at all, as a read-me in an archive or a sheet of notes may."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    """What messages call it."""
+    symbol: str
+    """Whose bars it holds, unless it says otherwise."""
+    unit: str = "row"
+    separator: str = ""
+    encoding: str = ""
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.unit} {line}"
+
+
+@dataclass(frozen=True)
+class Table:
+    origin: Origin
+    header: Header
+    columns: list[Cells]
+    lines: NDArray[np.int32]
+    """Each row's number, as an editor or a spreadsheet shows it."""
+
+    @classmethod
+    def starting_at(cls, line: int, origin: Origin, header: Header, columns: list[Cells]) -> Self:
+        return cls(origin, header, columns, np.arange(line, line + len(columns[0]), dtype=np.int32))
+
+    def where(self, kept: Mask) -> Self:
+        if kept.all():
+            return self
+        mask = pa.array(kept)
+        columns = [cells.filter(mask) for cells in self.columns]
+        return replace(self, columns=columns, lines=self.lines[kept])
+
+    def sample(self, column: int) -> list[str]:
+        """The first cells of a column that are not empty."""
+        cells = self.columns[column]
+        if cells[:SAMPLE_SIZE].null_count:
+            cells = cells.drop_null()
+        return [text for cell in cells[:SAMPLE_SIZE].to_pylist() if (text := str(cell).strip())]
+
+    def text(self, row: int, column: int) -> str:
+        cell = self.columns[column][row].as_py()
+        return "" if cell is None else str(cell).strip()
+
+    def title(self, column: int) -> str:
+        return self.header.names[column] or f"column {column + 1}"
+
+    def error(self, row: int, column: int, problem: str) -> DataError:
+        place = self.origin.place(self.lines[row])
+        return DataError(
+            f'{place}: "{self.text(row, column)[:80]}" in {self.title(column)} {problem}'
+        )
+
+
+def is_text(cells: Cells) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def as_mask(flags: Cells) -> Mask:
+    mask: Mask = flags.fill_null(False).to_numpy()
+    return mask

@@ -1,0 +1,88 @@
+"""Tables whose columns say whose prices they hold."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from foretest.marketdata.columns import Names, holds_numbers, is_unnamed
+from foretest.marketdata.table import Table
+from foretest.marketdata.vocabulary import QUOTE_WORDS, VALUES, role_of, words
+
+Groups = dict[str, Names]
+"""Each symbol's columns, under names that say their roles."""
+
+_TICKER = re.compile(
+    r"[\^.$]?[A-Z0-9][-A-Z0-9.=^/_:!&]{0,19}( [A-Z]{2})?( Equity| Index| Curncy| Comdty)?"
+)
+
+
+def symbol_groups(table: Table, names: Names, listed: Sequence[str]) -> Groups:
+    """Empty unless the header names symbols."""
+    if any(table.header.symbols[at] for at in names):
+        return _grouped((table.header.symbols[at], at, name) for at, name in names.items())
+    names = {at: name for at, name in names.items() if not is_unnamed(name)}
+    roles = _roles(list(names.values()))
+    if _has_close(roles):
+        return {}
+    parts = {at: _symbol_and_field(name) for at, name in names.items()}
+    groups = _grouped((symbol, at, field) for at, (symbol, field) in parts.items())
+    if any(_has_close(set(map(role_of, group.values()))) for group in groups.values()):
+        return groups
+    return {} if roles else _closes(table, names, listed)
+
+
+def _grouped(columns: Iterable[tuple[str, int, str]]) -> Groups:
+    groups: Groups = defaultdict(dict)
+    for symbol, at, name in columns:
+        if symbol:
+            groups[symbol][at] = name
+    return groups
+
+
+def _has_close(roles: set[str]) -> bool:
+    return "close" in roles or "adj_close" in roles
+
+
+def _roles(names: list[str]) -> set[str]:
+    """C, V and LOW are tickers too, when they stand among tickers."""
+    known = [name for name in names if role_of(name) in VALUES]
+    roles = set(map(role_of, known))
+    short = all(len(name) < 4 for name in known) and 2 * len(known) <= len(names)
+    return (
+        set()
+        if short and all(map(_TICKER.fullmatch, names)) and not {"high", "low"} <= roles
+        else roles
+    )
+
+
+def _closes(table: Table, names: Names, listed: Sequence[str]) -> Groups:
+    """A column a symbol: the only one with numbers, or several that are named like tickers."""
+    closes = {at: name for at, name in names.items() if holds_numbers(table, at)}
+    titles = list(closes.values())
+    tickers = all(_TICKER.fullmatch(name) and not _names_a_quote(name) for name in titles)
+    if len(set(titles)) == len(titles) and (
+        tickers or len(titles) == 1 or set(listed) & set(titles)
+    ):
+        return {name: {at: "close"} for at, name in closes.items()}
+    return {}
+
+
+def _names_a_quote(name: str) -> bool:
+    return not QUOTE_WORDS.isdisjoint(words(name))
+
+
+def _symbol_and_field(name: str) -> tuple[str, str]:
+    """Splits AAPL.Close, Adj Close_AAPL and ('Close', 'AAPL'). Empty for any other name."""
+    name = re.sub(r"^\('(.*)', '(.*)'\)$", r"\1 \2", name)
+    cuts = [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(r"[ ._:-]+", name)]
+    pairs = [
+        (symbol, field)
+        for symbol, field in (*cuts, *(cut[::-1] for cut in cuts))
+        if len(field) > 2 and role_of(field) in VALUES and not _names_a_quote(symbol)
+    ]
+
+    def merit(pair: tuple[str, str]) -> tuple[bool, int]:
+        """Takes "Adj Close" whole, but leaves its USD to BTC-USD."""
+        return not {"adj", "adjusted", "price"} & set(words(pair[0])), len(pair[0])
+
+    return max(pairs, key=merit, default=("", ""))
