@@ -10,17 +10,17 @@ from foretest.core.calendar import format_time
 from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
 from foretest.core.market import Note
-from foretest.marketdata.quotes import Quotes
-from foretest.marketdata.settings import DataSettings
-from foretest.marketdata.table import Mask
-from foretest.marketdata.vocabulary import PRICES, VALUES
-from foretest.marketdata.zones import (
+from foretest.core.tables.table import Mask
+from foretest.core.tables.vocabulary import PRICES, VALUES
+from foretest.core.tables.zones import (
     Times,
     comes_daily,
     exchange_dates,
     offsets_at_utc,
     offsets_at_wall,
 )
+from foretest.marketdata.quotes import Quotes
+from foretest.marketdata.settings import DataSettings
 
 OFFSET = "utc offset"
 """A column that intraday bars of a known zone carry until they are resampled."""

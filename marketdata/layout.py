@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from foretest.core.errors import DataError
-from foretest.marketdata import columns
-from foretest.marketdata.columns import Names
+from foretest.core.tables import columns
+from foretest.core.tables.columns import Names
+from foretest.core.tables.table import Table
+from foretest.core.tables.vocabulary import PRICES, VALUES, role_of
 from foretest.marketdata.settings import DataSettings
-from foretest.marketdata.table import Table
-from foretest.marketdata.vocabulary import PRICES, VALUES, role_of
 from foretest.marketdata.wide import symbol_groups
 
 

@@ -14,17 +14,17 @@ from pydantic import ValidationError
 from foretest.core.calendar import bars_per_year, format_time, is_intraday
 from foretest.core.errors import ConfigError, DataError, suggest
 from foretest.core.market import BAR_COLUMNS, Bars, Market, Note, union_calendar
+from foretest.core.tables.files import matching_files, read_tables
+from foretest.core.tables.frames import read_frame
+from foretest.core.tables.table import Origin, Table
 from foretest.marketdata.adjustment import adjust
 from foretest.marketdata.cleaning import OFFSET, clean
-from foretest.marketdata.files import matching_files, read_tables
-from foretest.marketdata.frames import read_frame
 from foretest.marketdata.joining import Part, join
 from foretest.marketdata.oddities import oddities
 from foretest.marketdata.quotes import Quotes
 from foretest.marketdata.reading import read_quotes
 from foretest.marketdata.resampling import resample
 from foretest.marketdata.settings import UNNAMED, DataSettings
-from foretest.marketdata.table import Origin, Table
 
 SAMPLES = ("NASDAQ", "SP500")
 
@@ -156,7 +156,7 @@ def _tables(source: Any, name: str, settings: DataSettings, notes: list[Note]) -
         if name
         else "The DataFrame"
     )
-    return iter([read_frame(source, Origin(title, name or "data"))])
+    return iter([read_frame(source, Origin(title, name or "data", settings))])
 
 
 def _named(name: str, found: list[Quotes]) -> list[Quotes]:

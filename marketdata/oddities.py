@@ -8,9 +8,9 @@ import pandas as pd
 from foretest.core.calendar import format_time, is_intraday
 from foretest.core.forecast import Floats
 from foretest.core.market import Note
+from foretest.core.tables.table import Mask
+from foretest.core.tables.zones import Times
 from foretest.marketdata.cleaning import counted
-from foretest.marketdata.table import Mask
-from foretest.marketdata.zones import Times
 
 LARGE_JUMP = 1.3
 """From close to close, either way. A split of 3 for 2, or of 4 for 3, is beyond it."""

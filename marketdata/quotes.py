@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretest.core.forecast import Floats
-from foretest.marketdata.table import Mask, Origin
-from foretest.marketdata.zones import Offsets, Times
+from foretest.core.tables.table import Mask, Origin
+from foretest.core.tables.zones import Offsets, Times
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ import pyarrow.compute as pc
 from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
 from foretest.core.market import Note
-from foretest.marketdata.dates import Stamps, read_stamps
+from foretest.core.tables.dates import Stamps, read_stamps
+from foretest.core.tables.numbers import Numbers
+from foretest.core.tables.spelling import is_number
+from foretest.core.tables.table import Mask, Table, as_mask
+from foretest.core.tables.vocabulary import VALUES, fold, plain_name, role_of
 from foretest.marketdata.layout import Block, find_blocks
-from foretest.marketdata.numbers import Numbers
 from foretest.marketdata.quotes import Quotes
 from foretest.marketdata.settings import DataSettings
-from foretest.marketdata.spelling import is_number
-from foretest.marketdata.table import Mask, Table, as_mask
 from foretest.marketdata.unnamed import are_one_range, infer_roles
-from foretest.marketdata.vocabulary import VALUES, fold, plain_name, role_of
 
 
 def read_quotes(table: Table, settings: DataSettings, notes: list[Note]) -> list[Quotes]:
@@ -27,14 +27,14 @@ def read_quotes(table: Table, settings: DataSettings, notes: list[Note]) -> list
     found: list[Quotes] = []
     for time in dict.fromkeys(block.time for block in blocks):
         sharing = [block for block in blocks if block.time == time]
-        stamps = read_stamps(table, time, sharing[0].clock, settings.date_order)
+        stamps = read_stamps(table, time, sharing[0].clock)
         dated = ~np.isnat(stamps.wall)
         if not dated.all():
             _check_undated(table, sharing, dated, notes)
             stamps = Stamps(
                 stamps.wall[dated], None if stamps.offsets is None else stamps.offsets[dated]
             )
-        numbers = Numbers(table.where(dated), settings.decimal)
+        numbers = Numbers(table.where(dated))
         for block in sharing:
             found += _quotes(numbers, block, stamps, notes)
     if len(blocks) == 1:

@@ -10,9 +10,9 @@ from foretest.core.calendar import format_time, is_intraday
 from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
 from foretest.core.market import Note
+from foretest.core.tables.vocabulary import adds_up, is_weighted_price
 from foretest.marketdata.cleaning import OFFSET
 from foretest.marketdata.settings import DataSettings, bar_length
-from foretest.marketdata.vocabulary import adds_up, is_weighted_price
 
 Ticks = NDArray[np.int64]
 Starts = NDArray[np.intp]

@@ -3,7 +3,7 @@
 import re
 import sys
 from datetime import date, datetime, time, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -19,7 +19,8 @@ from pydantic import (
     model_validator,
 )
 
-from foretest.core.settings import ConfigPath, Moment, OneOrMore, Settings
+from foretest.core.settings import ConfigPath, Moment, OneOrMore
+from foretest.core.tables.options import TableOptions
 
 Role = Literal["time", "symbol", "open", "high", "low", "close", "adj_close", "volume"]
 Interval = Literal["1m", "2m", "5m", "15m", "30m", "1h", "1d", "1wk", "1mo"]
@@ -76,14 +77,6 @@ def _known_zone(name: str) -> str:
     return name
 
 
-def _known_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise ValueError(f'"{name}" is not an encoding. Write it like utf-8 or cp1252.') from None
-    return name
-
-
 Name = Annotated[str, Field(min_length=1)]
 Column = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Names = Annotated[tuple[Name, ...], OneOrMore]
@@ -119,7 +112,7 @@ Files = Annotated[
 ]
 
 
-class DataSettings(Settings):
+class DataSettings(TableOptions):
     """Where the bars come from, and how to read them."""
 
     files: Files | None = None
@@ -154,14 +147,8 @@ class DataSettings(Settings):
     """Take every jump that looks like an unadjusted split as a real move."""
     columns: dict[Role, Column] = Field(default_factory=dict)
     """Which column is which, by header or by number from 1, such as `{close: Settle}`."""
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    """The order of day, month and year, where the dates leave it open."""
-    decimal: Literal["point", "comma"] | None = None
-    """The decimal mark, where the numbers leave it open."""
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
-    """The files' text encoding. Default: detected."""
-    sheet: Name | None = None
-    """The sheet to read from a workbook. Default: every sheet that holds bars."""
+
+    key_prefix: ClassVar[str] = "data."
 
     def for_saved_bars(self, path: str) -> dict[str, Any]:
         """The block that reads these settings' bars back, unchanged, from a long table."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
-from foretest.marketdata.table import Origin
-from foretest.marketdata.zones import Times
+from foretest.core.tables.table import Origin
+from foretest.core.tables.zones import Times
 
 ROWS_CONSULTED = 5000
 

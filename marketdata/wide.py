@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from foretest.marketdata.columns import Names, holds_numbers, is_unnamed
-from foretest.marketdata.table import Table
-from foretest.marketdata.vocabulary import QUOTE_WORDS, VALUES, role_of, words
+from foretest.core.tables.columns import Names, holds_numbers, is_unnamed
+from foretest.core.tables.table import Table
+from foretest.core.tables.vocabulary import QUOTE_WORDS, VALUES, role_of, words
 
 Groups = dict[str, Names]
 """Each symbol's columns, under names that say their roles."""

@@ -12,9 +12,9 @@ from foretest.core.calendar import format_time
 from foretest.core.errors import DataError, ForetestError
 from foretest.core.market import Note
 from foretest.core.storage import cache_folder, replacing
+from foretest.core.tables.vocabulary import PRICES
 from foretest.marketdata import yahoo
 from foretest.marketdata.settings import DataSettings
-from foretest.marketdata.vocabulary import PRICES
 from foretest.marketdata.yahoo import LENGTHS, REACH_DAYS, Download
 
 NOISE = 1e-5

@@ -6,9 +6,9 @@ import pandas as pd
 import pyarrow as pa
 
 from foretest.core.errors import DataError
-from foretest.marketdata import limits
-from foretest.marketdata.header import Header, read_header
-from foretest.marketdata.table import Cells, NoTableError, Origin, Table
+from foretest.core.tables import limits
+from foretest.core.tables.header import Header, read_header
+from foretest.core.tables.table import Cells, NoTableError, Origin, Table
 
 
 def read_parquet(content: bytes, origin: Origin) -> Table:

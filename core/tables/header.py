@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
-from foretest.marketdata.spelling import is_date, is_number, is_numbered_date, is_spelled_date
-from foretest.marketdata.vocabulary import role_of
+from foretest.core.tables.spelling import is_date, is_number, is_numbered_date, is_spelled_date
+from foretest.core.tables.vocabulary import role_of
 
 Row = Sequence[str]
 

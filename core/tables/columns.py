@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from foretest.core.errors import DataError, suggest
-from foretest.marketdata.spelling import MISSING, is_date, is_number, is_spelled_date, read_clock
-from foretest.marketdata.table import Table
-from foretest.marketdata.vocabulary import meaning, words
+from foretest.core.tables.spelling import MISSING, is_date, is_number, is_spelled_date, read_clock
+from foretest.core.tables.table import Table
+from foretest.core.tables.vocabulary import meaning, words
 
 Names = dict[int, str]
 """The columns that are still to be had, by position."""

@@ -8,7 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from foretest.core.errors import DataError
-from foretest.marketdata.header import Header
+from foretest.core.tables.header import Header
+from foretest.core.tables.options import TableOptions
 
 Cells = pa.ChunkedArray
 """One column: text, or what type a DataFrame gave it. An empty cell is null."""
@@ -28,12 +29,16 @@ class Origin:
     """What messages call it."""
     symbol: str
     """Whose bars it holds, unless it says otherwise."""
+    options: TableOptions
     unit: str = "row"
     separator: str = ""
     encoding: str = ""
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"
+
+    def key(self, option: str) -> str:
+        return self.options.key_prefix + option
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foretest.core.forecast import Floats
-from foretest.marketdata.spelling import MISSING, NUMBER, SCALES
-from foretest.marketdata.table import Cells, Mask, Table, as_mask, is_text
+from foretest.core.tables.spelling import MISSING, NUMBER, SCALES
+from foretest.core.tables.table import Cells, Mask, Table, as_mask, is_text
 
 _ONLY_A_DECIMAL_POINT = re.compile(r"\.(?!\d{3}$)|^-?(0|\d{4,})\.")
 
@@ -17,8 +17,9 @@ _ONLY_A_DECIMAL_POINT = re.compile(r"\.(?!\d{3}$)|^-?(0|\d{4,})\.")
 class Numbers:
     """Reads a table's columns. A column that leaves its decimal mark open takes the others'."""
 
-    def __init__(self, table: Table, decimal: str | None) -> None:
+    def __init__(self, table: Table) -> None:
         self.table = table
+        decimal = table.origin.options.decimal
         self.marks = [decimal] if decimal else list(NUMBER)
 
     def read(self, column: int) -> Floats:
@@ -40,7 +41,7 @@ class Numbers:
         try:
             return as_floats(self.table.columns[column])
         except pa.ArrowException:
-            raise self.table.error(0, column, "is not a number. Check data.columns.") from None
+            raise self.table.error(0, column, "is not a number. Choose another column.") from None
 
     def _plain(self, column: int) -> Floats | None:
         """The usual case, and by far the quickest: numbers as programs write them."""
@@ -66,7 +67,7 @@ class Numbers:
             int((commas | points).argmax()),
             column,
             "could have a decimal mark or a thousands mark, and no other number tells which. "
-            "Set data.decimal to point or comma.",
+            f"Set {self.table.origin.key('decimal')} to point or comma.",
         )
 
     @cached_property

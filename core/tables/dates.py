@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
-from foretest.marketdata.numbers import as_floats
-from foretest.marketdata.spelling import (
+from foretest.core.tables.numbers import as_floats
+from foretest.core.tables.spelling import (
     NO_DAY,
     ORDERS,
     STAMP,
@@ -20,9 +20,9 @@ from foretest.marketdata.spelling import (
     is_numbered_date,
     read_clock,
 )
-from foretest.marketdata.table import Cells, Table, is_text
-from foretest.marketdata.vocabulary import words
-from foretest.marketdata.zones import Offsets, Times, offsets_at_wall
+from foretest.core.tables.table import Cells, Table, is_text
+from foretest.core.tables.vocabulary import words
+from foretest.core.tables.zones import Offsets, Times, offsets_at_wall
 
 Days = NDArray[np.int64]
 
@@ -38,8 +38,8 @@ class Stamps:
     """How far each is ahead of UTC, if the column says."""
 
 
-def read_stamps(table: Table, column: int, clock_column: int | None, order: str | None) -> Stamps:
-    stamps = _stamps(table, column, order)
+def read_stamps(table: Table, column: int, clock_column: int | None) -> Stamps:
+    stamps = _stamps(table, column)
     if clock_column is not None and not _has_times_of_day(stamps.wall):
         texts = _clock_texts(table.columns[clock_column])
         stamps = _with_clocks(stamps.wall, texts, table, clock_column)
@@ -48,18 +48,18 @@ def read_stamps(table: Table, column: int, clock_column: int | None, order: str 
     return stamps
 
 
-def _stamps(table: Table, column: int, order: str | None) -> Stamps:
+def _stamps(table: Table, column: int) -> Stamps:
     cells = table.columns[column]
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _typed(cells)
     sample = table.sample(column)
     if not is_text(cells) or 2 * sum(map(is_numbered_date, sample)) > len(sample):
-        return _numbered(_numbers(cells), table, column, order)
+        return _numbered(_numbers(cells), table, column)
     try:
         cells[:8].cast(pa.timestamp("us"))  # a cast that fails is slow, so fail on a few
         return _typed(cells.cast(pa.timestamp("us")))
     except pa.ArrowInvalid:
-        return _spelled(cells, table, column, order)
+        return _spelled(cells, table, column)
 
 
 def _typed(cells: Cells) -> Stamps:
@@ -88,11 +88,11 @@ def _numbers(cells: Cells) -> Floats:
         return as_floats(pc.if_else(numeric, cells, None))
 
 
-def _numbered(values: Floats, table: Table, column: int, order: str | None) -> Stamps:
+def _numbered(values: Floats, table: Table, column: int) -> Stamps:
     """The size of the numbers tells a day number, a date without separators and an epoch apart."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if not (10_000 <= high < 5e18 and low > -5e18) or (high < 1e5 and low < 10_000):
-        problem = "is not a date. Name the column of dates with data.columns: {time: NAME}."
+        problem = "is not a date. Write it like 2024-01-31."
         raise table.error(
             int(np.argmax((values == low) if high < 5e18 else (values == high))), column, problem
         )
@@ -101,11 +101,11 @@ def _numbered(values: Floats, table: Table, column: int, order: str | None) -> S
     if low > 170_000 and high < 220_000 and np.nanmax(values % 100) <= 12:
         values, high = values * 100 + 1, high * 100  # months, as 202401
     if high < 1e8:
-        return _spelled(_digits(values, 6 if high < 1e6 else 8), table, column, order)
+        return _spelled(_digits(values, 6 if high < 1e6 else 8), table, column)
     for length in (12, 14):
         if low > 1.9 * 10 ** (length - 1) and high < 2.1 * 10 ** (length - 1):
             digits = _digits(values * 10 ** (14 - length), 14)
-            return _spelled(pc.utf8_replace_slice(digits, 8, 8, " "), table, column, order)
+            return _spelled(pc.utf8_replace_slice(digits, 8, 8, " "), table, column)
     return _in_utc(_times(values * _microseconds_per_tick(values, low, high)))
 
 
@@ -131,14 +131,14 @@ def _digits(values: Floats, length: int) -> Cells:
     return pc.utf8_lpad(whole.cast(pa.string()), length, "0")
 
 
-def _spelled(cells: Cells, table: Table, column: int, order: str | None) -> Stamps:
+def _spelled(cells: Cells, table: Table, column: int) -> Stamps:
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.utf8_normalize(cells, "NFKC")
     cells = pc.ascii_trim(cells.fill_null(""), " \t'\"")
     if not pc.any(pc.match_substring_regex(cells, r"\d[:h]\d|[AaPp][Mm]|\D\d{6}")).as_py():
-        return Stamps(_midnights(cells, table, column, order))
+        return Stamps(_midnights(cells, table, column))
     parts = pc.extract_regex(cells, f"(?s){STAMP}")
-    midnights = _midnights(pc.struct_field(parts, "day"), table, column, order)
+    midnights = _midnights(pc.struct_field(parts, "day"), table, column)
     return _with_clocks(midnights, pc.struct_field(parts, "clock"), table, column)
 
 
@@ -148,7 +148,8 @@ def _distinct(cells: Cells) -> tuple[list[str], NDArray[np.int32]]:
     return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 
-def _midnights(cells: Cells, table: Table, column: int, order: str | None) -> Times:
+def _midnights(cells: Cells, table: Table, column: int) -> Times:
+    order, key = table.origin.options.date_order, table.origin.key("date_order")
     texts, codes = _distinct(cells)
     found = list(map(day_readings, texts))
     is_date = np.array([each is not None for each in found])
@@ -161,7 +162,7 @@ def _midnights(cells: Cells, table: Table, column: int, order: str | None) -> Ti
 
     best = order or min(ORDERS, key=lambda name: np.sum(readings[name] == NO_DAY))
     if (impossible := readings[best] == NO_DAY).any():
-        remedy = "Correct it" + (" or data.date_order." if order else ".")
+        remedy = f"Correct it or {key}." if order else "Correct it."
         raise error(
             int(impossible.argmax()), f"is not a date in the column's order, {best}. {remedy}"
         )
@@ -169,15 +170,13 @@ def _midnights(cells: Cells, table: Table, column: int, order: str | None) -> Ti
         best, *rivals = _possible_orders(readings)
         for rival in rivals:
             if (differs := readings[rival] != readings[best]).any():
-                problem = (
-                    f"could be {best} or {rival}, and no date tells which. Set data.date_order."
-                )
+                problem = f"could be {best} or {rival}, and no date tells which. Set {key}."
                 raise error(int(differs.argmax()), problem)
         if (swapped := _first_swapped(readings, best)) is not None:
             raise error(
                 swapped,
                 "seems to have day and month swapped, as a spreadsheet in another locale leaves "
-                "them. Export the file again, or set data.date_order to take the dates as they are.",
+                f"them. Export the file again, or set {key} to take the dates as they are.",
             )
     return days[:, ORDERS.index(best)].view("M8[D]").astype("M8[us]")[codes]
 

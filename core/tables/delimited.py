@@ -11,11 +11,11 @@ from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from foretest.core.errors import DataError
-from foretest.marketdata import limits
-from foretest.marketdata.header import HEAD_ROWS, Row, first_bar, names_row, read_header
-from foretest.marketdata.spelling import is_number, is_spelled_date
-from foretest.marketdata.table import Cells, NoTableError, Origin, Table
-from foretest.marketdata.vocabulary import role_of
+from foretest.core.tables import limits
+from foretest.core.tables.header import HEAD_ROWS, Row, first_bar, names_row, read_header
+from foretest.core.tables.spelling import is_number, is_spelled_date
+from foretest.core.tables.table import Cells, NoTableError, Origin, Table
+from foretest.core.tables.vocabulary import role_of
 
 SEPARATORS = "\t;|, "
 """In order of preference: a comma or a space may well stand inside a number or a date."""
@@ -35,8 +35,8 @@ ENCODINGS = (
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
-def read_text(content: bytes, origin: Origin, encoding: str | None) -> Table:
-    content, encoding = _as_utf8(content, origin, encoding)
+def read_text(content: bytes, origin: Origin) -> Table:
+    content, encoding = _as_utf8(content, origin)
     lines = _first_lines(content, origin)
     origin = replace(origin, unit="line", separator=_separator(lines, origin), encoding=encoding)
     try:
@@ -48,7 +48,8 @@ def read_text(content: bytes, origin: Origin, encoding: str | None) -> Table:
         ) from None
 
 
-def _as_utf8(content: bytes, origin: Origin, encoding: str | None) -> tuple[bytes, str]:
+def _as_utf8(content: bytes, origin: Origin) -> tuple[bytes, str]:
+    encoding = origin.options.encoding
     if not encoding and content.isascii() and b"\0" not in content[:4]:
         return content, "ascii"
     if not encoding:
@@ -58,8 +59,8 @@ def _as_utf8(content: bytes, origin: Origin, encoding: str | None) -> tuple[byte
         return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
     except UnicodeError:
         raise NoTableError(
-            f"{origin.name} is not text in {encoding}. Set data.encoding, or save it as CSV, "
-            "xlsx or Parquet."
+            f"{origin.name} is not text in {encoding}. Set {origin.key('encoding')}, or save it "
+            "as CSV, xlsx or Parquet."
         ) from None
 
 

@@ -72,7 +72,11 @@ _NAMES = {
 }
 
 # Words that may stand beside a name. Each makes the match a little worse than the one before.
-_BESIDE = ["price", "px", "value", "prix", "cours", "precio", "preco", "prezzo", "kurs", "цена", "de", "di", "du", "daily", "day", "tr", "trade", "mid", "bid", "usd", "eur", "gbp", "gbx", "jpy", "inr", "cny", "chf", "cad", "aud", "brl", "krw", "hkd", "rs", "utc", "gmt", "ms"]
+_SIDE_WORDS = """
+    price px value prix cours precio preco prezzo kurs цена de di du daily day tr trade
+    mid bid usd eur gbp gbx jpy inr cny chf cad aud brl krw hkd rs utc gmt ms
+"""
+_BESIDE = _SIDE_WORDS.split()
 
 QUOTE_WORDS = frozenset({"bid", "ask", "offer", "buy", "sell", "prev", "previous", "pre", "next"})
 """Say which price a column holds, so they are never a symbol."""

@@ -15,12 +15,12 @@ from typing import Any
 
 from foretest.core.errors import DataError, suggest
 from foretest.core.market import Note
-from foretest.marketdata import limits
-from foretest.marketdata.delimited import read_text
-from foretest.marketdata.frames import read_parquet
-from foretest.marketdata.settings import DataSettings
-from foretest.marketdata.table import NoTableError, Origin, Table
-from foretest.marketdata.workbook import read_workbook
+from foretest.core.tables import limits
+from foretest.core.tables.delimited import read_text
+from foretest.core.tables.frames import read_parquet
+from foretest.core.tables.options import TableOptions
+from foretest.core.tables.table import NoTableError, Origin, Table
+from foretest.core.tables.workbook import read_workbook
 
 _PACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
@@ -52,13 +52,13 @@ def matching_files(pattern: Path) -> list[Path]:
     if not paths:
         hint = suggest(rest.parts[0], nearby)
         hint = hint if hint.startswith("Did you") else "Paths are relative to the config file."
-        raise DataError(f"data.files: no file matches {pattern}. {hint}")
+        raise DataError(f"No file matches {pattern}. {hint}")
     return paths
 
 
-def read_tables(path: Path, settings: DataSettings, notes: list[Note]) -> Iterator[Table]:
-    origin = Origin(str(path), _symbol(path.name))
-    return _tables(_content(path), origin, settings, notes, nesting=0)
+def read_tables(path: Path, options: TableOptions, notes: list[Note]) -> Iterator[Table]:
+    origin = Origin(str(path), _symbol(path.name), options)
+    return _tables(_content(path), origin, notes, nesting=0)
 
 
 def _content(path: Path) -> bytes:
@@ -71,15 +71,13 @@ def _content(path: Path) -> bytes:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _tables(
-    content: bytes, origin: Origin, settings: DataSettings, notes: list[Note], nesting: int
-) -> Iterator[Table]:
+def _tables(content: bytes, origin: Origin, notes: list[Note], nesting: int) -> Iterator[Table]:
     limits.NESTING.check(origin.name, nesting)
     if unpack := _PACKERS.get(content[:3]):
         content = _unpacked(unpack(io.BytesIO(content)), len(content), origin)
-        return _tables(content, origin, settings, notes, nesting + 1)
+        return _tables(content, origin, notes, nesting + 1)
     if content.startswith(_ZIP):
-        return _archive(content, origin, settings, notes, nesting)
+        return _archive(content, origin, notes, nesting)
     if content.startswith(_PARQUET):
         return iter([read_parquet(content, origin)])
     if content.startswith(_OLD_EXCEL):
@@ -87,19 +85,17 @@ def _tables(
             f"{origin.name} is an Excel 97-2003 workbook, or one with a password. "
             "Save it as plain xlsx or as CSV."
         )
-    return iter([read_text(content, origin, settings.encoding)])
+    return iter([read_text(content, origin)])
 
 
-def _archive(
-    content: bytes, origin: Origin, settings: DataSettings, notes: list[Note], nesting: int
-) -> Iterator[Table]:
+def _archive(content: bytes, origin: Origin, notes: list[Note], nesting: int) -> Iterator[Table]:
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
         size = sum(member.file_size for member in archive.infolist())
         _check_unpacked(size, len(content), origin)
         if "xl/workbook.xml" in archive.namelist():
             limits.WORKBOOK_SIZE.check(origin.name, size / limits.MEGABYTE)
-            yield from read_workbook(content, origin, settings.sheet)
+            yield from read_workbook(content, origin)
             return
         limits.FILES.check(origin.name, len(archive.namelist()))
         names = sorted(name for name in archive.namelist() if _is_visible(name))
@@ -108,7 +104,7 @@ def _archive(
             symbol = _symbol(PurePosixPath(name).name)
             member = replace(origin, name=f"{origin.name}/{name}", symbol=symbol)
             try:
-                yield from _tables(archive.read(name), member, settings, notes, nesting + 1)
+                yield from _tables(archive.read(name), member, notes, nesting + 1)
             except NoTableError as error:
                 left_out.append(Note(symbol, f"Left out: {error}"))
     except _DAMAGE as error:

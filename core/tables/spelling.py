@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foretest.marketdata.vocabulary import fold
+from foretest.core.tables.vocabulary import fold
 
 # Patterns that are applied to whole columns keep to what both `re` and Arrow's RE2 read.
 

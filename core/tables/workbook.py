@@ -11,21 +11,21 @@ from typing import Any
 import pyarrow as pa
 
 from foretest.core.errors import DataError, suggest
-from foretest.marketdata.delimited import no_bars
-from foretest.marketdata.header import HEAD_ROWS, first_bar, read_header
-from foretest.marketdata.table import Origin, Table
+from foretest.core.tables.delimited import no_bars
+from foretest.core.tables.header import HEAD_ROWS, first_bar, read_header
+from foretest.core.tables.table import Origin, Table
 
 
-def read_workbook(content: bytes, origin: Origin, only: str | None) -> Iterator[Table]:
+def read_workbook(content: bytes, origin: Origin) -> Iterator[Table]:
     """The sheets that hold bars. If there are several, each is named after its symbol."""
-    sheets = _sheets(content, origin, only)
+    sheets = _sheets(content, origin)
     starts = {title: first_bar(rows[:HEAD_ROWS]) for title, rows in sheets.items()}
     found = {title: first for title, first in starts.items() if first is not None}
     if not found:
         raise no_bars(origin)
     for title, first in found.items():
         rows = sheets[title]
-        symbol = title.strip() if len(found) > 1 or only else origin.symbol
+        symbol = title.strip() if len(found) > 1 or origin.options.sheet else origin.symbol
         sheet = replace(origin, name=f'{origin.name}, sheet "{title}"', symbol=symbol)
         columns = [
             pa.chunked_array([[cell or None for cell in cells]], pa.string())
@@ -34,9 +34,10 @@ def read_workbook(content: bytes, origin: Origin, only: str | None) -> Iterator[
         yield Table.starting_at(first + 1, sheet, read_header(rows[:first], len(columns)), columns)
 
 
-def _sheets(content: bytes, origin: Origin, only: str | None) -> dict[str, list[list[str]]]:
+def _sheets(content: bytes, origin: Origin) -> dict[str, list[list[str]]]:
     import openpyxl
 
+    only = origin.options.sheet
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
@@ -45,7 +46,7 @@ def _sheets(content: bytes, origin: Origin, only: str | None) -> dict[str, list[
     except Exception as error:  # a damaged workbook can raise nearly anything
         raise DataError(f"{origin.name} is a damaged workbook ({error}). Save it again.") from None
     if only and not sheets:
-        raise DataError(f'data.sheet: {origin.name} has no sheet "{only}". {suggest(only, titles)}')
+        raise DataError(f'{origin.name} has no sheet "{only}". {suggest(only, titles)}')
     return sheets
 
 

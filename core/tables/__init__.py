@@ -1,0 +1,1 @@
+"""Reads tables of dated numbers as vendors, spreadsheets and people write them."""
