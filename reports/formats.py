@@ -158,6 +158,7 @@ COLUMNS = {
     "unit_root_p": Column("Unit root p", p_value),
     "only_first": Column("Only first right", whole),
     "only_second": Column("Only second right", whole),
+    "observations": Column("Observations", whole),
     "orders": Column("Orders", whole),
     "size": Column("Size", quantity),
     "pnl": Column("P&L", ratio),

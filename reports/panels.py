@@ -60,7 +60,7 @@ FORECASTS = (
     ),
     Panel(
         forecasts.returns, FORECAST, "Predicted against realised returns",
-        "With skill, the best fit has a slope near 1; with none, it is level, give or take luck.",
+        "The test that prices hide. With skill, the cloud leans along the dashed line.",
     ),
     Panel(
         forecasts.cumulative_error, FORECAST, "Cumulative squared error against the baseline",
@@ -130,7 +130,7 @@ TRADING = (
     ),
     Panel(
         grids.sharpe_grid, BACKTEST, "Sharpe ratio across the grid",
-        "Trust a broad plateau over a lone peak. A blank cell never traded.",
+        "Green is above buy-and-hold's. Trust a plateau over a lone peak. Blank never traded.",
     ),
     Panel(
         trading.fills, ("backtest", "symbol"), "Trades on the price chart",

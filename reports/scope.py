@@ -46,7 +46,8 @@ class Scope:
             chosen = {
                 name: values[at] for name, values, at in zip(by, options, choice, strict=True)
             }
-            yield choice, View(self.index, points, **chosen)
+            # What the page opens on is seen most, and so is drawn in full detail.
+            yield choice, View(self.index, points if any(choice) else MOST_POINTS, **chosen)
 
     def points(self, by: tuple[str, ...]) -> int:
         views = max(1, prod(len(self._options(name, by)) for name in by))

@@ -150,13 +150,15 @@ def symbols(view: View) -> Table | None:
 
 def stationarity(view: View) -> Table | None:
     tests = dickey_fuller({view.symbol: view.bars}).drop(columns="symbol")
-    return table(tests.rename(columns={"n": "bars", "p_value": "unit_root_p"}), MOST_ROWS)
+    return table(tests.rename(columns={"n": "observations", "p_value": "unit_root_p"}), MOST_ROWS)
 
 
 def costs(view: View) -> Summary:
     broker = view.run.config["broker"].items()
-    settings = [Fact(name, name, plain(value)) for name, value in broker if value is not None]
-    return Summary([*settings, Fact("", "bars per year", amount(view.run.market.bars_per_year))])
+    settings = [
+        Fact(name, column(name).title, plain(value)) for name, value in broker if value is not None
+    ]
+    return Summary([*settings, Fact("", "Bars per year", amount(view.run.market.bars_per_year))])
 
 
 def _rows(view: View) -> int:

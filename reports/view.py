@@ -58,6 +58,11 @@ class RunIndex:
         return pd.Series(rows["equity"], pd.DatetimeIndex(rows["time"]), copy=False)
 
     @cached_property
+    def held_sharpe(self) -> float:
+        held = self.rows(self.run.scores.backtests, forecaster=HOLD[0], strategy=HOLD[1])
+        return float(held["sharpe"][0])
+
+    @cached_property
     def closes(self) -> dict[str, pd.Series]:
         """Of each symbol, from the first bar of the backtests on."""
         start = self.curve(HOLD).index[0]

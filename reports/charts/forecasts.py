@@ -11,7 +11,7 @@ from foretest.evaluation.outcomes import log_return
 from foretest.evaluation.trading import ROUNDING
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line, over_time
-from foretest.reports.formats import ratio
+from foretest.reports.formats import fine_ratio
 from foretest.reports.thinning import keep_cloud
 from foretest.reports.view import View
 
@@ -137,12 +137,13 @@ def _band(view: View, span: slice) -> list[Trace]:
 
 def _best_fit(predicted: Floats, realised: Floats, ends: Floats) -> list[Trace]:
     """The least-squares line through every forecast, drawn or not."""
-    centred = predicted - predicted.mean()
-    if centred.std() < ROUNDING:
+    if min(predicted.std(), realised.std()) < ROUNDING:
         return []
-    slope = centred @ realised / (centred @ centred)
+    correlation = np.corrcoef(predicted, realised)[0, 1]
+    slope = correlation * realised.std() / predicted.std()
     fitted = realised.mean() + slope * (ends - predicted.mean())
-    return [line(f"Best fit, slope {ratio(slope)}", ends, fitted, parts.INK, 2, hoverinfo="skip")]
+    name = f"Best fit, correlation {fine_ratio(correlation)}"
+    return [line(name, ends, fitted, parts.INK, len(ends), hoverinfo="skip")]
 
 
 def _diagonal(name: str, ends: Floats) -> Trace:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from foretest.core.run import NO_FORECASTER, Variant
@@ -16,6 +17,9 @@ from foretest.reports.leaderboard import (
     relative_error,
 )
 from foretest.reports.view import View
+
+SHARPE_REACH = 0.5
+"""A smaller difference of Sharpe ratios never shows in full colour."""
 
 Point = list[tuple[str, str]]
 """Each setting that a grid varies, and its value."""
@@ -53,7 +57,8 @@ def sharpe_grid(view: View) -> Figure | None:
     )
     if table is None:
         return None
-    return parts.gain_map(table.rename(index={"": _unvaried(chosen, gridded)}), ".2f")
+    table = table.rename(index={"": _unvaried(chosen, gridded)})
+    return parts.gain_map(table, ".2f", float(np.nan_to_num(view.index.held_sharpe)), SHARPE_REACH)
 
 
 def _gridded(variants: Sequence[Variant]) -> set[str]:

@@ -28,7 +28,8 @@ GAIN_TO_LOSS = ((0, "#62b497"), (0.5, "#f7f8fa"), (1, "#e08a80"))
 WHITE_TO_BLUE = ((0, "#f7f8fa"), (1, "#7fabdd"))
 ORANGE_TO_BLUE = ((0, "#eeb072"), (0.5, "#f7f8fa"), (1, "#7fabdd"))
 
-MOST_WRITTEN_CELLS = 300
+MOST_WRITTEN_COLUMNS = 24
+MOST_WRITTEN_CELLS = 400
 """A heat map with more cells shows its figures only on hover."""
 
 _AXIS = {
@@ -135,6 +136,7 @@ def heat_map(
 ) -> Figure:
     """`number` is the cells' d3 format. The names of the table's two axes become their titles."""
     cells = table.to_numpy(dtype=float)
+    is_written = cells.size <= MOST_WRITTEN_CELLS and len(table.columns) <= MOST_WRITTEN_COLUMNS
     trace = {
         "type": "heatmap",
         "x": [text(name) for name in table.columns],
@@ -143,18 +145,20 @@ def heat_map(
         "colorscale": colours,
         "zmin": span[0],
         "zmax": span[1],
-        "showscale": cells.size > MOST_WRITTEN_CELLS,
+        "showscale": not is_written,
         "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": number},
         "xgap": 1,
         "ygap": 1,
         "hoverongaps": False,
         "hovertemplate": f"%{{y}}, %{{x}}: %{{z:{number}}}<extra></extra>",
     }
-    if cells.size <= MOST_WRITTEN_CELLS:
+    if is_written:
         trace |= {"texttemplate": f"%{{z:{number}}}", "textfont": {"color": INK}}
     x = names_axis(text(table.columns.name or ""))
     y = names_axis(text(table.index.name or ""), autorange="reversed")
-    return figure([trace], x, y, height=rows_height(len(table)))
+    # Rather than shrink its figures out of sight, a narrow page scrolls the map.
+    least_width = 60 + 36 * len(table.columns) if is_written else 0
+    return figure([trace], x, y, height=rows_height(len(table)), meta={"leastWidth": least_width})
 
 
 def rows_height(rows: int) -> int:
@@ -167,11 +171,11 @@ def error_map(table: pd.DataFrame) -> Figure:
     return heat_map(table, ".3f", GAIN_TO_LOSS, (0.95, 1.05))
 
 
-def gain_map(table: pd.DataFrame, number: str) -> Figure:
-    """Green above zero and red below."""
+def gain_map(table: pd.DataFrame, number: str, par: float = 0, least_reach: float = 1e-9) -> Figure:
+    """Green above par and red below, in full colour at the furthest cell."""
     cells = table.to_numpy(dtype=float)
-    reach = float(np.abs(cells[np.isfinite(cells)]).max(initial=1e-9))
-    return heat_map(table, number, LOSS_TO_GAIN, (-reach, reach))
+    reach = float(np.abs(cells[np.isfinite(cells)] - par).max(initial=least_reach))
+    return heat_map(table, number, LOSS_TO_GAIN, (par - reach, par + reach))
 
 
 def green_or_red(is_good: NDArray[np.bool_]) -> list[str]:

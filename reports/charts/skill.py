@@ -5,11 +5,11 @@ import pandas as pd
 
 from foretest.core.forecast import Floats, Positions
 from foretest.core.run import NAIVE
+from foretest.evaluation.outcomes import log_return
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line
 from foretest.reports.formats import column
 from foretest.reports.leaderboard import (
-    HOLD,
     backtest_label,
     contenders,
     keys_of,
@@ -29,8 +29,9 @@ POOLED = "*"
 def error_by_fold(view: View) -> Figure | None:
     folds = view.of_forecast(view.run.scores.folds)
     if view.has("predicted"):
-        return _errors(view, folds, "fold", "rmse_vs_naive", 1)
-    return _errors(view, folds, "fold", "brier", 0.25)
+        return _errors(view, folds, "fold", "rmse_vs_naive", folds["rmse_vs_naive"])
+    ratios = folds["brier"] / _base_rate_brier(view, folds["fold"])
+    return _errors(view, folds, "fold", "brier_vs_base", ratios)
 
 
 def hits_by_fold(view: View) -> Figure | None:
@@ -41,7 +42,7 @@ def hits_by_fold(view: View) -> Figure | None:
 
 def error_by_step(view: View) -> Figure | None:
     measure = "rmse_vs_naive" if view.step_scores.has("rmse") else "brier_vs_base"
-    return _errors(view, view.step_scores, "step", measure, 1)
+    return _errors(view, view.step_scores, "step", measure, view.step_scores[measure])
 
 
 def hits_by_step(view: View) -> Figure | None:
@@ -98,27 +99,32 @@ def skill_and_sharpe(view: View) -> Figure | None:
     traces = [_variants(name, rows, colour, named) for name, rows, colour in groups if len(rows)]
     x = axis("Forecast error saved", "~%", "+.2%", rangemode="tozero")
     y = axis("Sharpe ratio", hover=".2f")
-    held = view.index.rows(view.run.scores.backtests, forecaster=HOLD[0], strategy=HOLD[1])[
-        "sharpe"
-    ]
-    shapes = [level(float(sharpe)) for sharpe in held if np.isfinite(sharpe)]
+    shapes = [level(held)] if np.isfinite(held := view.index.held_sharpe) else []
     return parts.figure(traces, x, y, shapes=shapes, showlegend=True)
 
 
-def _errors(view: View, scores: Rows, across: str, measure: str, baseline: float) -> Figure | None:
-    if scores.count < 2 or not scores.has(measure) or view.forecaster == NAIVE:
+def _base_rate_brier(view: View, folds: Positions) -> Floats:
+    """A coin's 0.25 would flatter: in a rising market, the base rate alone beats it."""
+    rose = log_return(view.column("close"), view.column("actual")) > 0
+    loss = pd.Series((rose - view.column("base_rate")) ** 2)
+    brier: Floats = loss.groupby(view.column("fold")).mean().reindex(folds).to_numpy()
+    return np.where(brier > 0, brier, np.nan)
+
+
+def _errors(view: View, scores: Rows, across: str, measure: str, ratios: Floats) -> Figure | None:
+    if scores.count < 2 or np.isnan(ratios).all() or view.forecaster == NAIVE:
         return None
-    bars = _bars_from(baseline, scores, across, measure, ".4f", view.points)
+    bars = _bars_from(1, scores, across, ratios, ".4f", view.points)
     bars["marker"]["color"] = parts.green_or_red(bars["y"] < 0)
     x, y = parts.count_axis(across.title(), scores.count), axis(column(measure).title)
-    return parts.figure([bars], x, y, shapes=[level(baseline)], bargap=0.35)
+    return parts.figure([bars], x, y, shapes=[level(1)], bargap=0.35)
 
 
 def _hits(view: View, scores: Rows, across: str, commoner: Floats) -> Figure | None:
     """In no colour of praise: in a rising market, beating a coin takes no skill."""
     if scores.count < 2 or not scores.has("hit_ratio"):
         return None
-    bars = _bars_from(0.5, scores, across, "hit_ratio", ".1%", view.points)
+    bars = _bars_from(0.5, scores, across, scores["hit_ratio"], ".1%", view.points)
     bars["marker"]["color"] = "#6b9bd2"
     rival = "Always the commoner direction"
     traces = [
@@ -130,11 +136,11 @@ def _hits(view: View, scores: Rows, across: str, commoner: Floats) -> Figure | N
 
 
 def _bars_from(
-    baseline: float, scores: Rows, across: str, measure: str, number: str, points: int
+    baseline: float, scores: Rows, across: str, values: Floats, number: str, points: int
 ) -> Trace:
     """A bar that rests on few forecasts is pale, since luck makes it the longest."""
-    kept = keep_extremes(points // 4, scores[measure])
-    values, counts = scores[measure][kept], scores["n"][kept]
+    kept = keep_extremes(points // 4, values)
+    values, counts = values[kept], scores["n"][kept]
     return {
         "type": "bar",
         "x": scores[across][kept],
