@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     ValidationInfo,
     field_validator,
 )
@@ -93,6 +94,12 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | Path) else value
 
 
+class _OneOrMore(BeforeValidator):
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        several = handler(core)
+        return {"anyOf": [several["items"], several]}
+
+
 ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
 """A path, relative to the config file that names it."""
 
@@ -102,5 +109,5 @@ Validation = Annotated[float, Field(ge=0), AfterValidator(fraction_or_count)]
 
 Moment = Annotated[date | datetime, BeforeValidator(parse_moment)]
 
-OneOrMore = BeforeValidator(_as_list)
+OneOrMore = _OneOrMore(_as_list)
 """Lets a list of one be written without brackets: `Annotated[tuple[str, ...], OneOrMore]`."""

@@ -47,7 +47,7 @@ class WalkForward(Settings):
 
     train: Annotated[int | Moment, BeforeValidator(_size_or_moment)] = 1000
     """Bars before the first forecast, or the date of the last of them."""
-    test: int = Field(250, ge=1)
+    test: int = Field(default=250, ge=1)
     """Bars forecast by each fit."""
     window: Literal["expanding", "rolling"] = "expanding"
     """Train on all earlier bars, or on the latest `train` of them."""
@@ -96,11 +96,11 @@ class Config(Settings):
     """Your label, then `rule` and its settings. Default: `long_flat`, a `threshold` rule."""
     broker: BrokerSettings = BrokerSettings()
     """Cash, costs and limits."""
-    interval: float = Field(0.9, ge=0.5, le=0.99)
+    interval: float = Field(default=0.9, ge=0.5, le=0.99)
     """The share of outcomes that prediction intervals aim to cover."""
-    tearsheets: int = Field(2, ge=0)
+    tearsheets: int = Field(default=2, ge=0)
     """How many of the best backtests get a quantstats tearsheet."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """With the names of a job, it decides all that is random in it."""
 
     @field_validator("data", mode="before")

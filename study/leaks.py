@@ -61,7 +61,8 @@ def _changed(
     # Rules trade the side of a forecast however slight it is, so a leak cannot hide by being small.
     usual_move = np.nan_to_num(np.abs(full / neutral - 1)).mean()
     tolerance = min(TOLERANCE, usual_move / 100)
-    return ~np.isclose(full[:kept], cut, rtol=tolerance, atol=0, equal_nan=True).all(axis=1)
+    same = np.isclose(full[:kept], cut, rtol=tolerance, atol=0, equal_nan=True)
+    return ~np.asarray(same.all(axis=1))
 
 
 def check_strategy(
@@ -106,6 +107,5 @@ def first_difference(
 
 def _agree(first: pd.Series, second: pd.Series) -> np.ndarray:
     if pd.api.types.is_float_dtype(first):
-        return np.isclose(first, second, rtol=TOLERANCE, atol=0, equal_nan=True)
-    same: np.ndarray = first.to_numpy() == second.to_numpy()
-    return same
+        return np.asarray(np.isclose(first, second, rtol=TOLERANCE, atol=0, equal_nan=True))
+    return np.asarray(first.to_numpy() == second.to_numpy())

@@ -50,7 +50,7 @@ class Described:
 
 
 def describe(catalog: Catalog, name: str) -> Described:
-    cls = catalog.find(name, Path.cwd()).cls
+    cls: Any = catalog.find(name, Path.cwd()).cls
     return Described(name, _summary(cls), cls if issubclass(cls, Settings) else settings_class(cls))
 
 

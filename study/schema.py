@@ -6,6 +6,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from foretest.core.plugins import Catalog
+from foretest.core.settings import Settings
 from foretest.study.catalogs import MODEL_CATALOG, RULE_CATALOG
 from foretest.study.config import Config
 from foretest.study.entries import Entry, ForecasterEntry
@@ -25,12 +26,8 @@ def config_schema() -> Schema:
         section: {each.name: each.cls for each in describe_all(catalog)}
         for section, (catalog, _) in _SECTIONS.items()
     }
-    models = [
-        Config,
-        Entry,
-        ForecasterEntry,
-        *(c for by_name in classes.values() for c in by_name.values()),
-    ]
+    models: list[type[Settings]] = [Config, Entry, ForecasterEntry]
+    models += [cls for by_name in classes.values() for cls in by_name.values()]
     references, whole = models_json_schema([(model, "validation") for model in models])
     definitions = whole["$defs"]
 

@@ -99,4 +99,5 @@ def _errors(forecast: Forecast, close: Floats, origins: Positions) -> Floats:
 def targets(close: Floats, origins: Positions, horizon: int) -> Floats:
     """The close at each step after each origin; NaN beyond the last bar."""
     padded = np.concatenate([close, np.full(horizon, np.nan)])
-    return padded[origins[:, None] + np.arange(1, horizon + 1)]
+    closes: Floats = padded[origins[:, None] + np.arange(1, horizon + 1)]
+    return closes

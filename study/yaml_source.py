@@ -58,10 +58,8 @@ def _refuse_deep_nesting(text: bytes | str, name: str) -> None:
     for event in yaml.parse(text, Loader=yaml.BaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise ConfigError(
-                f"{name}:{event.start_mark.line + 1}: nested over {MAX_DEPTH} deep, the limit."
-            )
+        if depth > MAX_DEPTH and (mark := event.start_mark):
+            raise ConfigError(f"{name}:{mark.line + 1}: nested over {MAX_DEPTH} deep, the limit.")
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, name: str) -> str:
