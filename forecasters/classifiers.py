@@ -1,7 +1,8 @@
 """The three direction classifiers of K.-j. Kim, Neurocomputing 55 (2003), 307-319."""
 
 from dataclasses import replace
-from typing import ClassVar, Literal
+from functools import partial
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from foretest.forecasters.samples import Split
 from foretest.forecasters.tabular import Model, catching_warnings
 
 SVM_STEPS_A_ROW = 1000
+GRAM_ROWS = 4000
+"""Up to here the whole kernel matrix is small, and numpy fills it twice as fast as libsvm."""
 DIVERGED_LOSS = 1.0
 """Eight times the loss of always answering one half."""
 
@@ -39,11 +42,8 @@ class Svm(DirectionClassifier):
 
         model = SVC(
             C=self.c,
-            kernel="rbf" if self.kernel == "rbf" else "poly",
-            gamma=1 / self.d2,
-            degree=self.degree,
-            coef0=1.0,
             max_iter=min(SVM_STEPS_A_ROW * max(len(inputs), 1000), 2**31 - 1),
+            **self._kernel_options(len(inputs)),
         )
         failure = RunError(
             f"the SVM found no solution with c at {self.c:g} and d2 at {self.d2:g}. Lower c or "
@@ -57,6 +57,16 @@ class Svm(DirectionClassifier):
         if model.fit_status_:
             raise failure
         return model
+
+    def _kernel_options(self, rows: int) -> dict[str, Any]:
+        from sklearn.metrics.pairwise import kernel_metrics
+
+        name, shape = "rbf", {"gamma": 1 / self.d2}
+        if self.kernel == "polynomial":
+            name, shape = "poly", {**shape, "degree": self.degree, "coef0": 1.0}
+        if rows <= GRAM_ROWS:
+            return {"kernel": partial(kernel_metrics()[name], **shape)}
+        return {"kernel": name, **shape}
 
 
 class Mlp(DirectionClassifier):
@@ -72,6 +82,8 @@ class Mlp(DirectionClassifier):
     """The share of each step that carries into the next."""
     batch_size: int = Field(128, ge=1)
     """Rows in each step."""
+    max_rows: MaxRows = 20_000
+    """Train on at most this many recent rows."""
 
     trusted: ClassVar[bool] = True
 

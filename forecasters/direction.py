@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
+from foretest.core.market import Bars
 from foretest.forecasters.calibration import Calibration, measure_skill, sigmoid
 from foretest.forecasters.samples import Samples, Split
 from foretest.forecasters.supervised import MIN_SAMPLES, Inputs, Supervised, Window
@@ -18,6 +19,8 @@ from foretest.forecasters.tabular import Model, cap_notes, in_chunks, latest, ta
 MaxRows = Annotated[int, Field(ge=MIN_SAMPLES)] | None
 
 CALIBRATION_ROWS = 5000
+SPARE_BARS = 25_000
+"""Read besides `max_rows`, for calibration, windows and the warm-up of the inputs."""
 ONE_CLASS = (
     "In some training window the close rose always or never, so the forecast there is that base "
     "rate."
@@ -56,15 +59,23 @@ class DirectionClassifier(Supervised):
     max_rows: MaxRows = None
     """Train on at most this many recent rows."""
 
+    _skipped: dict[str, int]
     _steps: list[StepClassifier]
 
     @abstractmethod
     def fit_model(self, inputs: Floats, labels: NDArray[np.int_]) -> Model:
         """A new estimator, fitted to labels that hold both 0 (no rise) and 1."""
 
+    def fit_pooled(self, pasts: Bars) -> FitLog:
+        """Bars far older than the cap are never read, so a long past costs nothing."""
+        self._skipped = {symbol: self._too_old(len(past)) for symbol, past in pasts.items()}
+        return super().fit_pooled(
+            {symbol: past.iloc[self._skipped[symbol] :] for symbol, past in pasts.items()}
+        )
+
     def learn(self, split: Split) -> FitLog:
         self._steps = [self._learn_step(split, step) for step in range(self.horizon)]
-        notes = split.notes + cap_notes(split.everything, self.max_rows)
+        notes = split.notes + cap_notes(len(split.everything), self.max_rows)
         if any(step.model is None for step in self._steps):
             notes += (ONE_CLASS,)
         if self.calibrate and not self.validation:
@@ -72,6 +83,13 @@ class DirectionClassifier(Supervised):
         return FitLog(notes=notes)
 
     def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
+        skipped = self._skipped[self.symbol]
+        return self._predict_recent(bars.iloc[skipped:], origins - skipped)
+
+    def _too_old(self, bars: int) -> int:
+        return max(bars - (self.max_rows or bars) - SPARE_BARS - int(self.validation), 0)
+
+    def _predict_recent(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
         windows = self.windows(bars, origins)
         return Forecast(p_up=np.column_stack([in_chunks(step, windows) for step in self._steps]))
 

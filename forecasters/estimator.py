@@ -29,9 +29,7 @@ UNCONVERGED = "The estimator had not converged in some training window. See its 
 class Estimator(DirectionClassifier, Regressor):
     """Any scikit-learn estimator. A regressor forecasts prices, and a classifier direction."""
 
-    estimator: EstimatorSource = Field(  # type: ignore[assignment]
-        "sklearn.linear_model:BayesianRidge", validate_default=True
-    )
+    estimator: EstimatorSource = Field("sklearn.linear_model:BayesianRidge", validate_default=True)
     """An import path: `module:Class`, `module.Class` or `file.py:Class`. In Python, an object."""
     params: dict[str, Any] = Field({})
     """The estimator's own parameters. An unset `random_state` gets the study's seed."""
@@ -67,10 +65,10 @@ class Estimator(DirectionClassifier, Regressor):
             ) from error
         return model
 
-    def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
+    def _predict_recent(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
         with catching_warnings():
             if not self._regressors:
-                return super().predict(bars, origins)
+                return super()._predict_recent(bars, origins)
             windows = self.windows(bars, origins)
             outputs = np.column_stack([in_chunks(m.predict, windows) for m in self._regressors])
         if not np.isfinite(outputs).all():
@@ -81,7 +79,7 @@ class Estimator(DirectionClassifier, Regressor):
         samples = latest(split.everything, self.max_rows, self.seed)
         inputs, targets = table(samples), samples.targets.astype(np.float64)
         self._regressors = [self.fit_model(inputs.copy(), target) for target in targets.T]
-        return FitLog(notes=split.notes + cap_notes(split.everything, self.max_rows))
+        return FitLog(notes=split.notes + cap_notes(len(split.everything), self.max_rows))
 
     def _create(self) -> Model:
         model = self.estimator.create(self.params)

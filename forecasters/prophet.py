@@ -1,17 +1,11 @@
 """Prophet, by the library of that name: a trend with changepoints, seasons and holidays."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from foretest.core.errors import RunError
 from foretest.core.forecast import FitLog, Floats, Positions
 from foretest.forecasters.future_times import future_times
 from foretest.forecasters.seasons import Country, supported_order
@@ -45,33 +39,23 @@ class Prophet(SeriesForecaster):
     _model: Any
 
     def learn(self, series: Floats, times: pd.DatetimeIndex) -> FitLog:
-        with _silenced(), TemporaryDirectory() as scratch:
-            model = self._unfitted(times)
-            history = pd.DataFrame({"ds": times, "y": series})
-            try:
-                model.fit(history, seed=self.seed, output_dir=scratch)
-            except RuntimeError as error:
-                raise RunError(
-                    "Prophet's optimiser failed. Raise walk_forward.train, or lower changepoints."
-                ) from error
-        self._model = _without_history(model)
+        self._model = self._unfitted(times)
+        self._model.fit_quietly(pd.DataFrame({"ds": times, "y": series}), self.seed)
         return FitLog()
 
     def extend(self, series: Floats, times: pd.DatetimeIndex, origins: Positions) -> Floats:
         future, position = np.unique(
             future_times(times, origins, self.horizon), return_inverse=True
         )
-        with _silenced():
-            curve = self._model.predict(pd.DataFrame({"ds": future}))["yhat"]
-        path: Floats = curve.to_numpy()[position]
+        path: Floats = self._model.curve(future)[position]
         return path
 
     def _unfitted(self, times: pd.DatetimeIndex) -> Any:
-        import prophet
+        from foretest.forecasters.prophet_fit import FoldProphet
 
         # A slope in returns would be a price that accelerates without end.
         on_prices = self.target == "price"
-        model = prophet.Prophet(
+        model = FoldProphet(
             growth="linear" if on_prices else "flat",
             n_changepoints=self.changepoints if on_prices else 0,
             changepoint_prior_scale=self.changepoint_prior_scale,
@@ -85,26 +69,3 @@ class Prophet(SeriesForecaster):
         if order := supported_order("yearly", self.yearly, times):
             model.add_seasonality("yearly", 365.25, order, prior_scale=self.yearly_prior_scale)
         return model.add_country_holidays(self.holidays) if self.holidays else model
-
-
-def _without_history(model: Any) -> Any:
-    """Drop what grows with the bars or points into this machine, none of which `predict` reads."""
-    model.history, model.history_dates = model.history.tail(1).copy(), None
-    model.stan_backend = model.stan_fit = None
-    model.fit_kwargs = {}
-    model.params.pop("trend", None)
-    return model
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("cmdstanpy", "prophet", "prophet.models")]
-    were_disabled = [logger.disabled for logger in loggers]
-    for logger in loggers:
-        logger.disabled = True
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for logger, was_disabled in zip(loggers, were_disabled, strict=True):
-            logger.disabled = was_disabled

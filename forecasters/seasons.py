@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from itertools import product
 from typing import Annotated
 
 import numpy as np
@@ -17,6 +19,7 @@ PERIODS = {
     "quarterly": pd.Timedelta(days=365.25 / 4),
     "yearly": pd.Timedelta(days=365.25),
 }
+MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
 Holiday = tuple[str, int]
 """A holiday's name, and a number of days after it."""
 
@@ -54,13 +57,10 @@ def holiday_flags(
     countries: Sequence[str], reach: int, times: pd.DatetimeIndex
 ) -> dict[Holiday, NDArray[np.bool_]]:
     """Which bars fall on each holiday, and on each of the `reach` days either side of it."""
-    import holidays
-
-    years = range(times.min().year - 1, times.max().year + 2)
     dates = defaultdict(list)
-    for country in countries:
-        for day, name in holidays.country_holidays(country, years=years, language="en_US").items():
-            dates[name].append(np.datetime64(day).astype(np.int64))
+    for country, year in product(countries, range(times.min().year - 1, times.max().year + 2)):
+        for day, name in _holidays_in(country, year):
+            dates[name].append(day)
     days = times.to_numpy().astype("datetime64[D]").astype(np.int64)
     return {
         (name, offset): np.isin(days - offset, dates[name])
@@ -69,14 +69,21 @@ def holiday_flags(
     }
 
 
+@cache
+def _holidays_in(country: str, year: int) -> list[tuple[int, str]]:
+    """Each holiday's day, counted from 1970, and its name."""
+    import holidays
+
+    named = holidays.country_holidays(country, years=year, language="en_US")
+    return [(int(np.datetime64(day).astype(np.int64)), name) for day, name in named.items()]
+
+
 def _phase(season: str, times: pd.DatetimeIndex) -> Floats:
     """From 0 at the start of the cycle to 1 at its end."""
-    day = (times - times.normalize()) / PERIODS["daily"]
-    month = (times.day - 1 + day) / times.days_in_month
-    phases = {
-        "daily": day,
-        "monthly": month,
-        "quarterly": ((times.month - 1) % 3 + month) / 3,
-        "yearly": (times.month - 1 + month) / 12,
-    }
-    return np.asarray(phases[season])
+    moments = times.to_numpy()
+    if season == "daily":
+        return np.asarray((moments - moments.astype("datetime64[D]")) / np.timedelta64(1, "D"))
+    month = moments.astype("datetime64[M]")
+    start, end = (edge.astype("datetime64[D]") for edge in (month, month + 1))
+    months = month.astype(np.int64) % MONTHS[season] + (moments - start) / (end - start)
+    return np.asarray(months / MONTHS[season])

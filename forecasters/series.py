@@ -1,19 +1,24 @@
 """The base of the models that continue a single series: ARIMA, Prophet and Silverkite."""
 
 from abc import abstractmethod
-from typing import Literal
+from dataclasses import replace
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from foretest.core.errors import DataError, RunError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
 from foretest.forecasters.base import Forecaster
 from foretest.forecasters.encodings import Encoding, Prices, Returns
+from foretest.forecasters.tabular import cap_notes
 
 WARM_UP = 5
 """Bars left out of the fit, as trailing volatility means nothing yet."""
 MIN_BARS = 30
+MIN_MAX_ROWS = 300
+"""More than any settings need."""
 FLAT = "Prices did not move in some training window, so the forecast there is the last close."
 
 
@@ -22,7 +27,10 @@ class SeriesForecaster(Forecaster):
 
     target: Literal["returns", "price"] = "returns"
     """Model log returns over trailing volatility, added to the last close; or the price itself."""
+    max_rows: Annotated[int, Field(ge=MIN_MAX_ROWS)] | None = 25_000
+    """Train on at most this many recent bars. The default is a century of daily ones."""
 
+    _skipped: int
     _encoding: Encoding
     _flat: bool
 
@@ -44,13 +52,21 @@ class SeriesForecaster(Forecaster):
                 f"the model needs {self.bars_needed} training bars with these settings, but has "
                 f"{len(past)}. Raise walk_forward.train."
             )
+        self._skipped = max(len(past) - (self.max_rows or len(past)), 0)
+        log = self._fit_recent(past.iloc[self._skipped :])
+        return replace(log, notes=log.notes + cap_notes(len(past), self.max_rows))
+
+    def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
+        return self._predict_recent(bars.iloc[self._skipped :], origins - self._skipped)
+
+    def _fit_recent(self, past: pd.DataFrame) -> FitLog:
         close = past["close"].to_numpy()
         self._encoding = Prices.spanning(close) if self.target == "price" else Returns()
         series = self._series(close)[WARM_UP:]
         self._flat = not np.ptp(series)
         return FitLog(notes=(FLAT,)) if self._flat else self.learn(series, past.index[WARM_UP:])
 
-    def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
+    def _predict_recent(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
         close = bars["close"].to_numpy()
         if self._flat:
             return Forecast(prices=np.repeat(close[origins, None], self.horizon, axis=1))

@@ -130,7 +130,7 @@ class Silverkite(SeriesForecaster):
 
     def _recent(self, series: Floats, origins: Positions) -> Floats:
         """The values up to each origin, newest first."""
-        return series[origins[:, None] - np.arange(self._memory)]
+        return series.take(origins[:, None] - np.arange(self._memory))
 
     def _lag_features(self, recent: Floats) -> Floats:
         means = [recent[:, :count].mean(axis=1) for count in self.lag_means]

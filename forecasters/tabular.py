@@ -13,6 +13,8 @@ from foretest.forecasters.samples import EVERY_ROW, Rows, Samples, Windows
 Model = Any
 """A scikit-learn estimator. The library ships no types."""
 
+CHUNK_ROWS = 1024
+"""A kernel model holds this many rows times its training rows at once."""
 INTERRUPTED = "Training interrupted by user"
 
 
@@ -22,7 +24,7 @@ def table(windows: Windows, rows: Rows = EVERY_ROW) -> Floats:
 
 
 def in_chunks(predict: Callable[[Floats], Floats], windows: Windows) -> Floats:
-    return np.concatenate([predict(table(windows, rows)) for rows in windows.chunks()])
+    return np.concatenate([predict(table(windows, rows)) for rows in windows.chunks(CHUNK_ROWS)])
 
 
 def latest(samples: Samples, max_rows: int | None, seed: int) -> Samples:
@@ -36,8 +38,8 @@ def latest(samples: Samples, max_rows: int | None, seed: int) -> Samples:
     return samples[np.sort(np.random.default_rng(seed).choice(recent, max_rows, replace=False))]
 
 
-def cap_notes(samples: Samples, max_rows: int | None) -> tuple[str, ...]:
-    if max_rows is None or len(samples) <= max_rows:
+def cap_notes(rows: int, max_rows: int | None) -> tuple[str, ...]:
+    if max_rows is None or rows <= max_rows:
         return ()
     return (f"Training was capped at {max_rows:,} recent rows. Raise max_rows to use more.",)
 

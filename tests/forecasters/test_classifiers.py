@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 from synthetic import ar1_returns, bars_from_returns, random_walk
 
 from foretest.core.errors import DataError, RunError
+from foretest.forecasters import classifiers
 from foretest.forecasters.calibration import Calibration, measure_skill
 from foretest.forecasters.classifiers import Knn, Mlp, Svm
 from foretest.forecasters.indicators import kim_indicators, warm_up
@@ -41,12 +42,13 @@ def test_it_nears_the_true_hit_ratio(model, allowance):
 
 @every_model
 def test_it_is_right_about_as_often_as_it_claims(model):
-    """Skill and hit ratio are each measured on 3,000 bars, with a joint standard error of 0.013."""
-    returns = ar1_returns(7000, 0.3)
-    origins, forecast, _ = holdout(model(validation=3000), bars_from_returns(returns), 4000)
-    p_up, up = forecast.p_up[:, 0], returns[origins + 1] > 0
-    claimed = np.maximum(p_up, 1 - p_up).mean()
-    assert np.mean((p_up > 0.5) == up) == pytest.approx(claimed, abs=0.03)
+    """Skill and hit ratio are each measured on 9,000 bars, with a joint standard error of 0.007."""
+    excess = []
+    for returns in (ar1_returns(7000, 0.3, seed=seed) for seed in range(3)):
+        origins, forecast, _ = holdout(model(validation=3000), bars_from_returns(returns), 4000)
+        p_up, up = forecast.p_up[:, 0], returns[origins + 1] > 0
+        excess.append(np.maximum(p_up, 1 - p_up).mean() - np.mean((p_up > 0.5) == up))
+    assert abs(np.mean(excess)) < 0.017
 
 
 @every_model
@@ -78,7 +80,9 @@ def test_calibration_recovers_known_probabilities(slope):
         ({"kernel": "polynomial", "d2": 1, "c": 1}, lambda x, y: (x @ y.T + 1) ** 2),
     ],
 )
-def test_the_svm_kernels_are_the_papers(settings, kernel):
+@pytest.mark.parametrize("gram_rows", [0, classifiers.GRAM_ROWS])
+def test_the_svm_kernels_are_the_papers(settings, kernel, gram_rows, monkeypatch):
+    monkeypatch.setattr(classifiers, "GRAM_ROWS", gram_rows)
     bars = random_walk(400)
     inputs, up, later = kim_tables(bars, 300)
     margins = SVC(C=settings["c"], kernel=kernel).fit(inputs, up).decision_function(later)
@@ -117,6 +121,15 @@ def test_the_cap_keeps_the_latest_rows_and_is_reported():
     origins, forecast, log = holdout(Svm(max_rows=200), bars_from_returns(returns), 1300)
     assert np.mean((forecast.p_up[:, 0] > 0.5) == (returns[origins + 1] > 0)) > 0.65
     assert log.notes == ("Training was capped at 200 recent rows. Raise max_rows to use more.",)
+
+
+def test_bars_far_older_than_the_cap_are_not_read():
+    returns = ar1_returns(26_400, 0.8, volatility=0.001)
+    bars = bars_from_returns(returns, freq="min")
+    origins, forecast, _ = holdout(Svm(max_rows=200), bars, 26_200)
+    assert np.mean((forecast.p_up[:, 0] > 0.5) == (returns[origins + 1] > 0)) > 0.7
+    bars.iloc[:1000] = 1.0
+    np.testing.assert_array_equal(holdout(Svm(max_rows=200), bars, 26_200)[1].p_up, forecast.p_up)
 
 
 def test_the_cap_thins_pooled_symbols_rather_than_shortening_their_span():

@@ -2,9 +2,11 @@
 
 import logging
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
+import prophet
 import pytest
 from fitted import error_against_naive, holdout, share_of_best_gain
 from pydantic import ValidationError
@@ -15,6 +17,7 @@ from foretest.core.errors import DataError
 from foretest.forecasters.arima import Arima
 from foretest.forecasters.changepoints import find_changepoints
 from foretest.forecasters.prophet import Prophet
+from foretest.forecasters.seasons import fourier_terms
 from foretest.forecasters.silverkite import Silverkite
 from foretest.study import fitting
 
@@ -175,3 +178,35 @@ def test_changepoints_lie_at_the_bend():
     level = np.abs(age - 0.6) + 0.01 * np.random.default_rng(0).standard_normal(1000)
     found = find_changepoints(age, level)
     assert len(found) and np.abs(found - 0.6).max() < 0.07
+
+
+def test_seasons_run_from_the_start_of_their_cycle():
+    times = pd.DatetimeIndex(["1965-10-01", "2024-02-15 12:00"])
+    phases = {
+        "daily": [0, 0.5],
+        "monthly": [0, 0.5],
+        "quarterly": [0, 0.5],
+        "yearly": [0.75, 0.125],
+    }
+    for season, phase in phases.items():
+        sine, cosine = fourier_terms(season, 1, times).T
+        np.testing.assert_allclose(cosine + 1j * sine, np.exp(2j * np.pi * np.array(phase)))
+
+
+@every_model
+def test_the_cap_is_a_rolling_window_and_is_reported(model):
+    bars = bars_from_returns(ar1_returns(720, 0.5))
+    _, capped, log = holdout(model(max_rows=300), bars, 700)
+    np.testing.assert_array_equal(capped.prices, holdout(model(), bars.iloc[400:], 300)[1].prices)
+    assert "capped at 300" in log.notes[-1]
+
+
+def test_prophet_on_prices_equals_the_library():
+    bars = random_walk(400, freq="D")
+    close = bars["close"] - bars["close"].iloc[:380].min()
+    library = prophet.Prophet(seasonality_prior_scale=0.05, uncertainty_samples=0)
+    with warnings.catch_warnings(action="ignore"):
+        library.fit(pd.DataFrame({"ds": bars.index, "y": close.to_numpy()}).iloc[5:380])
+        curve = library.predict(pd.DataFrame({"ds": bars.index[381:]}))["yhat"]
+    prices = holdout(Prophet(target="price", holidays=None), bars, 380)[1].prices[:, 0]
+    np.testing.assert_allclose(prices, curve + bars["close"].iloc[:380].min(), rtol=2e-3)
