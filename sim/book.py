@@ -1,5 +1,6 @@
 """The life of orders: placing, waking, ending, and what one's end does to the others."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from foretest.core.calendar import format_time
@@ -95,12 +96,17 @@ class Book:
             ticket.holding.exits.append(ticket)
 
     def _end_relatives(self, ticket: Ticket) -> None:
+        def outranked(group: Sequence[Ticket]) -> list[Ticket]:
+            """An order that its rival's fill has cancelled does not cancel that rival in turn."""
+            return [each for each in group if ticket.filled or not each.filled]
+
         if ticket.rivals:
-            self._cancel(ticket.rivals, ticket, "another order of its group ended")
+            self._cancel(outranked(ticket.rivals), ticket, "another order of its group ended")
         if not ticket.filled:
-            self._cancel(list(ticket.children), ticket, "its parent order never filled")
+            self._cancel(ticket.children, ticket, "its parent order never filled")
         if (parent := ticket.parent) and ticket in parent.children:
-            self._cancel([parent, *parent.children], ticket, "another order of its bracket ended")
+            bracket = [parent, *outranked(parent.children)]
+            self._cancel(bracket, ticket, "another order of its bracket ended")
 
     def _stop_out(self, ticket: Ticket) -> None:
         """The rule's wish to hold this side is void, but not a wish to reverse."""
@@ -113,7 +119,7 @@ class Book:
             holding.stopped, holding.stopped_bar = ticket, holding.tape.bar
         holding.target, holding.missed = 0.0, bool(holding.size)
 
-    def _cancel(self, tickets: list[Ticket], cause: Ticket, reason: str) -> None:
+    def _cancel(self, tickets: Sequence[Ticket], cause: Ticket, reason: str) -> None:
         for ticket in tickets:
             if ticket is not cause:
                 self.end(ticket, CANCELLED, reason)

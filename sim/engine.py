@@ -62,13 +62,15 @@ class Engine(bt.Cerebro):
         )
         notifier.is_heard = is_watched or _overrides(strategy, ORDER_HOOKS)
         steps: list[Step] = []
+        if notifier.is_heard:
+            steps.append(lambda: notifier.queue and self._collect_news(strategy))
         if self._timers or self._timerscheat:
             steps.append(self._ring_timers)
         steps += indicators.steps()
         if is_watched or _overrides(strategy, VALUE_HOOKS):
             steps.append(lambda: self._tell(strategy))
         elif notifier.is_heard:
-            steps.append(lambda: notifier.queue and self._tell(strategy))
+            steps.append(lambda: strategy._orderspending and self._tell(strategy))
         place = len(steps)
         steps.append(lambda: self._start_when_ready(strategy, steps, place))
         if is_watched:
@@ -84,10 +86,12 @@ class Engine(bt.Cerebro):
         for cheat in (True, False):
             self._check_timers(self.runningstrats, now, cheat=cheat)
 
-    def _tell(self, strategy: bt.Strategy) -> None:
+    def _collect_news(self, strategy: bt.Strategy) -> None:
         queue = self._broker.notifier.queue
         while queue:
             strategy._addnotification(queue.popleft())
+
+    def _tell(self, strategy: bt.Strategy) -> None:
         strategy._notify()
         strategy._orderspending, strategy._tradespending = [], []
 

@@ -36,7 +36,8 @@ class Order(bt.Order, metaclass=_BuiltDirectly):
     """It has every attribute of a stock order, but makes the costly ones only when asked."""
 
     ticket: Ticket
-    simulated = histnotify = triggered = False
+    simulated = triggered = False
+    histnotify = True
     broker = comminfo = None
     position = 0
     unbooked: tuple[tuple[float, ...], ...] = ()

@@ -1,7 +1,7 @@
 """How much an order trades: target weights become sizes, and the broker's limits cut them."""
 
 from collections.abc import Sequence
-from math import copysign
+from math import copysign, inf
 
 from foretest.sim.account import ROUNDING, Account, Holding
 from foretest.sim.costs import whole_lots
@@ -54,10 +54,7 @@ class Sizing:
         """What is left of an order, in whole lots. An exit takes no more than there is to exit."""
         size, held = ticket.remaining, ticket.holding.size
         if ticket.is_exit:
-            entered = (
-                ticket.parent.filled + ticket.filled if ticket.order and ticket.parent else held
-            )
-            size = copysign(min(abs(size), abs(held), abs(entered)), size)
+            size = copysign(min(abs(size), abs(held), _left_in_bracket(ticket)), size)
         if abs(size + held) <= ROUNDING * abs(held):
             return -held  # 0.1 + 0.2 - 0.3 must leave nothing open
         return whole_lots(size, self._lot)
@@ -113,6 +110,13 @@ class Sizing:
             return closing
         lot = self._lot or (1 if ticket.size % 1 == 0 else None)  # who asks for 100 gets 97
         return closing + whole_lots(copysign(opening, wanted), lot)
+
+
+def _left_in_bracket(exit_: Ticket) -> float:
+    """What its entry bought, less what its exits have sold. A rule's stops know no such bound."""
+    if exit_.order is None or exit_.parent is None:
+        return inf
+    return abs(exit_.parent.filled + sum(each.filled for each in exit_.parent.children))
 
 
 def reduces(held: float, size: float) -> bool:

@@ -9,6 +9,7 @@ import backtrader as bt
 from foretest.core.errors import RunError
 from foretest.sim.broker import Broker
 from foretest.sim.feed import Feed
+from foretest.sim.sizing import DUST
 from foretest.sim.tape import packed
 from foretest.strategies.settings import RuleSettings
 from foretest.strategies.volatility import yearly_volatility
@@ -42,10 +43,11 @@ class Sleeve:
             raise RunError(f"The rule asked for a weight of {weight} in {self._tape.symbol}.")
         if holding.stopped and self._sits_out(weight, settings):
             return
-        if weight == holding.target and not holding.missed:
-            return
-        leaves_side = weight * (holding.target or 0.0) <= 0
-        if leaves_side and holding.target and self._tape.bar - self._side_since < settings.min_hold:
+        target = holding.target or 0.0
+        if abs(weight - target) <= DUST * abs(target) and not holding.missed:
+            return  # the same forecast return, worked out from another price
+        leaves_side = weight * target <= 0
+        if leaves_side and target and self._tape.bar - self._side_since < settings.min_hold:
             return
         if settings.band and weight and abs(weight - self._expected()) < settings.band:
             return

@@ -1,5 +1,6 @@
 """Small markets and forecasts, and a short way to replay them."""
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 
@@ -10,11 +11,13 @@ from foretest.strategies.plan import settings_class
 FREE = {"commission_bps": 0, "slippage_bps": 0}
 
 
-def ohlc(*rows, start="2020-01-06", freq="B", volume=1e6):
+def ohlc(*prices, start="2020-01-06", freq="B", volume=1e6):
     """Bars from (open, high, low, close) rows. A single number is a flat bar."""
-    rows = [row if isinstance(row, tuple) else (row,) * 4 for row in rows]
-    times = pd.DatetimeIndex(pd.date_range(start, periods=len(rows), freq=freq).values, name="time")
-    frame = pd.DataFrame(rows, index=times, columns=["open", "high", "low", "close"], dtype=float)
+    prices = [row if isinstance(row, tuple) else (row,) * 4 for row in prices]
+    times = pd.DatetimeIndex(
+        pd.date_range(start, periods=len(prices), freq=freq).values, name="time"
+    )
+    frame = pd.DataFrame(prices, index=times, columns=["open", "high", "low", "close"], dtype=float)
     return frame.assign(volume=np.asarray(volume, dtype=float))
 
 
@@ -47,3 +50,50 @@ def run(strategy, bars, views=None, *, broker=FREE, starts=None, revisions=(), *
         broker=BrokerSettings(**broker),
         revisions=[(time, model(**revised)) for time, revised in revisions],
     )
+
+
+def script(*actions):
+    """A plain strategy that calls one action a bar, and keeps its order notifications in `news`."""
+
+    class Script(bt.Strategy):
+        news = []  # noqa: RUF012
+
+        def next(self):
+            if len(self) <= len(actions) and (action := actions[len(self) - 1]):
+                action(self)
+
+        prenext = next
+
+        def notify_order(self, order):
+            self.news.append(order.getstatusname())
+
+    return Script
+
+
+def rows(table, *columns):
+    """A table as tuples, to compare with a hand-computed answer. Times become days of the month."""
+    picked = table[list(columns)].round(dict.fromkeys(table.select_dtypes("float"), 6))
+    days = {name: picked[name].dt.day for name in picked.select_dtypes("datetime")}
+    return list(picked.assign(**days).itertuples(index=False, name=None))
+
+
+def fills(result):
+    return rows(result.fills, "time", "size", "price")
+
+
+def run_stock(strategy, bars, *, commission=0.0, fractions=False, runonce=True, **params):
+    """The finished strategy, from backtrader as it ships."""
+
+    class Fractional(bt.CommInfoBase):
+        def getsize(self, price, cash):
+            return cash / price
+
+    cerebro = bt.Cerebro(stdstats=False, runonce=runonce)
+    for symbol, frame in bars.items():
+        cerebro.adddata(bt.feeds.PandasData(dataname=frame), name=symbol)
+    scheme = Fractional if fractions else bt.CommInfoBase
+    terms = {"stocklike": True, "percabs": True, "commtype": bt.CommInfoBase.COMM_PERC}
+    cerebro.broker.addcommissioninfo(scheme(commission=commission, **terms))
+    cerebro.broker.setcash(100_000)
+    cerebro.addstrategy(strategy, **params)
+    return cerebro.run()[0]

@@ -1,0 +1,195 @@
+"""Indicators have backtrader's values, and neither they nor the feeds show the future."""
+
+from math import isnan
+
+import backtrader as bt
+import numpy as np
+import pytest
+from replays import fills, forecasts_of, ohlc, run, run_stock, script
+from synthetic import random_walk
+
+from foretest.core.errors import ConfigError, LookAheadError, RunError
+
+BARS = random_walk(130)
+
+ARGUMENTS = {"ApplyN": {"func": max, "period": 3}, "DV2": {"period": 20}}
+BUILDING_BLOCKS = {
+    *("PeriodN", "OperationN", "BaseApplyN", "ReduceN", "FindFirstIndex", "FindLastIndex"),
+    *("ExponentialSmoothingDynamic", "MovingAverageBase", "OscillatorMixIn", "Oscillator"),
+}
+BAR_BY_BAR = {"HeikinAshi", "haDelta"}
+"""Either switches all of stock backtrader to a mode in which DemarkPivotPoint is wrong."""
+STANDALONE = {
+    name: kind
+    for name, kind in bt.Indicator._indcol.items()
+    if kind.__module__.startswith("backtrader.indicators.")
+    and kind._mindatas == 1
+    and name not in {*BUILDING_BLOCKS, "Ichimoku"}
+}
+
+
+def watcher(build):
+    """A strategy that keeps the current value of each line, bar after bar."""
+
+    class Watcher(bt.Strategy):
+        seen = []  # noqa: RUF012
+
+        def __init__(self):
+            self.watched = [line for each in build(self) for line in each.lines]
+
+        def next(self):
+            self.seen.append([line[0] for line in self.watched])
+
+    return Watcher
+
+
+@pytest.mark.parametrize(("first", "bar_by_bar"), [(0, False), (120, False), (120, True)])
+def test_backtraders_own_indicators_keep_their_values(first, bar_by_bar):
+    def build(strategy):
+        return [
+            kind(**ARGUMENTS.get(name, {}))
+            for name, kind in STANDALONE.items()
+            if (name in BAR_BY_BAR) == bar_by_bar
+        ]
+
+    ours, stock = watcher(build), watcher(build)
+    run(ours, BARS, starts={"A": BARS.index[first]})
+    run_stock(stock, {"A": BARS})
+
+    assert len(STANDALONE) > 100
+    assert len(ours.seen) == min(len(stock.seen), 130 - first) >= 10
+    np.testing.assert_allclose(ours.seen, stock.seen[-len(ours.seen) :], rtol=1e-9, atol=1e-9)
+
+
+def test_ichimoku_keeps_its_values_but_for_the_line_that_is_the_future():
+    ours, stock = (watcher(lambda strategy: [bt.ind.Ichimoku()]) for _ in range(2))
+    run(ours, BARS)
+    run_stock(stock, {"A": BARS})
+    ours, stock = np.array(ours.seen), np.array(stock.seen)
+    np.testing.assert_allclose(ours[:, :4], stock[:, :4])
+    assert stock[0, 4] == BARS["close"].iloc[77 + 26]
+    assert np.isnan(ours[:, 4]).all()
+
+
+def test_an_indicator_advances_only_on_its_own_symbols_bars():
+    class Count(bt.Indicator):
+        lines = ("count",)
+        total = 0
+
+        def next(self):
+            self.total += 1
+            self.lines.count[0] = self.total
+
+    bars = {"A": ohlc(*[1] * 8, freq="D"), "B": ohlc(2, 4, 6, 8, 10, 12)}
+    strategy = watcher(lambda self: [Count(self.data1), bt.ind.SMA(self.data1, period=2)])
+    run(strategy, bars)
+    assert strategy.seen == [[2, 3], [3, 5], [4, 7], [5, 9], [5, 9], [5, 9], [6, 11]]
+
+
+def test_a_spread_is_aligned_by_date_and_starts_with_the_later_symbol():
+    bars = {"A": ohlc(10, 20, 30, 40, 50), "B": ohlc(1, 2, 3, start="2020-01-08")}
+    strategy = watcher(lambda self: [bt.ind.EMA(self.data0 - self.data1, period=2)])
+    run(strategy, bars)
+    np.testing.assert_allclose(strategy.seen, [[33.5], [33.5 / 3 + 47 * 2 / 3]])
+
+
+def test_an_average_of_the_forecast_starts_at_the_first_forecast():
+    bars = {"A": ohlc(*[100] * 6)}
+    forecasts = forecasts_of(bars, {"A": [0, 0, 0, 0.02, 0.04, 0.06]})[3:]
+    strategy = watcher(lambda self: [bt.ind.EMA(self.data.forecast, period=2)])
+    run(strategy, bars, forecasts, starts={"A": bars["A"].index[3]})
+    np.testing.assert_allclose(strategy.seen, [[103], [105]])
+
+
+def test_extra_columns_and_forecasts_are_lines():
+    bars = ohlc(100, 200).assign(sentiment=[0.5, 0.7])
+    strategy = watcher(
+        lambda self: [self.data.sentiment, self.data.forecast, self.data.expected_return]
+    )
+    run(strategy, bars, [0.01, -0.02])
+    np.testing.assert_allclose(strategy.seen, [[0.5, 101, 0.01], [0.7, 196, -0.02]])
+
+
+def test_a_forecast_cannot_be_read_without_a_forecaster():
+    with pytest.raises(ConfigError, match=r"reads data\.forecast, but the study has no forecaster"):
+        run(script(lambda self: self.data.forecast[0]), BARS)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda self: self.data.close[1],
+        lambda self: self.data[1],
+        lambda self: self.data.open.get(ago=1, size=2),
+        lambda self: self.data.forecast[1],
+        lambda self: self.data.datetime.date(1),
+        lambda self: self.datetime.date(1),
+        lambda self: self.sma[1],
+        lambda self: self.sma.lines.sma[3],
+    ],
+)
+def test_reading_a_later_bar_raises(read):
+    class Peek(bt.Strategy):
+        def __init__(self):
+            self.sma = bt.ind.SMA(period=3)
+
+        def next(self):
+            read(self)
+
+    with pytest.raises(LookAheadError, match="lies in the future"):
+        run(Peek, BARS, 0.01)
+
+
+def test_the_error_names_the_line_the_symbol_and_the_bar():
+    with pytest.raises(LookAheadError, match=r"close\[1\] of A on 2020-01-07"):
+        run(script(None, lambda self: self.data.close[1]), ohlc(1, 2, 3))
+
+
+def test_an_indicator_cannot_read_ahead_either():
+    class Tomorrow(bt.Indicator):
+        lines = ("close",)
+
+        def next(self):
+            self.lines.close[0] = self.data[1]
+
+    for build in (lambda self: [Tomorrow()], lambda self: [self.data.close(1)]):
+        with pytest.raises(LookAheadError):
+            run(watcher(build), BARS)
+
+
+def test_bars_before_the_first_do_not_wrap_round_to_the_last():
+    seen = []
+    bars = {"A": ohlc(1, 2, 3), "B": ohlc(7, 8, start="2020-01-07")}
+
+    def look(self):
+        seen.extend([self.data.close[-1], self.data1.close[0], self.data.close.get(size=2)])
+
+    run(script(look), bars)
+    assert isnan(seen[0])
+    assert isnan(seen[1])
+    assert not seen[2]
+
+
+def test_an_indicator_of_a_symbol_that_is_not_listed_yet_says_so():
+    class Early(bt.Strategy):
+        def __init__(self):
+            self.sma = bt.ind.SMA(self.data1, period=2)
+
+        def prenext(self):
+            self.sma[0]
+
+    with pytest.raises(RunError, match=r"has 0 bars so far\. Check len"):
+        run(Early, {"A": ohlc(1, 2, 3), "B": ohlc(7, 8, start="2020-01-07")})
+
+
+@pytest.mark.parametrize("when", [bt.timer.SESSION_START, bt.timer.SESSION_END])
+@pytest.mark.parametrize("cheat", [False, True])
+def test_a_timer_rings_once_on_a_daily_bar_and_trades_at_the_next_open(when, cheat):
+    class Timed(bt.Strategy):
+        def __init__(self):
+            self.add_timer(when, weekdays=[2, 3], cheat=cheat)
+
+        def notify_timer(self, timer, when):
+            self.buy()
+
+    assert fills(run(Timed, ohlc(1, 2, 3, 4, 5))) == [(8, 1, 3), (9, 1, 4)]
