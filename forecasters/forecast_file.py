@@ -1,155 +1,80 @@
-"""Reads a file of forecasts made elsewhere. The format is strict, so nothing is guessed."""
+"""Reads a file of forecasts made elsewhere."""
 
-import io
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from foretest.core.errors import DataError, suggest
+from foretest.core.errors import DataError
+from foretest.core.settings import ConfigPath
+from foretest.core.tables.files import read_tables
+from foretest.core.tables.options import TableOptions
+from foretest.core.tables.table import Table
+from foretest.forecasters.forecast_rows import ForecastRows
 
-KEYS = ["symbol", "step", "time"]
-VALUES = ["predicted", "p_up"]
-COLUMNS = ["forecaster", *KEYS, *VALUES, "close"]
-FORMAT = "Its first row must name symbol, time (when a forecast was made), and predicted or p_up."
-ZONE = r"(?<=\d\d:\d\d)(:\d\d(?:\.\d+)?)?\s*(?:Z|[-+]\d\d(?::?\d\d)?)$"
-
-
-def read_content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise DataError(
-            f"{path} cannot be read: {error.strerror}. Paths are relative to the config."
-        ) from None
+UNNAMED = ""
+"""The symbol of a file that names none."""
 
 
-def read_forecasts(path: Path, forecaster: str | None) -> pd.DataFrame:
-    """Indexed by `KEYS`, with whichever of `predicted`, `p_up` and `close` the file gives."""
-    return _parse(path.name, read_content(path), forecaster)
-
-
-@lru_cache(maxsize=4)  # every fold of every symbol reads the same file
-def _parse(name: str, content: bytes, forecaster: str | None) -> pd.DataFrame:
-    file = _open(name, content).of_forecaster(forecaster)
-    if not (given := [column for column in VALUES if file.gives(column)]):
-        raise DataError(f"{name} has no value under predicted or p_up. {FORMAT}")
-    table = pd.DataFrame({"symbol": file.symbols(), "step": file.steps(), "time": file.times()})
-    if "predicted" in given:
-        table["predicted"] = file.prices("predicted")
-    if "p_up" in given:
-        table["p_up"] = file.probabilities()
-    if file.gives("close"):
-        table["close"] = file.prices("close")
-    file.require("time", ~table.duplicated(KEYS), "comes twice for its symbol and step. Remove one")
-    return table.set_index(KEYS).sort_index()
+class ForecastFile(TableOptions):
+    file: ConfigPath
+    """A table of `time`, `predicted` or `p_up`, and optionally `symbol`, `step` and `close`."""
+    forecaster: str | None = None
+    """Whose rows to take, if a `forecaster` column names several, as in a run's own forecasts."""
+    timezone: str | None = None
+    """The zone of intraday times that have no offset."""
 
 
 @dataclass(frozen=True)
-class _File:
-    name: str
-    cells: pd.DataFrame
-    """Indexed by line number, or for Parquet by row number. Empty cells are missing values."""
+class FileForecasts:
+    series: Mapping[tuple[str, int], pd.DataFrame]
+    """By symbol and step. Each is indexed by origin time, and has those of `predicted`, `p_up` and
+    `close` that the file gives."""
+    needs_zone: bool
+    """Whether it has times of day, and nothing says on which clock."""
 
-    def of_forecaster(self, forecaster: str | None) -> "_File":
-        labels = self.cells.get("forecaster", pd.Series()).dropna().unique().tolist()
-        if forecaster is None and len(labels) > 1:
-            raise DataError(
-                f"{self.name} holds several forecasters. Set forecaster to one of: "
-                f"{', '.join(map(str, labels))}."
-            )
-        if forecaster is None:
-            return self
-        if forecaster not in labels:
-            hint = suggest(forecaster, map(str, labels))
-            raise DataError(f'forecaster: {self.name} has no rows of "{forecaster}". {hint}')
-        return _File(self.name, self.cells[self.cells["forecaster"] == forecaster])
-
-    def gives(self, column: str) -> bool:
-        return column in self.cells and bool(self.cells[column].notna().any())
-
-    def symbols(self) -> pd.Series:
-        self.require("symbol", self.cells["symbol"].notna(), "is empty. Fill it in")
-        return self.cells["symbol"].astype(str)
-
-    def steps(self) -> pd.Series | int:
-        if "step" not in self.cells:
-            return 1
-        steps = self._numbers("step")
-        self.require("step", (steps >= 1) & (steps % 1 == 0), "is not a step. Count them from 1")
-        return steps.astype(int)
-
-    def times(self) -> pd.Series:
-        """Dates stay the exchange's own, whatever their zone; other zoned times become UTC."""
-        codes, distinct = pd.factorize(self.cells["time"], use_na_sentinel=False)
-        text = distinct.astype(str)
-        local = pd.to_datetime(
-            text.str.replace(ZONE, r"\1", regex=True), format="ISO8601", errors="coerce", utc=True
-        )
-        if not local.is_normalized:
-            local = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        times = pd.Series(local.tz_localize(None)[codes], self.cells.index)
-        advice = "is not a time. Write it like 2020-01-31 or 2020-01-31 09:30"
-        self.require("time", times.notna(), advice)
-        return times
-
-    def prices(self, column: str) -> pd.Series:
-        prices = self._numbers(column)
-        self.require(column, prices > 0, "is not a price. Give prices, not returns")
-        return prices
-
-    def probabilities(self) -> pd.Series:
-        p_up = self._numbers("p_up")
-        self.require("p_up", p_up.between(0, 1), "is not a probability. Give it from 0 to 1")
-        return p_up
-
-    def require(self, column: str, valid: pd.Series, complaint: str) -> None:
-        if not valid.all():
-            row = valid.idxmin()
-            cell = self.cells.at[row, column]
-            shown = "" if pd.isna(cell) else cell
-            raise DataError(f'{self.name}:{row}: {column} "{shown}" {complaint}.')
-
-    def _numbers(self, column: str) -> pd.Series:
-        finite = np.isfinite(pd.to_numeric(self.cells[column], errors="coerce").astype(float))
-        self.require(column, finite, "is not a number. Write it like 1234.5")
-        return self.cells[column].astype(float)  # exact, which to_numeric is not
+    @property
+    def symbols(self) -> list[str]:
+        return sorted({symbol for symbol, _ in self.series})
 
 
-def _open(name: str, content: bytes) -> _File:
+def read_forecasts(source: ForecastFile) -> FileForecasts:
+    """Every fold of every symbol asks, so the file is parsed again only when it has changed."""
     try:
-        cells = _parquet_cells(content) if content.startswith(b"PAR1") else _csv_cells(content)
-    except (ValueError, OSError) as error:
-        reason = str(error).strip().rstrip(".")
-        raise DataError(f"{name} is not Parquet or UTF-8 CSV: {reason}. {FORMAT}") from None
-    cells.columns = ["_".join(str(column).lower().split()) for column in cells.columns]
-    cells = cells.loc[:, cells.columns.isin(COLUMNS)].dropna(how="all")
-    for column in ("symbol", "time"):
-        if column not in cells:
-            raise DataError(f'{name} has no column "{column}". {FORMAT}')
-    if repeated := cells.columns[cells.columns.duplicated()].tolist():
-        raise DataError(f'{name} has two columns "{repeated[0]}". Remove one.')
-    return _File(name, cells)
+        status = source.file.stat()
+    except OSError as error:
+        raise DataError(
+            f"{source.file} cannot be read: {error.strerror}. Paths are relative to the config."
+        ) from None
+    settings = {name: getattr(source, name) for name in ForecastFile.model_fields}
+    version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _parse(ForecastFile.model_construct(**settings), version)
 
 
-def _parquet_cells(content: bytes) -> pd.DataFrame:
-    cells = pd.read_parquet(io.BytesIO(content))
-    cells = cells.reset_index(drop=not any(cells.index.names), allow_duplicates=True)
-    return cells.set_axis(cells.index + 1)
+@lru_cache(maxsize=8)
+def _parse(source: ForecastFile, version: tuple[int, ...]) -> FileForecasts:
+    tables = list(read_tables(source.file, source, notes=[]))
+    parts = [ForecastRows.of(table, source.forecaster) for table in tables]
+    frames = [
+        part.read(part.table.origin.symbol if len(parts) > 1 else UNNAMED, source.timezone)
+        for part in parts
+    ]
+    needs_zone = not source.timezone and any(part.has_bare_clocks for part in parts)
+    return FileForecasts(dict(_by_symbol_and_step(frames, [p.table for p in parts])), needs_zone)
 
 
-def _csv_cells(content: bytes) -> pd.DataFrame:
-    header = content.partition(b"\n")[0]
-    rows = pd.read_csv(
-        io.BytesIO(content),
-        sep=max(",;\t", key=lambda separator: header.count(separator.encode())),
-        header=None,
-        dtype=str,
-        keep_default_na=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    rows = rows.apply(lambda column: column.str.strip()).replace("", None).set_axis(rows.index + 1)
-    return rows.iloc[1:].set_axis(rows.iloc[0], axis="columns")
+def _by_symbol_and_step(
+    frames: list[pd.DataFrame], tables: list[Table]
+) -> Iterator[tuple[tuple[str, int], pd.DataFrame]]:
+    rows = pd.concat(frames, keys=range(len(frames))).drop_duplicates()
+    if (twice := rows.duplicated(["symbol", "step", "time"])).any():
+        part, row = rows.index[np.argmax(twice)]
+        raise DataError(
+            f"{tables[part].origin.place(tables[part].lines[row])} gives a second forecast for the "
+            "same symbol, time and step. Remove one, or tell them apart with a column named "
+            "symbol, step or forecaster."
+        )
+    for (symbol, step), group in rows.groupby(["symbol", "step"]):
+        yield (symbol, step), group.drop(columns=["symbol", "step"]).set_index("time")

@@ -1,32 +1,36 @@
 """Forecasts made elsewhere, matched to the bars by symbol and origin time."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import ValidationInfo, model_validator
 
 from foretest.core.calendar import format_time
-from foretest.core.errors import DataError
+from foretest.core.errors import ConfigError, DataError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
-from foretest.core.settings import ConfigPath
 from foretest.forecasters.base import Forecaster
-from foretest.forecasters.forecast_file import read_content, read_forecasts
+from foretest.forecasters.forecast_file import UNNAMED, ForecastFile, read_forecasts
 
 CLOSE_TOLERANCE = 1e-3
 """Allows for rounding in the file."""
+OTHER_UNITS = 5.0
+"""Forecasts that all lie this many times above or below the close are not prices of this symbol."""
 
 
-class Precomputed(Forecaster):
+class Precomputed(Forecaster, ForecastFile):
     """Forecasts read from a file. foretest cannot tell whether they saw the future."""
 
-    file: ConfigPath
-    """A CSV or Parquet file of `symbol`, `time`, `predicted` or `p_up`, and optionally `step`."""
-    forecaster: str | None = None
-    """Whose rows to take, if a `forecaster` column names several, as in a run's own forecasts."""
-
     trusted: ClassVar[bool] = True
+
+    def check_symbols(self, symbols: Sequence[str]) -> None:
+        if len(symbols) > 1 and UNNAMED in read_forecasts(self).symbols:
+            raise ConfigError(
+                f"{self.file.name} names no symbol, but the study has {len(symbols)}. Add a column "
+                "symbol."
+            )
 
     def fit(self, past: pd.DataFrame) -> FitLog:
         caveat = (
@@ -36,32 +40,39 @@ class Precomputed(Forecaster):
         return FitLog(notes=(caveat,))
 
     def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
-        rows = self._rows(bars.index[origins])
-        if "close" in rows:
-            self._check_closes(rows["close"].loc[1], bars["close"].iloc[origins])
-        return Forecast(self._by_origin(rows, "predicted"), self._by_origin(rows, "p_up"))
+        close = bars["close"].iloc[origins]
+        steps = [self._rows(step, close.index) for step in range(1, self.horizon + 1)]
+        if "close" in steps[0]:
+            self._check_closes(steps[0]["close"], close)
+        elif "predicted" in steps[0]:
+            self._check_units(steps[0]["predicted"], close)
+        return Forecast(_side_by_side(steps, "predicted"), _side_by_side(steps, "p_up"))
 
     def outside_inputs(self) -> bytes:
-        return hashlib.sha256(read_content(self.file)).digest()
+        with self.file.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
 
-    def _rows(self, times: pd.DatetimeIndex) -> pd.DataFrame:
-        """Indexed by step, then by origin."""
-        table = read_forecasts(self.file, self.forecaster)
-        if self.symbol not in (symbols := table.index.levels[0]):
+    def _rows(self, step: int, times: pd.Index) -> pd.DataFrame:
+        forecasts = read_forecasts(self)
+        series = forecasts.series.get((self.symbol, step), forecasts.series.get((UNNAMED, step)))
+        if series is None and not {self.symbol, UNNAMED} & set(forecasts.symbols):
             raise DataError(
                 f'{self.file.name} has no rows for the symbol "{self.symbol}", only for '
-                f"{', '.join(symbols[:5])}. Add them, or name the symbol as the data does."
+                f"{', '.join(forecasts.symbols[:5])}. Add them, or name it as the data does."
             )
-        wanted = pd.MultiIndex.from_product([range(1, self.horizon + 1), times])
-        rows = table.loc[self.symbol].reindex(wanted)
-        if len(missing := wanted[rows.isna().any(axis=1)]):
-            step, time = missing[0]
-            raise DataError(
-                f"{self.file.name} has no forecast of {self.symbol} made at {format_time(time)} "
-                f"for step {step}. Add it, or fit walk_forward, data.end and horizon to the file. "
-                "Its time is the bar a forecast was made at, not the bar it is for."
-            )
+        if series is None:
+            raise self._no_forecast(times[0], step)
+        rows = series.reindex(times)
+        if (missing := rows.isna().any(axis=1)).any():
+            raise self._no_forecast(times[missing.argmax()], step)
         return rows
+
+    def _no_forecast(self, time: pd.Timestamp, step: int) -> DataError:
+        return DataError(
+            f"{self.file.name} has no forecast of {self.symbol} made at {format_time(time)} for "
+            f"step {step}, or an empty cell in its row. Add it, or fit walk_forward, data.end and "
+            "horizon to the file. A time is the bar a forecast was made at, not its target."
+        )
 
     def _check_closes(self, in_file: pd.Series, in_data: pd.Series) -> None:
         """A file stamped a bar off, or adjusted in another way, would score as a false edge."""
@@ -73,13 +84,28 @@ class Precomputed(Forecaster):
                 "data.adjust, and that time and close are those of the bar a forecast was made at."
             )
 
-    def _by_origin(self, rows: pd.DataFrame, column: str) -> Floats | None:
-        return rows[column].to_numpy().reshape(self.horizon, -1).T if column in rows else None
+    def _check_units(self, predicted: pd.Series, close: pd.Series) -> None:
+        if (np.abs(np.log(predicted / close)) > np.log(OTHER_UNITS)).all():
+            raise DataError(
+                f"{self.file.name} predicts {predicted.iloc[0]:g} for {self.symbol} at "
+                f"{format_time(close.index[0])}, when the close is {close.iloc[0]:g}. Give prices "
+                "in the data's units, not scaled values or returns. If so, add a column close."
+            )
 
     @model_validator(mode="after")
-    def _is_readable(self) -> Self:
+    def _is_readable(self, info: ValidationInfo) -> Self:
         try:
-            read_forecasts(self.file, self.forecaster)
+            forecasts = read_forecasts(self)
         except DataError as error:
             raise ValueError(str(error)) from None
+        # The bars are then in UTC, and local times would meet them hours early or late.
+        if forecasts.needs_zone and (zone := (info.context or {}).get("timezone")):
+            raise ValueError(
+                f"the times in {self.file.name} have no UTC offset. Set timezone to {zone} or to "
+                "UTC, whichever they are in. A run's own forecasts are in UTC."
+            )
         return self
+
+
+def _side_by_side(steps: list[pd.DataFrame], name: str) -> Floats | None:
+    return np.column_stack([rows[name] for rows in steps]) if name in steps[0] else None

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from synthetic import random_walk
 
 import foretest
-from foretest.core.errors import DataError
+from foretest.core.errors import ConfigError, DataError
 from foretest.forecasters.precomputed import Precomputed
 
 BARS = random_walk(6, start="2020-01-02")
@@ -30,15 +30,18 @@ def forecast_of(model, bars=BARS):
 @pytest.mark.parametrize(
     "text",
     [
-        HEADER + "0700,2020-01-08,12.5\nNA,2020-01-07,99\n0700,2020-01-07,11\n",
-        "\ufeff Time ,Note,Predicted,Symbol\r\n2020-01-07,a,11,0700\r\n\r\n20200108,,12.5,0700\r\n",
-        "symbol;time;predicted;p_up\n0700;2020-01-07;11;\n0700;2020-01-08;12.5;\n",
-        HEADER + "0700,2020-01-07 00:00:00+08:00,11\n0700,2020-01-08T00:00-05:00,12.5\n",
+        HEADER + "0700,2020-01-08,102.5\nNA,2020-01-07,99\n0700,2020-01-07,101\n",
+        "\ufeff Date ,Note,Predicted,Ticker\r\n2020-01-07,a,101,0700\r\n\r\n2020-01-08,,102.5,0700",
+        "symbol;time;predicted;p_up\n0700;7 Jan 2020;101;\n0700;8 Jan 2020;102,5;\n",
+        HEADER + "0700,2020-01-07 00:00:00+08:00,101\n0700,2020-01-08T00:00-05:00,102.5\n",
+        "My model\n\ntime,predicted\n2020-01-06,\n2020-01-07,$101\n2020-01-08,$102.50\nMean,101.75",
+        ",predicted\n2020-01-07,101\n2020-01-07,101\n2020-01-08,102.5\n",
+        "target_date,date,predicted\n2020-01-08,2020-01-07,101\n2020-01-09,2020-01-08,102.5\n",
     ],
 )
 def test_rows_are_matched_by_symbol_and_time(reading, text):
     forecast = forecast_of(reading(text))
-    assert forecast.prices.tolist() == [[11], [12.5]] and forecast.p_up is None
+    assert forecast.prices.tolist() == [[101], [102.5]] and forecast.p_up is None
 
 
 def test_steps_and_probabilities(reading):
@@ -50,26 +53,55 @@ def test_steps_and_probabilities(reading):
 def test_zoned_intraday_times_from_parquet_are_matched_in_utc(tmp_path):
     bars = random_walk(6, freq="h")
     times = bars.index.tz_localize("UTC").tz_convert("Asia/Tokyo")
-    table = pd.DataFrame({"symbol": "0700", "predicted": np.arange(1.0, 7)}, index=times)
+    table = pd.DataFrame({"symbol": "0700", "predicted": np.arange(101.0, 107)}, index=times)
     table.to_parquet(tmp_path / "mine.parquet")
-    assert forecast_of(Precomputed(file=tmp_path / "mine.parquet"), bars).prices.tolist() == [
-        [4],
-        [5],
-    ]
+    prices = forecast_of(Precomputed(file=tmp_path / "mine.parquet"), bars).prices
+    assert prices.tolist() == [[104], [105]]
+
+
+def test_times_of_day_need_their_zone_if_the_data_has_one(reading):
+    rows = "".join(f"2000-01-03,{hour:02}:00,{hour}%\n" for hour in range(24))
+    model = reading("date,time,p_up\n" + rows, timezone="Asia/Tokyo")
+    assert forecast_of(model, random_walk(6, freq="h")).p_up.tolist() == [[0.12], [0.13]]
+    with pytest.raises(ValidationError, match="Set timezone to Asia/Tokyo or to UTC"):
+        Precomputed.model_validate({"file": model.file}, context={"timezone": "Asia/Tokyo"})
+
+
+def test_ambiguous_dates_are_settled_by_a_setting(reading):
+    text = "time,p_up\n07/01/2020,0.25\n08/01/2020,0.5\n"
+    with pytest.raises(ValidationError, match="Set date_order"):
+        reading(text)
+    assert forecast_of(reading(text, date_order="dmy")).p_up.tolist() == [[0.25], [0.5]]
+
+
+def test_each_sheet_of_a_workbook_is_a_symbol(tmp_path):
+    with pd.ExcelWriter(tmp_path / "mine.xlsx") as book:
+        for symbol, p_up in {"A": 0.25, "0700": 0.75}.items():
+            pd.DataFrame({"p_up": p_up}, BARS.index).to_excel(book, sheet_name=symbol)
+    assert forecast_of(Precomputed(file=tmp_path / "mine.xlsx")).p_up.tolist() == [[0.75], [0.75]]
+
+
+def test_a_file_without_symbols_serves_only_one(reading):
+    model = reading("time,p_up\n2020-01-07,0.5\n")
+    model.check_symbols(["A"])
+    with pytest.raises(ConfigError, match="names no symbol, but the study has 2"):
+        model.check_symbols(["A", "B"])
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "not Parquet or UTF-8 CSV"),
-        (HEADER, "no value under predicted or p_up"),
-        ("symbol,date,predicted\nA,2020-01-07,1\n", 'no column "time"'),
+        ("", "is empty"),
+        ("time,predicted,close\n2020-01-07,,1\n", "no value under predicted or p_up"),
+        ("time,yhat\n2020-01-07,1\n", "no column predicted or p_up, only time, yhat"),
+        ("ds,predicted\n2020-01-07,1\n", "no column time, .*the bar a forecast was made at"),
+        ("date,timestamp,p_up\n2020-01-07,2020-01-08,1\n", "both date and timestamp could be"),
         ("symbol,time,predicted,Predicted\nA,2020-01-07,1,2\n", 'two columns "predicted"'),
-        (HEADER + "A,07/01/2020,1\n", 'mine.csv:2: time "07/01/2020" is not a time'),
-        (HEADER + "A,,1\n", 'mine.csv:2: time "" is not a time'),
-        (HEADER + 'A,2020-01-07,"1,234"\n', 'predicted "1,234" is not a number'),
-        (HEADER + "A,2020-01-07,1\n\nA,2020-01-08,-0.01\n", r"mine.csv:4: .* not returns"),
-        (HEADER + "A,2020-01-07,1\nA,2020-01-07,2\n", r"mine.csv:3: .* comes twice"),
+        (HEADER + "A,2020-01-06,1\nA,,1\nA,2020-01-08,1\n", 'line 3: "" in time is not a time'),
+        (HEADER + 'A,2020-01-07,"1,234"\n', "Set decimal to point or comma"),
+        (HEADER + "A,2020-01-07,1\n\nA,2020-01-08,-0.01\n", r"line 4: .* not returns"),
+        (HEADER + "A,2020-01-07,1.5%\n", "not returns"),
+        (HEADER + "A,2020-01-07,1\nA,2020-01-07,2\n", "line 3 gives a second forecast"),
         ("symbol,time,p_up\nA,2020-01-07,55\n", "from 0 to 1"),
         ("symbol,time,step,p_up\nA,2020-01-07,0,1\n", "Count them from 1"),
         ("forecaster,symbol,time,p_up\na,A,2020-01-07,1\nb,A,2020-01-07,1\n", "one of: a, b"),
@@ -84,6 +116,11 @@ def test_a_bad_file_is_refused_with_the_settings(reading, text, message):
     ("text", "message"),
     [
         (HEADER + "0700,2020-01-07,1\n", "no forecast of 0700 made at 2020-01-08 for step 1"),
+        (
+            HEADER + "0700,2020-01-07,1\n0700,2020-01-08,\n",
+            "no forecast of 0700 made at 2020-01-08",
+        ),
+        (HEADER + "0700,2020-01-07,0.5\n0700,2020-01-08,0.6\n", "not scaled values or returns"),
         (HEADER + "700,2020-01-07,1\n", 'no rows for the symbol "0700", only for 700'),
         ("symbol,time,p_up,close\n0700,2020-01-07,1,5\n0700,2020-01-08,1,5\n", "a close of 5"),
     ],
@@ -94,11 +131,11 @@ def test_a_file_that_does_not_fit_the_bars_is_refused(reading, text, message):
 
 
 def test_an_edit_changes_the_forecasts_and_the_cache_key(reading):
-    rows = HEADER + "0700,2020-01-07,1\n0700,2020-01-08,{}\n"
-    model = reading(rows.format(2))
+    rows = HEADER + "0700,2020-01-07,100\n0700,2020-01-08,{}\n"
+    model = reading(rows.format(99))
     key, before = model.outside_inputs(), forecast_of(model).prices[1, 0]
-    reading(rows.format(3))
-    assert (before, forecast_of(model).prices[1, 0]) == (2, 3)
+    reading(rows.format(101))
+    assert (before, forecast_of(model).prices[1, 0]) == (99, 101)
     assert model.outside_inputs() != key
 
 
