@@ -121,7 +121,7 @@ def _microseconds_per_tick(values: Floats, low: float, high: float) -> Floats | 
 
 def _times(microseconds: Floats) -> Times:
     with np.errstate(invalid="ignore"):
-        ticks = np.rint(microseconds).astype(np.int64)
+        ticks = np.rint(microseconds, out=microseconds).astype(np.int64)
     ticks[np.isnan(microseconds)] = NO_DAY
     return ticks.view("M8[us]")
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -12,10 +13,10 @@ from pyarrow import csv as arrow_csv
 
 from foretest.core.errors import DataError
 from foretest.core.tables import limits
-from foretest.core.tables.header import HEAD_ROWS, Row, first_bar, names_row, read_header
-from foretest.core.tables.spelling import is_number, is_spelled_date
+from foretest.core.tables.header import HEAD_ROWS, Header, Row, first_bar, names_row, read_header
+from foretest.core.tables.spelling import is_number, is_spelled_date, proves_decimal_point
 from foretest.core.tables.table import Cells, NoTableError, Origin, Table
-from foretest.core.tables.vocabulary import role_of
+from foretest.core.tables.vocabulary import VALUES, role_of
 
 SEPARATORS = "\t;|, "
 """In order of preference: a comma or a space may well stand inside a number or a date."""
@@ -32,6 +33,9 @@ ENCODINGS = (
     "cp949",
 )
 
+Types = tuple[pa.DataType, ...]
+
+_PLAIN = re.compile(r"(-?\d+(\.\d*)?([eE][-+]?\d+)?|null|NaN|nan)?")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
@@ -100,28 +104,35 @@ def no_bars(origin: Origin) -> NoTableError:
 
 
 def _table(content: bytes, lines: list[str], origin: Origin) -> Table:
+    rows, ends = _first_rows(lines, origin)
+    first = first_bar(rows)
+    if first is None:
+        raise no_bars(origin)
+    above, bars, skipped = _with_index_name(rows[:first], rows[first]), rows[first:], ends[first]
+    widths = _widths(above, bars)
+    body = pa.py_buffer(content)[len("".join(lines[:skipped]).encode()) :]
+    quotes = content.count(b'"') if b'"' in content else 0
+    # Arrow reads only rows of one length, with nothing between a separator and a quote.
+    square = _fits(bars[0], widths) and origin.separator != " " and ' "' not in lines[skipped]
+    if square and quotes % 2 == 0:
+        header = read_header(above, len(bars[0]))
+        for types in dict.fromkeys([_types(header, bars, origin), _texts(len(bars[0]))]):
+            with suppress(pa.ArrowInvalid):
+                columns = _columns(body, origin, types, quoted=bool(quotes))
+                return Table.starting_at(skipped + 1, origin, header, columns)
+    columns = _columns(_squared(body, origin, widths, skipped), origin, _texts(widths[-1]), True)
+    return Table.starting_at(skipped + 1, origin, read_header(above, widths[-1]), columns)
+
+
+def _first_rows(lines: list[str], origin: Origin) -> tuple[list[list[str]], list[int]]:
+    """With how many lines come before each."""
     reader = csv.reader(lines, delimiter=origin.separator, skipinitialspace=True)
     rows, ends = [], [0]
     for row in reader:
         limits.COLUMNS.check(origin.name, len(row))
-        rows.append([cell.strip() for cell in row])
+        rows.append(list(map(str.strip, row)))
         ends.append(reader.line_num)
-    first = first_bar(rows)
-    if first is None:
-        raise no_bars(origin)
-    above, skipped = _with_index_name(rows[:first], rows[first]), ends[first]
-    widths = _widths(above, rows[first:])
-    body = pa.py_buffer(content)[len("".join(lines[:skipped]).encode()) :]
-    quotes = content.count(b'"') if b'"' in content else 0
-    # Arrow reads only rows of one length, with nothing between a separator and a quote.
-    width = len(rows[first])
-    columns = None
-    if _fits(rows[first], widths) and origin.separator != " " and ' "' not in lines[skipped]:
-        columns = _try_columns(body, origin, width, quotes)
-    if columns is None:
-        width = widths[-1]
-        columns = _columns(_squared(body, origin, widths, skipped), origin, width, quoted=True)
-    return Table.starting_at(skipped + 1, origin, read_header(above, width), columns)
+    return rows, ends
 
 
 def _with_index_name(above: list[list[str]], bar: Row) -> list[list[str]]:
@@ -148,24 +159,39 @@ def _fits(row: Row, widths: range) -> bool:
     return len(row) >= widths[0] and _filled_length(row) <= widths[-1]
 
 
-def _try_columns(body: pa.Buffer, origin: Origin, width: int, quotes: int) -> list[Cells] | None:
-    try:
-        return None if quotes % 2 else _columns(body, origin, width, quoted=bool(quotes))
-    except pa.ArrowInvalid:
-        return None
+def _texts(width: int) -> Types:
+    return (pa.string(),) * width
 
 
-def _columns(body: pa.Buffer, origin: Origin, width: int, quoted: bool) -> list[Cells]:
-    names = [str(column) for column in range(width)]
+def _types(header: Header, bars: list[list[str]], origin: Origin) -> Types:
+    """Converting plain numbers while parsing saves a third of the time of a large file."""
+    width = len(header.names)
+    samples = list(zip(*(row for row in bars[:20] if len(row) == width), strict=True))
+    plain = [all(map(_PLAIN.fullmatch, cells)) for cells in samples]
+    pointed = [is_plain and any(map(proves_decimal_point, cells)) for is_plain, cells in zip(plain, samples, strict=True)]
+    if origin.options.decimal == "comma" or not any(pointed):
+        return _texts(width)
+
+    def is_float(at: int) -> bool:
+        # A ticker or a time of day may look like a whole number, and needs its leading zeros.
+        role = role_of(header.names[at])
+        whole = role in VALUES or (role == "time" and len(samples[at][0]) > 8)
+        return role != "symbol" and (pointed[at] or (plain[at] and whole))
+
+    return tuple(pa.float64() if is_float(at) else pa.string() for at in range(width))
+
+
+def _columns(body: pa.Buffer, origin: Origin, types: Types, quoted: bool) -> list[Cells]:
+    names = [str(column) for column in range(len(types))]
     table = arrow_csv.read_csv(
         body,
-        arrow_csv.ReadOptions(column_names=names, block_size=4 * limits.LINE_LENGTH.most),
+        arrow_csv.ReadOptions(column_names=names, block_size=2 * limits.LINE_LENGTH.most),
         arrow_csv.ParseOptions(
             delimiter=origin.separator, newlines_in_values=quoted, ignore_empty_lines=False
         ),
         arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=["", "null", "NaN"],
+            column_types=dict(zip(names, types, strict=True)),
+            null_values=["", "null"],
             strings_can_be_null=True,
             check_utf8=False,
         ),

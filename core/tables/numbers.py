@@ -8,10 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foretest.core.forecast import Floats
-from foretest.core.tables.spelling import MISSING, NUMBER, SCALES
+from foretest.core.tables.spelling import MISSING, NUMBER, SCALES, proves_decimal_point
 from foretest.core.tables.table import Cells, Mask, Table, as_mask, is_text
-
-_ONLY_A_DECIMAL_POINT = re.compile(r"\.(?!\d{3}$)|^-?(0|\d{4,})\.")
 
 
 class Numbers:
@@ -48,7 +46,7 @@ class Numbers:
         cells = self.table.columns[column]
         try:
             cells[:8].cast(pa.float64())  # a cast that fails is slow, so fail on a few
-            if any(map(_ONLY_A_DECIMAL_POINT.search, self.table.sample(column))):
+            if any(map(proves_decimal_point, self.table.sample(column))):
                 return as_floats(cells)
             return None if pc.any(pc.match_substring(cells, ".")).as_py() else as_floats(cells)
         except pa.ArrowInvalid:
@@ -72,6 +70,9 @@ class Numbers:
 
     @cached_property
     def _mark_of_others(self) -> str | None:
+        converted = (pa.types.is_floating(cells.type) for cells in self.table.columns)
+        if self.table.origin.separator and any(converted):
+            return "point"
         for cells in map(_tidied, filter(is_text, self.table.columns)):
             fitting = [mark for mark in NUMBER if not _misfits(cells, mark).any()]
             if len(fitting) == 1:

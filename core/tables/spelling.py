@@ -87,6 +87,11 @@ def is_number(text: str) -> bool:
     return any(re.match(pattern, text) for pattern in NUMBER.values())
 
 
+def proves_decimal_point(text: str) -> bool:
+    """Whether a plain number has a point that could not be a thousands mark."""
+    return bool(re.search(r"\.(?!\d{3}$)|^-?(0|\d{4,})\.", text))
+
+
 def is_spelled_date(text: str) -> bool:
     parts = re.match(STAMP, text.strip("'\" "))
     if not parts or (not parts["clock"] and is_number(text)):

@@ -62,10 +62,13 @@ class Table:
 
     def sample(self, column: int) -> list[str]:
         """The first cells of a column that are not empty."""
-        cells = self.columns[column]
-        if cells[:SAMPLE_SIZE].null_count:
-            cells = cells.drop_null()
-        return [text for cell in cells[:SAMPLE_SIZE].to_pylist() if (text := str(cell).strip())]
+        texts: list[str] = []
+        for chunk in self.columns[column].chunks:
+            cells = (chunk.drop_null() if chunk[:SAMPLE_SIZE].null_count else chunk)[:SAMPLE_SIZE]
+            texts += [text for cell in cells.to_pylist() if (text := str(cell).strip())]
+            if len(texts) >= SAMPLE_SIZE:
+                break
+        return texts
 
     def text(self, row: int, column: int) -> str:
         cell = self.columns[column][row].as_py()

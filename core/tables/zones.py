@@ -15,8 +15,7 @@ _ALMOST_A_DAY = np.timedelta64(20, "h")
 
 def comes_daily(times: Times) -> bool:
     """Whether bars come once a day at most, a stray row aside."""
-    gaps = np.abs(np.diff(times))
-    if len(gaps) > 1000 and 2 * np.sum((gaps > 0) & (gaps < _ALMOST_A_DAY)) > len(gaps):
+    if len(times) > 10_000 and not comes_daily(times[:10_000]):
         return False
     gaps = np.diff(np.sort(times))
     short, long = np.sum((gaps > 0) & (gaps < _ALMOST_A_DAY)), np.sum(gaps >= _ALMOST_A_DAY)
