@@ -1,64 +1,96 @@
 """How often are the verdicts wrong, and do prediction intervals cover what they say?
 
-    python benchmarks/verdicts.py false-edge false-better power coverage --files prices/*.csv
+    python benchmarks/verdicts.py                       # false verdicts, then power
+    python benchmarks/verdicts.py noise horizon-5       # false verdicts in harder cases
+    python benchmarks/verdicts.py coverage prices/*.csv
 
 Every study goes through the whole pipeline: fits, replay in backtrader, and scoring.
 """
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
-
-import foretest
-from foretest.core.scores import Scores
+from joblib import Parallel, delayed
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from known_studies import claims, noise_study, planted_study
+from known_studies import RULES, Noise, finds_planted_signal, scores_of
 
-DRIFT = 0.0005
-"""A bar, on 1% volatility: a buy-and-hold Sharpe ratio of about 0.9."""
+CASES = {
+    "standard": Noise(),
+    "horizon-5": Noise(horizon=5),
+    "three-symbols": Noise(symbols=3, bars=500),
+    "classifiers": Noise(classifier=True, horizon=5, rules=RULES[:2]),
+    "short": Noise(bars=60),
+    "fat-tails": Noise(tails=2.5),
+    "rare-trades": Noise(rules=({"rule": "threshold", "threshold_bps": 0.15, "short": True},)),
+    "lone-contrarian": Noise(windows=(5000,), signs=(1,), drift=0, rules=RULES[2:]),
+}
+PLANTED_SEEDS = 50
+COVERED_STEPS = (1, 5)
 
 
-def report(what: str, studies: Iterable[Scores], *wanted: str) -> None:
-    found = pd.DataFrame(map(claims, studies))[list(wanted)].all(axis=1)
-    print(f"{what}: {found.sum()} of {len(found)} ({found.mean():.1%})", flush=True)
+def false_verdicts(cases: Sequence[str], walks: int, jobs: int) -> None:
+    header("Case", "Studies with any `edge`", "Studies with any `better`")
+    for name in cases:
+        checks = CASES[name].has_edge, CASES[name].has_better
+        row(name, *(share(for_seeds(check, walks, jobs)) for check in checks))
 
 
-def coverage(files: list[str], horizon: int) -> pd.DataFrame:
+def power(jobs: int) -> None:
+    better, edge = zip(*for_seeds(finds_planted_signal, PLANTED_SEEDS, jobs), strict=True)
+    both = [all(pair) for pair in zip(better, edge, strict=True)]
+    header("Case", "`arima` is `better`", "It has an `edge`", "Both")
+    row("AR(1) returns at 0.2", share(better), share(edge), share(both))
+
+
+def coverage(files: Sequence[str]) -> None:
     """Of 90% intervals, on the default walk-forward."""
-    tables = []
-    for data in [{"sample": "nasdaq"}, *({"files": file} for file in files)]:
-        config = {"data": data, "horizon": horizon, "forecasters": {"drift": {"model": "drift"}}}
-        tables.append(foretest.run(config, save=False, cache=False, jobs=1).scores.forecasts)
-    table = pd.concat(tables).query("step in (1, @horizon)")
-    return table.pivot(index="symbol", columns=["forecaster", "step"], values="coverage")
+    columns = [(model, step) for model in ("naive", "arima") for step in COVERED_STEPS]
+    header("Symbol", *(f"`{model}`, step {step}" for model, step in columns))
+    for data in [{"files": file} for file in files] or [{"sample": "nasdaq"}]:
+        forecasters = {"arima": {"model": "arima"}}
+        table = scores_of(data=data, horizon=max(COVERED_STEPS), forecasters=forecasters).forecasts
+        for symbol, rows in table.groupby("symbol", sort=False):
+            covered = rows.set_index(["forecaster", "step"])["coverage"]
+            row(symbol, *(f"{covered[column]:.1%}" for column in columns))
+
+
+def for_seeds(check: Callable[[int], Any], count: int, jobs: int) -> list[Any]:
+    return Parallel(n_jobs=jobs)(delayed(check)(seed) for seed in range(count))
+
+
+def share(found: Sequence[bool]) -> str:
+    return f"{sum(found)} of {len(found)} ({sum(found) / len(found):.1%})"
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    checks = ["false-edge", "false-better", "power", "coverage"]
-    parser.add_argument("checks", nargs="+", choices=checks)
-    parser.add_argument("--walks", type=int, default=200, help="random walks in each check")
-    parser.add_argument("--seeds", type=int, default=50, help="series with a planted signal")
-    parser.add_argument("--horizon", type=int, default=1)
-    parser.add_argument("--symbols", type=int, default=1, help="walks that move together")
-    parser.add_argument("--files", nargs="*", default=[], help="prices to try besides NASDAQ")
+    parser.add_argument("--walks", type=int, default=200, help="random walks in each case")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; -1 is one a core")
+    parts = parser.add_subparsers(dest="part")
+    parts.add_parser("noise").add_argument("cases", nargs="+", choices=CASES)
+    parts.add_parser("coverage").add_argument("files", nargs="*", help="default: NASDAQ")
     args = parser.parse_args()
-    shape = {"horizon": args.horizon, "symbols": args.symbols}
-    if "false-edge" in args.checks:
-        studies = (noise_study(seed, drift=DRIFT, **shape) for seed in range(args.walks))
-        report("Walks with drift that show any edge", studies, "edge")
-    if "false-better" in args.checks:
-        studies = (noise_study(seed, trade=False, **shape) for seed in range(args.walks))
-        report("Walks without drift that show any better", studies, "better")
-    if "power" in args.checks:
-        studies = map(planted_study, range(args.seeds))
-        report("AR(1) series where arima is better and has an edge", studies, "better", "edge")
-    if "coverage" in args.checks:
-        print(coverage(args.files, args.horizon).round(3).to_string())
+    if args.part == "coverage":
+        coverage(args.files)
+    elif args.part == "noise":
+        false_verdicts(args.cases, args.walks, args.jobs)
+    else:
+        false_verdicts(["standard"], args.walks, args.jobs)
+        power(args.jobs)
 
 
 if __name__ == "__main__":

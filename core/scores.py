@@ -22,7 +22,7 @@ class Scores:
     p_value verdict reason`."""
     folds: pd.DataFrame
     """A row a `symbol forecaster step fold`: `n mae mse rmse mape r2 rmse_vs_naive
-    rank_correlation brier hit_ratio`."""
+    rank_correlation brier brier_vs_base hit_ratio`."""
     pairs: pd.DataFrame
     """McNemar's test of direction: `symbol step first second only_first only_second statistic
     p_value`."""

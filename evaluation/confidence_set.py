@@ -1,6 +1,7 @@
 """The model confidence set of Hansen, Lunde and Nason (2011): who might be the best forecaster?"""
 
 from collections.abc import Sequence
+from itertools import combinations
 from math import ceil, comb
 
 import numpy as np
@@ -31,11 +32,12 @@ def confidence_sets(outcomes: Sequence[Outcomes], seed: int) -> dict[tuple[str, 
 
 
 def confidence_set(losses: Floats, overlap: int, seed: int) -> NDArray[np.bool_]:
-    """Which columns are in the 95% set. Only the cases in doubt go to the bootstrap."""
+    """Which columns are in the 95% set. Only a case in doubt needs the bootstrap's slow import."""
     best = losses[:, np.argmin(losses.sum(axis=0))]
     p_values = np.array([mean_test(loss - best, overlap).p_two_sided for loss in losses.T])
     kept = ~(p_values * comb(losses.shape[1], 2) < SIZE)  # out even by Bonferroni over all pairs
-    if (p_values[kept] < SIZE).any():
+    pairs = combinations(losses.T[kept], 2)
+    if any(mean_test(first - second, overlap).p_two_sided < SIZE for first, second in pairs):
         kept[kept] = _bootstrap_set(losses[:, kept], overlap, seed)
     return kept
 

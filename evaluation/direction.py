@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc, stdtrit
 
 from foretest.core.forecast import Floats
+from foretest.core.run import Variant
 from foretest.evaluation.outcomes import Outcomes, group, pool
 from foretest.evaluation.significance import SIZE, is_long_enough, mean_test
 
@@ -70,19 +71,29 @@ def _repeats(wins: Floats, overlap: int) -> float:
     return len(wins) * mean_test(wins, overlap).error ** 2 / float(wins.var(ddof=1))
 
 
-def pair_table(outcomes: Sequence[Outcomes], hit_ratios: pd.Series) -> pd.DataFrame:
-    """McNemar's test for each pair of forecasters; of many, those with the best hit ratios."""
+def pair_table(
+    outcomes: Sequence[Outcomes], hit_ratios: pd.Series, variants: Sequence[Variant]
+) -> pd.DataFrame:
+    """McNemar's test for each pair of forecasters or, of many, the leading ones."""
     contests = group(outcomes, lambda block: (block.symbol, block.step))
     room = MAX_PAIRED_FORECASTERS
     while room > 2 and comb(room, 2) * len(contests) > MAX_PAIRS:
         room -= 1
-    chosen = set(hit_ratios.dropna().nlargest(room).index)
+    chosen = set(_leaders_first(hit_ratios, variants)[:room])
     rows = [
         (symbol, step, first.forecaster, second.forecaster, *mcnemar(_wins(first, second), step))
         for (symbol, step), blocks in contests.items()
         for first, second in combinations([b for b in blocks if b.forecaster in chosen], 2)
     ]
     return pd.DataFrame(rows, columns=["symbol", "step", "first", "second", *MCNEMAR_COLUMNS])
+
+
+def _leaders_first(hit_ratios: pd.Series, variants: Sequence[Variant]) -> list[str]:
+    """By hit ratio, but each family's best comes first, so that one grid cannot fill the table."""
+    labels = hit_ratios.dropna().sort_values(ascending=False, kind="stable").index
+    families = {variant.label: variant.family for variant in variants}
+    trailing = labels.map(families).duplicated()
+    return [*labels[~trailing], *labels[trailing]]
 
 
 def _wins(first: Outcomes, second: Outcomes) -> Floats:

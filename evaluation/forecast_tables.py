@@ -44,7 +44,7 @@ def fold_table(outcomes: Sequence[Outcomes], totals: pd.DataFrame) -> pd.DataFra
     table = accuracy(totals, [*KEYS, "fold"])
     correlations = [rank_correlation(block, by_fold=True) for block in outcomes]
     table["rank_correlation"] = np.concatenate(correlations)
-    columns = [*ERRORS, "rank_correlation", "brier", "hit_ratio"]
+    columns = [*ERRORS, "rank_correlation", "brier", "brier_vs_base", "hit_ratio"]
     return table.loc[table["n"] > 0, columns].reset_index()
 
 

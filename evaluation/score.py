@@ -24,6 +24,7 @@ def score(record: Record, seed: int) -> Scores:
     outcomes = split_outcomes(record.forecasts, record.market)
     totals = fold_totals(outcomes)
     steps, forecasters = step_table(outcomes, totals), forecaster_table(outcomes, totals)
+    hit_ratios = forecasters.set_index("forecaster")["hit_ratio"]
     accounts = split_accounts(record)
     backtests = backtest_table(record, accounts, seed)
     trials = [account for account in accounts if account.is_trial]
@@ -34,7 +35,7 @@ def score(record: Record, seed: int) -> Scores:
         all_steps=all_steps_table(outcomes, totals, seed),
         forecasters=forecasters,
         folds=fold_table(outcomes, totals),
-        pairs=pair_table(outcomes, forecasters.set_index("forecaster")["hit_ratio"]),
+        pairs=pair_table(outcomes, hit_ratios, record.forecasters),
         backtests=backtests,
         trials=len(trials),
         overfitting_probability=overfitting_probability(candidates),

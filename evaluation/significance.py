@@ -66,7 +66,7 @@ def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
     at the plain variance, so that negative autocorrelation never adds to the evidence.
     """
     count = len(values)
-    if not is_long_enough(count, overlap) or not np.abs(values).max() > 0:
+    if not is_long_enough(count, overlap) or not values.any():
         return MeanTest()
     # Overlap lowers the spectrum away from frequency zero; these cosines stay within 3% of it.
     cosines = int(min(count ** (2 / 3), count / (3 * overlap), MAX_COSINES))
@@ -80,10 +80,12 @@ def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
 
 
 def _long_run_variance(deviations: Floats, cosines: int) -> float:
-    # Slow cosines are nearly level over a short span, so a long series can be summed over spans.
-    rows = min(len(deviations), MAX_TRANSFORMED_ROWS)
-    sums = np.add.reduceat(deviations, np.arange(rows) * len(deviations) // rows)
-    return float(np.mean(dct(sums, norm="ortho")[1 : cosines + 1] ** 2)) * rows / len(deviations)
+    count, sums = len(deviations), deviations
+    if count > MAX_TRANSFORMED_ROWS:  # slow cosines are nearly level over a short span
+        starts = np.arange(MAX_TRANSFORMED_ROWS) * count // MAX_TRANSFORMED_ROWS
+        sums = np.add.reduceat(deviations, starts)
+    waves = dct(sums, norm="ortho")[1 : cosines + 1]
+    return float(waves @ waves) / cosines * len(sums) / count
 
 
 def format_evidence(p_value: float, count: int, noun: str) -> str:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from foretest.core.market import Market
 from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Record, Variant
+from foretest.evaluation.outcomes import split_outcomes
 
 CASH = 100_000.0
 
@@ -31,6 +32,13 @@ def forecast_rows(symbol, bars, label, first, *, moves=None, p_up=None, step=1, 
     return table.iloc[first:]
 
 
+def outcomes_of(bars, **forecast):
+    """One forecaster's outcomes at one step, from the first bar on."""
+    rows = forecast_rows("A", bars, "mine", 0, **forecast)
+    (outcomes,) = split_outcomes(rows, Market({"A": bars}, 252.0))
+    return outcomes
+
+
 def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, interest=0.0):
     """An account that holds `weights[t]` of its equity from the close of bar t to the next."""
     held = np.broadcast_to(weights, len(bars))[first:-1].astype(float)
@@ -54,20 +62,22 @@ def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, int
     )
 
 
-def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=None, grid=False):
+def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=None):
     """Adds `naive` and buy-and-hold (of the first symbol). `bars` maps symbols to frames."""
-    horizon = max((int(rows["step"].iloc[0]) for rows in forecasts), default=1)
+    horizon = max((int(rows["step"].max()) for rows in forecasts), default=1)
     naive = [
         forecast_rows(symbol, frame, NAIVE, first, moves=0.0, step=step)
         for symbol, frame in bars.items()
         for step in range(1, horizon + 1)
     ]
     hold = equity_rows(next(iter(bars.values())), NO_FORECASTER, BUY_AND_HOLD, first, 1.0)
+    table = pd.concat([*naive, *forecasts], ignore_index=True)
+    labels = table["forecaster"].unique()
     return Record(
         market=Market(bars, 252.0, {} if benchmark is None else {"INDEX": benchmark}),
-        forecasters=(Variant(NAIVE, NAIVE, NAIVE),),
-        strategies=(Variant("rule", "rule", "threshold", {"threshold_bps": 1} if grid else {}),),
-        forecasts=pd.concat([*naive, *forecasts], ignore_index=True),
+        forecasters=tuple(Variant(label, label.split("[")[0], "model") for label in labels),
+        strategies=(Variant("rule", "rule", "threshold"),),
+        forecasts=table,
         equity=pd.concat([*equity, hold], ignore_index=True),
         fills=pd.DataFrame(),
         trades=pd.DataFrame(trades, columns=["forecaster", "strategy", "pnl"]),
