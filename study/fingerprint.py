@@ -55,10 +55,13 @@ def _parts(value: Any) -> list[Any] | None:
             raise OpaqueError
         return [value.name, value.digest]
     if isinstance(value, pd.DataFrame):
-        return [value.index, list(value.items())]
+        # Bars are hashed for every job, and taking out each column costs more than hashing it.
+        is_uniform = set(value.dtypes) == {np.dtype(float)}
+        columns = value.to_numpy() if is_uniform else [column for _, column in value.items()]
+        return [value.index, list(value), columns]
     if isinstance(value, pd.Series | pd.Index):
         is_text = pd.api.types.is_string_dtype(value.dtype)
-        return [pd.factorize(value.to_numpy())] if is_text else [value.to_numpy()]
+        return list(map(np.asarray, pd.factorize(value))) if is_text else [value.to_numpy()]
     if isinstance(value, Settings):
         return list(vars(value).items())
     if isinstance(value, Mapping):

@@ -46,7 +46,9 @@ def _handed_over(model: Forecaster, bars: pd.DataFrame) -> pd.DataFrame:
     """A slice shares its memory with the later bars, so outside code gets a copy."""
     if model.trusted:
         return bars
-    return bars.copy().set_axis(bars.index.copy(deep=True))
+    copied = bars.copy()
+    copied.index = bars.index.copy(deep=True)
+    return copied
 
 
 def _shaped(values: Floats | None, shape: tuple[int, int]) -> Floats | None:

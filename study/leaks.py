@@ -42,8 +42,8 @@ def check_forecaster(
 def _forecast_cuts(bars: pd.DataFrame, origins: Positions, seed: int) -> list[int]:
     """Numbers of origins to keep: one, some at random, and up to holes that a fill might bridge."""
     rng = np.random.default_rng(seed)
-    missing = bars.iloc[origins].isna()
-    holes = np.flatnonzero(missing.loc[:, ~missing.all()].any(axis=1))
+    missing = np.isnan(bars.to_numpy()[origins])
+    holes = np.flatnonzero((missing & ~missing.all(axis=0)).any(axis=1))
     rows = [
         0,
         *rng.integers(len(origins), size=RANDOM_CUTS),

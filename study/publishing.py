@@ -36,7 +36,7 @@ class TearsheetJob(Job[str]):
 
     @property
     def seconds(self) -> float:
-        return 2.0
+        return 0.2
 
     def run(self) -> str:
         return render_tearsheet(self.sheet)
@@ -59,7 +59,9 @@ def rebuild_report(
     result = load_run(folder)
     assert result.path
     with start_engine(jobs=None, cache=True, cluster=None, progress=True) as engine:
-        sheets = _render(result, _named_backtests(result, tearsheets), engine)
+        best = top_backtests(result, result.config.get("tearsheets", 0))
+        pairs = dict.fromkeys([*best, *_named_backtests(result, tearsheets)])
+        sheets = _render(result, list(pairs), engine)
     try:
         _write_pages(result, sheets, result.path)
         if csv:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from foretest.core.market import Market
 from foretest.core.run import BUY_AND_HOLD, NO_FORECASTER
+from foretest.sim.settings import BrokerSettings
 from foretest.study.engine import Engine
 from foretest.study.fingerprint import derive_seed, fingerprint
 from foretest.study.folds import Fold, first_origins
@@ -40,7 +41,7 @@ def trade_all(
             market.bars,
             starts,
             signals.get(label),
-            study.config.broker,
+            _broker(study, strategy),
             {fold.number: fold.begins for fold in folds} if strategy.search else {},
             derive_seed(study.config.seed, label, strategy.label),
             digests.get(label, bars_digest),
@@ -49,6 +50,14 @@ def trade_all(
     ]
     outputs = zip(jobs, engine.run("Replays", jobs), strict=True)
     return {(job.forecaster, job.strategy.label): output for job, output in outputs if output}
+
+
+def _broker(study: Study, strategy: Planned) -> BrokerSettings:
+    """Every verdict is measured against buy-and-hold, so it holds on through any crash."""
+    broker = study.config.broker
+    return (
+        broker.model_copy(update={"ruin_level": 0.0}) if strategy.label == BUY_AND_HOLD else broker
+    )
 
 
 def _pairs(study: Study, labels: Sequence[str]) -> list[tuple[str, Planned]]:
