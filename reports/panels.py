@@ -95,6 +95,10 @@ FORECASTS = (
         "Against the baseline, over all symbols and steps. Below 1 is better.",
     ),
     Panel(
+        grids.hit_grid, ("forecaster",), "Hit ratio across the grid",
+        "Over all symbols and steps. Green is above always calling the commoner direction.",
+    ),
+    Panel(
         skill.skill_and_sharpe, ONCE, "Forecast skill against Sharpe ratio",
         "One dot for each backtest. If skill pays, they rise to the right. The dotted line is "
         "buy-and-hold.",

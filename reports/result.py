@@ -1,6 +1,6 @@
 """A finished run as Python users and notebooks see it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -31,6 +31,7 @@ Option = TypeVar("Option")
 
 CHARTS = {panel.name: panel for panel in PANELS if panel.is_chart}
 NOTEBOOK_ROWS = 30
+FEWEST_POINTS = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,6 +65,8 @@ class Result(Run):
         """
         from plotly.graph_objects import Figure
 
+        if points < FEWEST_POINTS:
+            raise InputError(f"points is {points}, but must be at least {FEWEST_POINTS}.")
         panel = CHARTS[_pick("figure", name, list(CHARTS))]
         chosen = self._choose(panel, symbol, forecaster, strategy, step)
         drawn = panel.draw(View(RunIndex(self), points, **chosen))
@@ -94,7 +97,7 @@ class Result(Run):
         strategy: str | None,
         step: int | None,
     ) -> dict[str, Any]:
-        choosers = {
+        choosers: dict[str, Callable[[], Any]] = {
             "symbol": lambda: _pick("symbol", symbol, list(self.market.bars)),
             "forecaster": lambda: _pick("forecaster", forecaster, ranked_forecasters(self)),
             "step": lambda: _pick("step", step, sorted(set(self.scores.forecasts["step"]))),

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib import dates
 from matplotlib.ticker import MaxNLocator
 
 from foretest.core.forecast import Floats
@@ -13,6 +14,8 @@ from foretest.reports.thinning import keep_extremes
 
 POINTS = 1200
 FLAT = 1e-9
+
+_dates: Any = dates  # it has no types
 
 Ticks = list[tuple[float, str]]
 
@@ -40,7 +43,8 @@ def sketch(
     locator = MaxNLocator(7 if tall else 4, steps=[1, 2, 5, 10])
     levels = np.asarray(locator.tick_values(*sorted(top_to_bottom)))
     labels = [f"{100 * each:z,.10g}%" if percent else f"{each:z,.10g}" for each in levels.round(12)]
-    x = _place(date2num(times), *date2num(times[[0, -1]]))
+    days = _dates.date2num(times)
+    x = _place(days, days[0], days[-1])
     return Sketch(
         title,
         {name: _path(x, _place(line, *top_to_bottom)) for name, line in values.items()},
@@ -51,10 +55,10 @@ def sketch(
 
 
 def _time_ticks(times: pd.DatetimeIndex) -> Ticks:
-    locator = AutoDateLocator(minticks=2, maxticks=6)
+    locator = _dates.AutoDateLocator(minticks=2, maxticks=6)
     days = np.asarray(locator.tick_values(*times[[0, -1]].tz_localize("UTC")))
-    labels = ConciseDateFormatter(locator, tz="UTC").format_ticks(days)
-    return _within(_place(days, *date2num(times[[0, -1]])), labels)
+    labels = _dates.ConciseDateFormatter(locator, tz="UTC").format_ticks(days)
+    return _within(_place(days, *_dates.date2num(times[[0, -1]])), labels)
 
 
 def _within(places: Floats, labels: list[str]) -> Ticks:

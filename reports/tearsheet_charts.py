@@ -33,7 +33,7 @@ def sketches(strategy: Track, benchmark: Track) -> Iterator[Sketch]:
     def both(measure: Callable[[Track], pd.Series]) -> dict[str, pd.Series]:
         return {"Benchmark": measure(benchmark), "Strategy": measure(strategy)}
 
-    yield sketch("Cumulative returns", both(lambda each: stats.compsum(each.changes)), tall=True)
+    yield sketch("Cumulative returns", both(_gains), tall=True)
     yield sketch("Underwater", both(lambda each: each.drawdowns))
     year = strategy.days_per_year
     window = min(round(year / 2), len(strategy.days) // 4)
@@ -52,6 +52,10 @@ def sketches(strategy: Track, benchmark: Track) -> Iterator[Sketch]:
     yield sketch(f"Rolling volatility, {span}", both(volatility))
     yield sketch(f"Rolling Sharpe ratio, {span}", both(sharpe), percent=False)
     yield sketch(f"Rolling beta, {span}", {"Strategy": beta}, percent=False)
+
+
+def _gains(track: Track) -> pd.Series:
+    return stats.compsum(track.changes).reindex(track.equity.index, fill_value=0)
 
 
 def monthly_tiles(strategy: Track, benchmark: Track) -> dict[int, list[Tile]]:

@@ -114,7 +114,7 @@ def risk_figures(track: Track) -> Figures:
 
 def period_figures(track: Track) -> Figures:
     periods = {track.day: track.days, "Month": track.months, "Year": track.years}
-    figures = {}
+    figures: Figures = {}
     for name, returns in periods.items():
         figures |= {
             f"Best {name}": _percent(returns.max()),

@@ -67,11 +67,11 @@ def cumulative_error(view: View) -> Figure | None:
         title, outcome = "Squared error saved", move
         baseline, forecast = np.zeros_like(move), log_return(close, view.column("predicted"))
     else:
-        title, outcome = "Brier loss saved", 1.0 * (move > 0)
+        title, outcome = "Brier loss saved", (move > 0).astype(np.float64)
         baseline, forecast = view.column("base_rate"), view.column("p_up")
     baseline_loss = (outcome - baseline) ** 2
     saved = np.cumsum(baseline_loss - (outcome - forecast) ** 2) / (baseline_loss.sum() or np.nan)
-    filled = {"fill": "tozeroy", "fillcolor": parts.PALE_BLUE}
+    filled: Trace = {"fill": "tozeroy", "fillcolor": parts.PALE_BLUE}
     trace = line("Saved", view.target_times, saved, parts.BLUE, view.points, **filled)
     return over_time([trace], axis(title, "~%", "+.2%"))
 
@@ -93,7 +93,7 @@ def confusion(view: View) -> Figure | None:
 def calibration(view: View) -> Figure | None:
     if not view.has("p_up"):
         return None
-    bins = calibration_bins(*map(view.column, ("close", "p_up", "actual")))
+    bins = calibration_bins(view.column("close"), view.column("p_up"), view.column("actual"))
     both = np.r_[bins.p_up, bins.observed]
     traces = [
         dots(

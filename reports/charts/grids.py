@@ -18,26 +18,24 @@ from foretest.reports.leaderboard import (
 )
 from foretest.reports.view import View
 
+# A smaller difference never shows in full colour.
 SHARPE_REACH = 0.5
-"""A smaller difference of Sharpe ratios never shows in full colour."""
+HIT_REACH = 0.05
 
 Point = list[tuple[str, str]]
 """Each setting that a grid varies, and its value."""
 
 
 def error_grid(view: View) -> Figure | None:
-    """Of the chosen forecaster's grid or, if it has none, of the best forecaster's that has."""
-    variants, scores = view.run.forecasters, view.run.scores.forecasters
-    if not (gridded := _gridded(variants)):
-        return None
-    labels = [view.forecaster, *ranked_forecasters(view.run)]
-    family = _family(variants, next((each for each in labels if each in gridded), ""))
-    table = _lay_out(
-        (family[label], error)
-        for label, error in zip(scores["forecaster"], relative_error(scores), strict=True)
-        if label in family
-    )
+    table = _forecaster_grid(view, relative_error(view.run.scores.forecasters))
     return None if table is None else parts.error_map(table)
+
+
+def hit_grid(view: View) -> Figure | None:
+    scores = view.run.scores.forecasters
+    if (table := _forecaster_grid(view, scores["hit_ratio"])) is None or not table.count().sum():
+        return None
+    return parts.gain_map(table, ".1%", scores["hit_majority"].max(), HIT_REACH)
 
 
 def sharpe_grid(view: View) -> Figure | None:
@@ -59,6 +57,20 @@ def sharpe_grid(view: View) -> Figure | None:
         return None
     table = table.rename(index={"": _unvaried(chosen, gridded)})
     return parts.gain_map(table, ".2f", float(np.nan_to_num(view.index.held_sharpe)), SHARPE_REACH)
+
+
+def _forecaster_grid(view: View, values: pd.Series) -> pd.DataFrame | None:
+    """Of the chosen forecaster's grid or, if it has none, of the best forecaster's that has."""
+    variants, labels = view.run.forecasters, view.run.scores.forecasters["forecaster"]
+    if not (gridded := _gridded(variants)):
+        return None
+    wanted = [view.forecaster] if view.forecaster in gridded else ranked_forecasters(view.run)
+    family = _family(variants, next((each for each in wanted if each in gridded), ""))
+    return _lay_out(
+        (family[label], value)
+        for label, value in zip(labels, values, strict=True)
+        if label in family
+    )
 
 
 def _gridded(variants: Sequence[Variant]) -> set[str]:

@@ -5,7 +5,6 @@ import pandas as pd
 
 from foretest.core.forecast import Floats, Positions
 from foretest.core.run import NAIVE
-from foretest.evaluation.outcomes import log_return
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line
 from foretest.reports.formats import column
@@ -27,11 +26,7 @@ POOLED = "*"
 
 
 def error_by_fold(view: View) -> Figure | None:
-    folds = view.of_forecast(view.run.scores.folds)
-    if view.has("predicted"):
-        return _errors(view, folds, "fold", "rmse_vs_naive", folds["rmse_vs_naive"])
-    ratios = folds["brier"] / _base_rate_brier(view, folds["fold"])
-    return _errors(view, folds, "fold", "brier_vs_base", ratios)
+    return _errors(view, view.of_forecast(view.run.scores.folds), "fold")
 
 
 def hits_by_fold(view: View) -> Figure | None:
@@ -41,8 +36,7 @@ def hits_by_fold(view: View) -> Figure | None:
 
 
 def error_by_step(view: View) -> Figure | None:
-    measure = "rmse_vs_naive" if view.step_scores.has("rmse") else "brier_vs_base"
-    return _errors(view, view.step_scores, "step", measure, view.step_scores[measure])
+    return _errors(view, view.step_scores, "step")
 
 
 def hits_by_step(view: View) -> Figure | None:
@@ -103,18 +97,11 @@ def skill_and_sharpe(view: View) -> Figure | None:
     return parts.figure(traces, x, y, shapes=shapes, showlegend=True)
 
 
-def _base_rate_brier(view: View, folds: Positions) -> Floats:
-    """A coin's 0.25 would flatter: in a rising market, the base rate alone beats it."""
-    rose = log_return(view.column("close"), view.column("actual")) > 0
-    loss = pd.Series((rose - view.column("base_rate")) ** 2)
-    brier: Floats = loss.groupby(view.column("fold")).mean().reindex(folds).to_numpy()
-    return np.where(brier > 0, brier, np.nan)
-
-
-def _errors(view: View, scores: Rows, across: str, measure: str, ratios: Floats) -> Figure | None:
-    if scores.count < 2 or np.isnan(ratios).all() or view.forecaster == NAIVE:
+def _errors(view: View, scores: Rows, across: str) -> Figure | None:
+    measure = "rmse_vs_naive" if scores.has("rmse") else "brier_vs_base"
+    if scores.count < 2 or not scores.has(measure) or view.forecaster == NAIVE:
         return None
-    bars = _bars_from(1, scores, across, ratios, ".4f", view.points)
+    bars = _bars_from(1, scores, across, scores[measure], ".4f", view.points)
     bars["marker"]["color"] = parts.green_or_red(bars["y"] < 0)
     x, y = parts.count_axis(across.title(), scores.count), axis(column(measure).title)
     return parts.figure([bars], x, y, shapes=[level(1)], bargap=0.35)

@@ -1,0 +1,126 @@
+"""The page as a file: what it holds, and how large it gets."""
+
+import json
+import re
+from base64 import b64decode
+from dataclasses import replace
+from html import escape
+
+import numpy as np
+import pandas as pd
+import pytest
+from small_studies import run
+from synthetic import random_walk
+
+import foretest
+from foretest.reports import html
+from foretest.reports.html import write_report
+from foretest.reports.packing import Pack
+
+
+def page_of(result, folder):
+    write_report(result, folder)
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def markup(page):
+    return page[: page.index('<script type="application/json"')]
+
+
+def packed(page):
+    return json.loads(re.search(r'id="pack">(.*?)</script>', page, re.DOTALL)[1])
+
+
+def test_the_run_folder_alone_rebuilds_the_same_page(result):
+    page = (result.path / "report.html").read_text(encoding="utf-8")
+    is_the_same = page_of(foretest.load_run(result.path), result.path) == page
+    assert is_the_same
+
+
+def test_it_states_its_method_and_its_blind_spots(result):
+    page = markup((result.path / "report.html").read_text(encoding="utf-8"))
+    for text in ("Survivorship", "Trials outside this study", "max_volume_share: 0.002"):
+        assert text in page
+    assert result.notes
+    assert all(note.text in page.replace("&#39;", "'") for note in result.notes)
+    assert not re.search(r'(src|href)="(https?:)?//', page)
+
+
+def test_odd_names_cannot_end_the_embedded_json(odd_result, odd_names):
+    page = (odd_result.path / "report.html").read_text(encoding="utf-8")
+    assert escape(odd_names["forecaster"]) in json.dumps(packed(page))
+    assert odd_names["forecaster"] not in page
+
+
+def test_a_pack_holds_any_text_and_holds_it_once():
+    pack = Pack()
+    assert pack.add("</ScRiPt><!--<script>") == pack.add("</ScRiPt><!--<script>")
+    assert json.loads(pack.as_script()) == ["</ScRiPt><!--<script>"]
+    assert not re.search("</|<!", pack.as_script())
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [],
+        ["1929-10-29", "1929-10-28", "2020-03-16"],
+        ["2000-01-03 09:30", "2020-01-03 09:31"],
+        ["2000-01-03 09:30:00.001", "2020-01-03 09:30:00.002"],
+    ],
+)
+def test_times_are_packed_exactly(times):
+    pack, times = Pack(), np.array(times, "datetime64[us]")
+    pack.add(times)
+    stored = json.loads(pack.as_script())[0]
+    counts = np.frombuffer(b64decode(stored["ticks"]), f"<u{stored['size']}").astype(np.int64)
+    assert list(pd.to_datetime(stored["start"] + stored["tick"] * counts, unit="ms")) == list(times)
+
+
+def test_a_study_without_forecasters_has_no_forecast_section(tmp_path):
+    result = run(forecasters={}, walk_forward=None, strategies={"again": {"rule": "buy_and_hold"}})
+    page = markup(page_of(result, tmp_path))
+    assert 'id="trading"' in page
+    assert 'id="forecasts"' not in page
+    assert 'data-term="rmse"' not in page
+
+
+def test_symbols_that_start_late_end_early_or_never_move_are_drawn(tmp_path):
+    flat = random_walk(500).assign(open=5.0, high=5.0, low=5.0, close=5.0, volume=np.nan)
+    bars = {"A": random_walk(500), "late": random_walk(500)[150:], "gone": random_walk(260)}
+    page = page_of(run(bars | {"flat": flat}), tmp_path)
+    assert len(packed(page)[-1]["panels"]["forecast_summary"]["contents"]) == 8
+
+
+def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):
+    result = run({f"S{number}": random_walk(420, seed=number) for number in range(50)})
+    page = page_of(result, tmp_path)
+    assert len(page.encode()) < 20e6
+    assert all(f">{symbol}</option>" in markup(page) for symbol in result.market.bars)
+
+
+def test_ten_times_the_bars_make_no_larger_a_page(tmp_path):
+    result = run()
+
+    def stretched(bars):
+        """Each backtest's equity, over that many minutes."""
+        curves = [
+            rows.iloc[np.arange(bars) % len(rows)].assign(
+                time=pd.date_range(rows["time"].iloc[0], periods=bars, freq="min")
+            )
+            for _, rows in result.equity.groupby("forecaster")
+        ]
+        return replace(result, equity=pd.concat(curves, ignore_index=True))
+
+    short, long = (page_of(stretched(bars), tmp_path) for bars in (70_000, 700_000))
+    assert len(long) < 1.02 * len(short)
+    assert "Lines of up to 700,000 bars are thinned" in long
+
+
+def test_a_page_over_its_limit_gives_up_detail_and_says_so(tmp_path, monkeypatch):
+    result = run({f"S{number}": random_walk(320, seed=number) for number in range(14)})
+    full = page_of(result, tmp_path)
+    monkeypatch.setattr(html, "MOST_BYTES", len(full) - 1)
+    monkeypatch.setattr(html, "SHRINKS", (1, 8))
+    smaller = page_of(result, tmp_path)
+    assert len(smaller) < len(full)
+    assert "The selectors offer the first 12 of 14 symbols." in smaller

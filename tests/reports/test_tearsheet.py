@@ -1,0 +1,174 @@
+import re
+import subprocess
+import sys
+from math import isnan
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import pytest
+from small_studies import rows_of, run
+from synthetic import ar1_returns, bars_from_returns, random_walk
+
+from foretest.reports.tearsheet import (
+    TearsheetInput,
+    render_tearsheet,
+    tearsheet_input,
+    tearsheet_name,
+    top_backtests,
+)
+
+SWING = {"rule": "threshold", "short": True}
+
+
+class SellOnce(bt.Strategy):
+    def next(self):
+        if not self.position and self.data.datetime.date().year == 2000:
+            self.sell(size=0.9 * self.broker.getvalue() / self.data.close[0])
+
+
+def squeeze(then):
+    """The price jumps by 140% in one bar, and opens the next at this multiple of that."""
+    bars = bars_from_returns(ar1_returns(400, 0, volatility=0.002) + (np.arange(400) == 300) * 0.88)
+    bars.iloc[301:, :4] *= then
+    return bars
+
+
+def sessions(days):
+    """Hourly bars, seven a weekday."""
+    bars = random_walk(days * 24, freq="h").between_time("09:00", "15:00")
+    return bars[bars.index.day_of_week < 5]
+
+
+STUDIES = {
+    "stocks": lambda: run(strategies={"it": SWING}),
+    "crypto": lambda: run(random_walk(700, freq="D"), strategies={"it": SWING}),
+    "weekly": lambda: run(random_walk(400, freq="W-FRI"), strategies={"it": SWING}),
+    "intraday": lambda: run(sessions(150), strategies={"it": SWING}),
+    "a few hours": lambda: run(random_walk(400, freq="min"), strategies={"it": SWING}),
+    "two bars": lambda: run(strategies={"it": SWING}, walk_forward={"holdout": 2}),
+    "never traded": lambda: run(strategies={"it": SWING | {"threshold_bps": 5000}}),
+    "never traded, on interest": lambda: run(
+        strategies={"it": SWING | {"threshold_bps": 5000}}, broker={"cash_rate": 0.05}
+    ),
+    "ruined": lambda: run(squeeze(1.1), strategies={"it": {"rule": SellOnce}}),
+    "ruined, but closed above zero": lambda: run(
+        squeeze(0.8), strategies={"it": {"rule": SellOnce}}
+    ),
+}
+
+
+def table_rows(page):
+    rows = re.findall(r"<tr>(<td>.*?)</tr>", page, re.DOTALL)
+    cells = (re.findall(r"<td[^>]*>(.*?)</td>", row) for row in rows)
+    return {name: rest for name, *rest in cells}
+
+
+def assert_shows(text, value):
+    """To the last digit that is shown."""
+    if isnan(value):
+        assert text == "\N{EN DASH}"
+    else:
+        scale = 100 if text.endswith("%") else 1
+        shown = float(text.rstrip("%").replace(",", ""))
+        assert shown == pytest.approx(scale * value, abs=0.00501)
+
+
+def sheet_of(equity, times):
+    curves = pd.DataFrame({"Benchmark": np.linspace(100, 90, len(equity)), "Strategy": equity})
+    return render_tearsheet(TearsheetInput("it", curves.set_index(times), "hold", 252, True))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_its_key_figures_are_the_reports_own(name):
+    result = STUDIES[name]()
+    scores = rows_of(result.scores.backtests, strategy="it").iloc[-1]
+    held = rows_of(result.scores.backtests, strategy="buy_and_hold").iloc[0]
+    assert (scores["trades"] == 0) == name.startswith("never traded")
+    assert (scores["max_drawdown"] < -1) == name.startswith("ruined")
+
+    shown = table_rows(render_tearsheet(tearsheet_input(result, scores["forecaster"], "it")))
+
+    for title, metric in {
+        "Cumulative Return": "total_return",
+        "Sharpe": "sharpe",
+        "Max Drawdown": "max_drawdown",
+        "Sortino": "sortino",
+        "Volatility (ann.)": "volatility",
+    }.items():
+        assert_shows(shown[title][0], held[metric])
+        assert_shows(shown[title][1], scores[metric])
+    if result.market.bars_per_year < 10_000:
+        assert_shows(shown["CAGR"][1], scores["cagr"])
+
+
+def test_it_is_measured_against_the_benchmark_if_there_is_one():
+    bars = {"A": random_walk(400), "INDEX": random_walk(400, seed=5)}
+    result = run(bars, strategies={"it": SWING}, benchmark="INDEX")
+    shown = table_rows(render_tearsheet(tearsheet_input(result, "drift", "it")))
+    close = bars["INDEX"]["close"].loc[result.equity["time"].min() :]
+    scores = rows_of(result.scores.backtests, forecaster="drift").iloc[0]
+    assert_shows(shown["Cumulative Return"][0], close.iloc[-1] / close.iloc[0] - 1)
+    assert_shows(shown["Beta"][1], scores["beta"])
+    assert_shows(shown["Alpha"][1], scores["alpha"])
+
+
+def test_a_curve_that_doubles_and_never_falls_is_not_read_as_prices():
+    equity = np.array([100, 100, 250, 260, 260, 270, 275.0])
+    shown = table_rows(sheet_of(equity, pd.bdate_range("2020-01-01", periods=7)))
+    returns = np.diff(equity) / equity[:-1]
+    assert shown["Cumulative Return"][1] == "175.00%"
+    assert shown["Max Drawdown"][1] == "0.00%"
+    assert_shows(shown["Sharpe"][1], returns.mean() / returns.std(ddof=1) * 252**0.5)
+
+
+def test_months_years_and_drawdowns_stand_under_their_own_dates():
+    days = ["2019-11-29", "2019-12-31", "2020-01-31", "2020-02-28", "2020-03-31", "2020-04-30"]
+    shown = table_rows(sheet_of([100, 110, 99, 88, 121, 114.95], pd.to_datetime(days)))
+    assert shown["2019"] == [*[""] * 11, "10.0", "10.0", "-2.0"]
+    assert shown["2020"] == ["-10.0", "-11.1", "37.5", "-5.0", *[""] * 8, "4.5", "-8.2"]
+    assert shown["2019-12-31"] == ["2020-02-28", "2020-03-31", "-20.00%", "91"]
+    assert shown["2020-03-31"] == ["2020-04-30", "not yet", "-5.00%", "30"]
+
+
+def test_a_line_is_drawn_against_its_own_axis():
+    page = sheet_of([100, 150, 120, 200, 180], pd.date_range("2020-01-01", periods=5))
+    first_chart = page[: page.index("</figure>")]
+    heights = {label: y for y, label in re.findall(r'y="([\d.]+)%" dy="4".*?>(.*?)<', first_chart)}
+    path = re.search(r'<path class="Strategy" d="(.*?)"', first_chart)[1]
+    points = [tuple(map(float, each.split())) for each in re.split("[ML]", path)[1:]]
+    gains = ["0%", None, "20%", "100%", "80%"]
+    assert [x for x, _ in points] == [0, 25, 50, 75, 100]
+    for (_, y), gain in zip(points, gains, strict=True):
+        assert gain is None or y == float(heights[gain])
+
+
+def test_the_best_backtests_that_traded_get_one_and_the_report_links_it(result):
+    traded = result.leaderboard.query("trades > 0 and strategy != 'buy_and_hold'")
+    best = traded.iloc[0]["forecaster"], "swing"
+    assert top_backtests(result, 1) == [best]
+    assert len(top_backtests(result, 99)) == len(traded)
+    (sheet,) = (result.path / "tearsheets").iterdir()
+    assert sheet.name == tearsheet_name(*best)
+    assert f'href="tearsheets/{sheet.name}"' in (result.path / "report.html").read_text("utf-8")
+
+
+def test_file_names_are_plain_and_distinct_on_any_file_system():
+    labels = ["net", "NET", "n/et", "n\\et", "../../net", "CON", "a" * 500, "a" * 501, "\u91d1", ""]
+    names = [tearsheet_name(label, "x:y?") for label in labels]
+    assert all(re.fullmatch(r"\w[\w-]{1,80}\.html", name, re.ASCII) for name in names)
+    assert len({name.lower() for name in names}) == len(labels)
+
+
+def test_it_prints_nothing_and_leaves_the_users_matplotlib_style_alone():
+    script = """
+import matplotlib, pandas as pd
+from foretest.reports.tearsheet import TearsheetInput, render_tearsheet
+style = lambda: {key: matplotlib.rcParams[key] for key in ("axes.grid", "font.size", "text.color")}
+before = style()
+flat = pd.DataFrame(1.0, pd.date_range("2020", periods=60), ["Benchmark", "Strategy"])
+assert "Rolling beta" in render_tearsheet(TearsheetInput("it", flat, "hold", 365, True))
+assert style() == before
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
