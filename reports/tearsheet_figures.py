@@ -83,10 +83,9 @@ def key_figures(track: Track, traded: bool) -> Figures:
     returns, year = track.returns, track.bars_per_year
     # No ratio depends on scale, and returns below 1 are never taken for prices.
     scaled = returns / (1 + returns.abs().max())
-    cagr = nan if track.passes_for_prices else stats.cagr(returns.clip(lower=-1), periods=year)
     return {
         "Cumulative Return": _percent(stats.comp(track.changes)),
-        "CAGR": _percent(cagr),
+        "CAGR": _percent(_cagr(track)),
         "Sharpe": _ratio(stats.sharpe(scaled, periods=year) if traded else nan),
         "Sortino": _ratio(stats.sortino(scaled, periods=year) if traded else nan),
         "Volatility (ann.)": _percent(stats.volatility(returns, year, prepare_returns=False)),
@@ -161,6 +160,14 @@ def worst_drawdowns(track: Track) -> Iterator[tuple[str, ...]]:
             _percent(depths[lowest]),
             whole((last - peak).days),
         )
+
+
+def _cagr(track: Track) -> float:
+    if track.equity.iloc[-1] <= 0:
+        return -1.0
+    return (
+        nan if track.passes_for_prices else stats.cagr(track.changes, periods=track.bars_per_year)
+    )
 
 
 def _as_given(statistic: Callable[..., Any], returns: pd.Series) -> float:
