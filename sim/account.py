@@ -53,6 +53,7 @@ class Account:
         self.closes: list[float] = []
         """Cash, equity and gross value, tick after tick."""
         self.financing = array("d", [0.0]) * len(clock.days)
+        self.interest = array("d", self.financing)
 
     def weight(self, holding: Holding) -> float:
         return holding.size * holding.mark / self.equity if self.equity > 0 else 0.0
@@ -61,9 +62,9 @@ class Account:
         """For the time since the last close, on what was held then."""
         tick, days = self.clock.tick, self.clock.days
         short_value = -sum(each.size * each.mark for each in self.held if each.size < 0)
-        charge = self.costs.financing(self.cash, short_value, days[tick] - days[tick - 1])
-        self.financing[tick] = charge
-        self.cash -= charge
+        paid, earned = self.costs.financing(self.cash, short_value, days[tick] - days[tick - 1])
+        self.financing[tick], self.interest[tick] = paid - earned, earned
+        self.cash -= paid - earned
 
     def value_at_open(self) -> None:
         """A symbol with no fresh open stays at its last close."""

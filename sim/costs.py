@@ -37,15 +37,11 @@ class Costs:
         paid, fee = self.quote(size, price, limit)
         return size * (paid - price) + fee
 
-    def financing(self, cash: float, short_value: float, days: float) -> float:
-        """Paid less earned over that many calendar days."""
-        rates = self.settings
-        yearly = (
-            rates.borrow_rate * short_value
-            + rates.margin_rate * max(-cash, 0.0)
-            - rates.cash_rate * max(cash - short_value, 0.0)
-        )
-        return yearly * days / DAYS_A_YEAR
+    def financing(self, cash: float, short_value: float, days: float) -> tuple[float, float]:
+        """What is paid and what idle cash earns, over that many calendar days."""
+        rates, years = self.settings, days / DAYS_A_YEAR
+        paid = rates.borrow_rate * short_value + rates.margin_rate * max(-cash, 0.0)
+        return paid * years, rates.cash_rate * max(cash - short_value, 0.0) * years
 
 
 def whole_lots(size: float, lot: float | None) -> float:

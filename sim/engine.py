@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 import backtrader as bt
 import pandas as pd
@@ -63,14 +64,14 @@ class Engine(bt.Cerebro):
         notifier.is_heard = is_watched or _overrides(strategy, ORDER_HOOKS)
         steps: list[Step] = []
         if notifier.is_heard:
-            steps.append(lambda: notifier.queue and self._collect_news(strategy))
+            steps.append(partial(self._collect_news, strategy))
         if self._timers or self._timerscheat:
             steps.append(self._ring_timers)
         steps += indicators.steps()
         if is_watched or _overrides(strategy, VALUE_HOOKS):
-            steps.append(lambda: self._tell(strategy))
+            steps.append(partial(self._tell, strategy))
         elif notifier.is_heard:
-            steps.append(lambda: strategy._orderspending and self._tell(strategy))
+            steps.append(lambda: self._tell(strategy) if strategy._orderspending else None)
         place = len(steps)
         steps.append(lambda: self._start_when_ready(strategy, steps, place))
         if is_watched:

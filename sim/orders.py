@@ -38,7 +38,8 @@ class Order(bt.Order, metaclass=_BuiltDirectly):
     ticket: Ticket
     simulated = triggered = False
     histnotify = True
-    broker = comminfo = None
+    broker = None
+    comminfo: bt.CommInfoBase | None = None
     position = 0
     unbooked: tuple[tuple[float, ...], ...] = ()
     """Fills that `executed` has yet to take in, as arguments of `OrderData.add`."""

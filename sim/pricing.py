@@ -28,7 +28,7 @@ def price_within(ticket: Ticket, bar: Bar) -> float | None:
     """Where an order that did not trade at the open trades later in the bar, if anywhere."""
     stop, limit, buys = ticket.stop, ticket.limit, ticket.size > 0
     if stop is None:
-        return limit if reaches_limit(ticket, bar) else None
+        return limit if _reaches_limit(ticket, bar) else None
     if bar.high < stop if buys else bar.low > stop:
         return None
     ticket.stop = None
@@ -40,7 +40,7 @@ def price_within(ticket: Ticket, bar: Bar) -> float | None:
     return limit if bar.close >= limit and bar.close >= bar.open else None
 
 
-def reaches_limit(ticket: Ticket, bar: Bar) -> bool:
+def _reaches_limit(ticket: Ticket, bar: Bar) -> bool:
     if ticket.limit is None:
         return False
     return bar.low <= ticket.limit if ticket.size > 0 else bar.high >= ticket.limit

@@ -1,7 +1,7 @@
 """One strategy, one forecaster and one account, from the first forecast to the last bar."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import backtrader as bt
 import numpy as np
@@ -44,7 +44,7 @@ def replay(
         forecasts = _traded_step(forecasts, strategy, settings, revisions)
     feeds = _feeds(bars, starts, forecasts, clock)
     engine = Engine(feeds, Broker(broker, feeds, clock))
-    engine.addstrategy(hosted(strategy), **_params(strategy, settings, revisions))
+    engine.addstrategy(hosted(cast("type", strategy)), **_params(strategy, settings, revisions))
     if not engine.run():
         raise RunError(f"{strategy.__name__} raised StrategySkipError, so there is no backtest.")
     return _backtest(engine, starts)

@@ -36,7 +36,7 @@ def own_params(strategy: type[bt.Strategy]) -> dict[str, Any]:
 def hosted(strategy: Any) -> Any:
     """A subclass that reads the time off our clock, and sizes target weights at the fill."""
 
-    class Hosted(strategy):  # type: ignore[misc]
+    class Hosted(strategy):
         def __init__(self) -> None:
             clock = self.broker.clock
             self.lines.lines[0] = self.line = Line("datetime", clock, clock.days)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import copysign, inf
+from typing import NamedTuple
 
 from foretest.sim.account import ROUNDING, Account, Holding
 from foretest.sim.costs import whole_lots
@@ -11,6 +12,16 @@ DUST = 1e-9
 """A trade worth less than this share of equity is not made."""
 PRECISION = 1e-14
 MAX_ROUNDS = 100
+
+
+class Closing(NamedTuple):
+    """The gross value of positions that are about to be closed, and what that will cost."""
+
+    value: float
+    cost: float
+
+
+NOT_CLOSING = Closing(0.0, 0.0)
 
 
 class Sizing:
@@ -77,20 +88,16 @@ class Sizing:
         bar, used = self._volume_used.get(holding, (-1, 0.0))
         return used if bar == holding.tape.bar else 0.0
 
-    def affordable(self, ticket: Ticket, size: float, reversing: Sequence[Ticket]) -> float:
-        """As much of it as the leverage limit allows. Closing is always allowed.
+    def closing(self, holding: Holding) -> Closing:
+        return Closing(abs(holding.size) * holding.mark, self._cost(-holding.size, holding.mark))
 
-        `reversing` are the orders that will close their positions at this same moment.
-        """
-        holding = ticket.holding
-        held, price = holding.size, holding.mark
+    def affordable(self, ticket: Ticket, size: float, elsewhere: Closing) -> float:
+        """As much of it as the leverage limit allows. Closing is always allowed."""
+        held, price = ticket.holding.size, ticket.holding.mark
         if reduces(held, size):
             return size
-        equity, others = self._account.equity, self._account.gross - abs(held) * price
-        for other in reversing:
-            if other.holding is not holding:
-                equity -= self._cost(-other.holding.size, other.holding.mark)
-                others -= abs(other.holding.size) * other.holding.mark
+        equity = self._account.equity - elsewhere.cost
+        others = self._account.gross - abs(held) * price - elsewhere.value
         limit = self._leverage * (equity - self._cost(size, price, ticket.limit))
         if others + abs(held + size) * price <= limit + ROUNDING * abs(equity):
             return size

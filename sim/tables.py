@@ -41,7 +41,8 @@ def equity_table(account: Account, fills: Fills) -> pd.DataFrame:
         return np.bincount(fills.tick - first, amounts, len(cash)).astype(float)
 
     def share(value: Floats) -> Floats:
-        return np.divide(value, equity, out=np.zeros_like(equity), where=equity > 0)
+        shares: Floats = np.divide(value, equity, out=np.zeros_like(equity), where=equity > 0)
+        return shares
 
     return pd.DataFrame(
         {
@@ -53,6 +54,7 @@ def equity_table(account: Account, fills: Fills) -> pd.DataFrame:
             "traded": per_tick(np.abs(fills.size) * fills.price),
             "costs": per_tick(fills.fee + fills.slippage),
             "financing": np.array(account.financing[first:]),
+            "interest": np.array(account.interest[first:]),
         }
     )
 

@@ -70,7 +70,7 @@ class Clock:
         changes = np.flatnonzero((present[1:] != present[:-1]).any(axis=1)) + 1
         fresh: list[tuple[Tape, ...]] = []
         for end in [*changes.tolist(), len(present)]:
-            group = tuple(tapes[column] for column in np.flatnonzero(present[end - 1]))
+            group = tuple(tapes[column] for column in np.flatnonzero(present[end - 1]).tolist())
             fresh += [group] * (end - len(fresh))
         return fresh
 

@@ -83,6 +83,11 @@ def test_idle_cash_earns_interest_but_the_proceeds_of_a_short_do_not():
     assert equity(idle) == equity(short).expected == pytest.approx([100_000, 100_100, 100_200.1])
 
 
+def test_interest_earned_is_also_shown_apart_from_fees():
+    result = trade(Threshold, ohlc(100, 100, 100), DOWN, cash_rate=0.365, borrow_rate=0.73)
+    assert rows(result.equity, "financing", "interest") == [(0, 0), (-100, 100), (100.1, 100.1)]
+
+
 def test_interest_within_a_day_is_pro_rata():
     result = trade(Threshold, ohlc(100, 100, freq="6h"), 0, cash_rate=0.365)
     assert equity(result) == [100_000, 100_025]
