@@ -45,7 +45,7 @@ def _to_adjusted_close(symbol: str, bars: pd.DataFrame, notes: list[Note]) -> pd
     factor = bars["adj_close"].to_numpy() / bars["close"].to_numpy()
     if (unknown := ~(factor > 0)).any():
         rows = counted(unknown, bars.index.to_numpy(), "bar")
-        text = f"No adjusted close for {rows}: the last adjustment applies, or the bar is dropped."
+        text = f"No adjusted close for {rows}. They take the last adjustment, or without one, are dropped."
         notes.append(Note(symbol, text))
         factor = pd.Series(factor).mask(unknown).ffill().to_numpy()
         bars, factor = bars[factor > 0], factor[factor > 0]

@@ -160,6 +160,9 @@ def _whole_range(quotes: Quotes, notes: list[Note]) -> dict[str, Floats]:
         notes.append(
             Note(quotes.symbol, "The data has no opens, so orders fill at the next close.")
         )
+    elif len(close) and (lacking := {"high", "low"} - set(quotes.columns)):
+        text = f"No column is named as the {' or '.join(sorted(lacking))}: open and close stand in."
+        notes.append(Note(quotes.symbol, text))
     if (unopened := np.isnan(opening)).any():
         bars = counted(unopened, quotes.times, "bar")
         notes.append(Note(quotes.symbol, f"The close stands in for the missing open of {bars}."))

@@ -32,7 +32,8 @@ def find_blocks(table: Table, settings: DataSettings) -> list[Block]:
     whole, names = _with_keys(table, given)
     if not any(names.values()) and "close" not in given:
         return [replace(whole, extras={at: "" for at in names if columns.holds_numbers(table, at)})]
-    groups = {} if whole.values else symbol_groups(table, names, settings.symbols)
+    plain = whole.values and not any(table.header.symbols)
+    groups = {} if plain else symbol_groups(table, names, settings.symbols)
     if isinstance(whole.symbol, str):
         blocks = [_own_block(table, whole, symbol, group) for symbol, group in groups.items()]
     else:  # a long table names its symbols row by row
@@ -54,7 +55,7 @@ def _with_keys(table: Table, given: dict[str, int]) -> tuple[Block, Names]:
     names.pop(time, None)
     if (clock := columns.clock_column(table, names, time)) is not None:
         del names[clock]
-    symbol = given["symbol"] if "symbol" in given else columns.symbol_column(table, names)
+    symbol = given["symbol"] if "symbol" in given else columns.symbol_column(table, names, time)
     values = {role: at for role, at in given.items() if role in VALUES}
     block = Block(time, clock, table.origin.symbol if symbol is None else symbol, values, {})
     return block, {at: name for at, name in names.items() if at != symbol}
@@ -62,8 +63,16 @@ def _with_keys(table: Table, given: dict[str, int]) -> tuple[Block, Names]:
 
 def _own_block(table: Table, whole: Block, symbol: str, names: Names) -> Block:
     """Side by side, each symbol may have its own dates, to the left of its prices."""
-    block = _with_values(table, replace(whole, symbol=symbol), names)
-    titles, close = table.header.names, block.values.get("close", 0)
+    titles = table.header.names
+    given = {
+        role: at
+        for role, first in whole.values.items()
+        for at in {*names, first}
+        if titles[at] == titles[first] and table.header.symbols[at] == symbol
+    }
+    free = {at: name for at, name in names.items() if at not in given.values()}
+    block = _with_values(table, replace(whole, symbol=symbol or whole.symbol, values=given), free)
+    close = block.values.get("close", 0)
     left = (at for at in range(close, whole.time, -1) if titles[at] == titles[whole.time])
     time = next(left, whole.time) if titles.count(titles[whole.time]) > 1 else whole.time
     return block if time == whole.time else replace(block, time=time, clock=None)
@@ -83,17 +92,19 @@ def _with_values(table: Table, block: Block, names: Names) -> Block:
         values = {role: at for role, at in values.items() if role in ("close", "volume")}
         values |= found("adj_", (*PRICES, "volume")) | block.values
     extras = {
-        at: name
-        for at, name in names.items()
-        if at not in values.values() and _may_be_extra(name) and columns.holds_numbers(table, at)
+        at: name for at, name in names.items() if at not in values.values() and _is_extra(table, at)
     }
     return replace(block, values=values, extras=extras)
 
 
-def _may_be_extra(name: str) -> bool:
+def _is_extra(table: Table, column: int) -> bool:
     """Not an adjusted price, whose ratio to the close would foretell dividends."""
+    name = table.header.names[column]
     role = role_of(name)
-    return not (columns.is_unnamed(name) or role in ("symbol", "time") or role.startswith("adj_"))
+    if columns.is_unnamed(name) or role == "symbol" or role.startswith("adj_"):
+        return False
+    is_time = role == "time" and columns.holds_dates(table, column)
+    return columns.holds_numbers(table, column) and not is_time
 
 
 def _cannot_tell(table: Table, what: str, role: str) -> DataError:
@@ -105,6 +116,6 @@ def _cannot_tell(table: Table, what: str, role: str) -> DataError:
     )
     if role == "close":
         message += " If each column is a symbol, list them in data.symbols."
-    if table.origin.encoding not in ("", "ascii", "utf_8"):
+    if table.origin.encoding not in ("", "utf_8"):
         message += f" It was read as {table.origin.encoding}; if that is wrong, set data.encoding."
     return DataError(message)

@@ -21,6 +21,8 @@ class Quotes:
     """How far the exchange's clock is ahead of UTC, if that is known."""
     columns: dict[str, Floats]
     """`close`, whichever other roles the table fills, and its extra columns."""
+    named: bool = False
+    """Whether the user said whose these are."""
 
     def take(self, rows: Mask | NDArray[np.intp]) -> Self:
         if rows.dtype == bool:

@@ -21,6 +21,8 @@ from foretest.marketdata.quotes import Quotes
 from foretest.marketdata.settings import DataSettings
 from foretest.marketdata.unnamed import are_one_range, infer_roles
 
+_TOTAL = re.compile(r"(?i)(grand )?total|sum|gesamt|average|mean|合计|合計")
+
 
 def read_quotes(table: Table, settings: DataSettings, notes: list[Note]) -> list[Quotes]:
     blocks = find_blocks(table, settings)
@@ -41,8 +43,15 @@ def read_quotes(table: Table, settings: DataSettings, notes: list[Note]) -> list
         return found
     if not settings.symbols and all(len(block.values) == 1 for block in blocks):
         _check_symbols_differ(found)
-    # In a wide table, an empty row is only a day on which another symbol traded.
-    return [quotes.take(~np.isnan(quotes.columns["close"])) for quotes in found]
+    return [_while_listed(quotes) for quotes in found]
+
+
+def _while_listed(quotes: Quotes) -> Quotes:
+    """In a wide table, the rows before a symbol's first price and after its last are others'."""
+    priced = ~np.isnan(quotes.columns["close"])
+    return quotes.take(
+        np.logical_or.accumulate(priced) & np.logical_or.accumulate(priced[::-1])[::-1]
+    )
 
 
 def _check_undated(table: Table, blocks: list[Block], dated: Mask, notes: list[Note]) -> None:
@@ -57,7 +66,7 @@ def _check_undated(table: Table, blocks: list[Block], dated: Mask, notes: list[N
                 raise table.error(row, close, problem)
             if not is_number(price):
                 continue
-            if row < last or re.match(r"\W*\d", label):
+            if row < last or (re.match(r"\W*\d", label) and not _TOTAL.match(table.text(row, 0))):
                 raise table.error(row, block.time, "is not a date. Correct it, or remove the row.")
             if block is blocks[0]:
                 place = table.origin.place(table.lines[row])

@@ -1,7 +1,5 @@
 """Joins short bars into long ones. A long bar is stamped at its start, and holds no later trade."""
 
-from datetime import UTC, datetime
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -11,10 +9,10 @@ from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
 from foretest.core.market import Note
 from foretest.core.tables.vocabulary import adds_up, is_weighted_price
-from foretest.marketdata.cleaning import OFFSET
+from foretest.core.tables.zones import Times
+from foretest.marketdata.cleaning import OFFSET, counted
 from foretest.marketdata.settings import DataSettings, bar_length
 
-Ticks = NDArray[np.int64]
 Starts = NDArray[np.intp]
 
 DAY = 86_400 * 10**6
@@ -24,50 +22,63 @@ A_MONDAY = 4 * DAY
 def resample(
     symbol: str, bars: pd.DataFrame, settings: DataSettings, notes: list[Note]
 ) -> pd.DataFrame:
-    """Days and weeks are the exchange's. Shorter bars share one grid, in UTC if the zone is known."""
+    """Days and weeks are the exchange's. Shorter bars share one grid: UTC's, if it is known."""
     assert settings.resample
     length = int(bar_length(settings.resample).total_seconds()) * 10**6
-    ticks = bars.index.asi8
     step = _step(symbol, bars.index, length, settings.resample)
-    offsets = bars[OFFSET].to_numpy().view(np.int64) if OFFSET in bars and length >= DAY else 0
-    # A short bar goes where it ends, so one that straddles a boundary brings no trade forward.
+    local = OFFSET in bars and length >= DAY
+    offsets = bars[OFFSET].to_numpy().view(np.int64) if local else np.zeros(1, np.int64)
     closed = settings.stamped_at == "close" and is_intraday(bars.index)
-    ends = ticks + offsets + ((0 if closed else step) - 1 - A_MONDAY)
+    # A short bar goes where it ends, so one that straddles a boundary brings no trade forward.
+    ends = bars.index.asi8 + offsets + ((0 if closed else step) - 1 - A_MONDAY)
     periods = np.maximum.accumulate(ends // length)
     starts = np.r_[0, np.flatnonzero(periods[1:] != periods[:-1]) + 1]
-    volume = bars["volume"].to_numpy()
-    long_bars = pd.DataFrame(
-        {
-            name: _joined(name, values.to_numpy(), starts, volume)
-            for name, values in bars.items()
-            if name != OFFSET
-        },
-        pd.DatetimeIndex((periods[starts] * length + A_MONDAY).view("M8[us]"), name="time"),
-    )
+    times = (periods[starts] * length + A_MONDAY).view("M8[us]")
+    long_bars = _long_bars(bars, starts, times)
+    if (straddled := ends[starts] % length < step - 1).any():
+        text = f"A short bar straddles the start of {counted(straddled, times, 'bar')}, and was put in it."
+        notes.append(Note(symbol, text))
     reach = ends[_lasts(starts, len(ends))] % length
     if len(reach) > 1 and reach[-1] < np.median(reach[-6:-1]):
-        ahead = pd.Timedelta(int(np.ravel(offsets)[-1]), "us")
-        return _with_short_last_bar(symbol, long_bars, pd.Timedelta(length, "us") - ahead, notes)
+        over = pd.Timestamp(times[-1], tz="UTC") + pd.Timedelta(int(length - offsets[-1]), "us")
+        return _with_short_last_bar(symbol, long_bars, over, notes)
     return long_bars
 
 
 def _step(symbol: str, times: pd.DatetimeIndex, length: int, spelled: str) -> int:
     """The length of the short bars."""
-    unit = 1 if is_intraday(times) else DAY
-    step = int(np.diff(times.asi8).min()) if len(times) > 1 else unit
+    gap = int(np.diff(times.asi8).min()) if len(times) > 1 else 1
+    step = gap if is_intraday(times) or gap > 4 * DAY else DAY
     if step > length:
         raise DataError(
-            f"data.resample: the bars of {symbol} are {pd.Timedelta(step, 'us')} apart, so they "
-            f"cannot make bars of {spelled}. Remove it, or give shorter bars."
+            f"data.resample: the bars of {symbol} are {spoken(step)} apart, so they cannot make "
+            f"bars of {spelled}. Remove it, or give shorter bars."
         )
-    return step if unit == 1 else DAY
+    return min(step, DAY)
+
+
+def spoken(microseconds: int) -> str:
+    units = {"day": DAY, "hour": DAY // 24, "minute": 60 * 10**6, "second": 10**6}
+    unit = next((unit for unit, size in units.items() if microseconds >= size), "second")
+    count = microseconds / units[unit]
+    return f"{count:g} {unit}{'' if count == 1 else 's'}"
+
+
+def _long_bars(bars: pd.DataFrame, starts: Starts, times: Times) -> pd.DataFrame:
+    volume = bars["volume"].to_numpy()
+    columns = {
+        name: _joined(name, values.to_numpy(), starts, volume)
+        for name, values in bars.items()
+        if name != OFFSET
+    }
+    return pd.DataFrame(columns, pd.DatetimeIndex(times, name="time"))
 
 
 def _with_short_last_bar(
-    symbol: str, bars: pd.DataFrame, until_end: pd.Timedelta, notes: list[Note]
+    symbol: str, bars: pd.DataFrame, over: pd.Timestamp, notes: list[Note]
 ) -> pd.DataFrame:
     last = format_time(bars.index[-1])
-    if bars.index[-1] + until_end > datetime.now(UTC).replace(tzinfo=None):
+    if over > pd.Timestamp.now("UTC"):
         notes.append(Note(symbol, f"Dropped the bar of {last}, which is not over yet."))
         return bars.iloc[:-1]
     notes.append(Note(symbol, f"The data stops partway through the last bar, {last}."))

@@ -4,10 +4,8 @@ import re
 import sys
 from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -69,14 +67,6 @@ def _as_ratio(value: Any) -> Any:
     return value
 
 
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f'"{name}" is not a time zone. Write it like America/New_York.') from None
-    return name
-
-
 Name = Annotated[str, Field(min_length=1)]
 Column = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Names = Annotated[tuple[Name, ...], OneOrMore]
@@ -135,8 +125,6 @@ class DataSettings(TableOptions):
     """Join bars into longer ones: 1d, 1w, or a part of a day such as 5m or 1h."""
     stamped_at: Literal["open", "close"] = "open"
     """Whether an intraday bar's time is its start or its end. Only `resample` reads it."""
-    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
-    """The exchange's zone, which dates daily bars and places times that have no offset."""
     keep_times: bool = False
     """Take times as they are: date no daily bar, and allow symbols with unlike bar lengths."""
     bars_per_year: Annotated[float, Field(gt=0, le=366 * 86_400_000)] | None = None

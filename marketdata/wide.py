@@ -9,7 +9,7 @@ from foretest.core.tables.table import Table
 from foretest.core.tables.vocabulary import QUOTE_WORDS, VALUES, role_of, words
 
 Groups = dict[str, Names]
-"""Each symbol's columns, under names that say their roles."""
+"""Each symbol's columns, under names that say their roles. "" is the file's own symbol."""
 
 _TICKER = re.compile(
     r"[\^.$]?[A-Z0-9][-A-Z0-9.=^/_:!&]{0,19}( [A-Z]{2})?( Equity| Index| Curncy| Comdty)?"
@@ -60,10 +60,10 @@ def _closes(table: Table, names: Names, listed: Sequence[str]) -> Groups:
     closes = {at: name for at, name in names.items() if holds_numbers(table, at)}
     titles = list(closes.values())
     tickers = all(_TICKER.fullmatch(name) and not _names_a_quote(name) for name in titles)
-    if len(set(titles)) == len(titles) and (
-        tickers or len(titles) == 1 or set(listed) & set(titles)
-    ):
+    if len(set(titles)) == len(titles) and (tickers or set(listed) & set(titles)):
         return {name: {at: "close"} for at, name in closes.items()}
+    if len(closes) == 1:
+        return {"": dict.fromkeys(closes, "close")}
     return {}
 
 

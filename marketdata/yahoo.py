@@ -81,9 +81,7 @@ def _history(
     pieces = []
     for span in _spans(interval, until):
         try:
-            pieces.append(
-                source.history(**span, interval=interval, auto_adjust=False, actions=False)
-            )
+            pieces.append(source.history(**span, interval=interval, auto_adjust=False, keepna=True))
         except YFPricesMissingError as error:
             # A week without trades is no failure. Any other gap would be kept as a hole.
             if span.get("end", until) == until or getattr(error, "yahoo_reason", None):

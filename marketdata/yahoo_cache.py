@@ -30,7 +30,9 @@ def history(ticker: str, settings: DataSettings, notes: list[Note]) -> pd.DataFr
     if not (saved and _suffices(saved, settings)):
         saved = _updated(ticker, settings.interval, saved, path, notes)
     _check_reach(ticker, saved.bars, settings, notes)
-    return saved.bars
+    if settings.interval in REACH_DAYS:
+        return saved.bars
+    return saved.bars.set_axis(saved.bars.index.tz_localize(None).normalize())
 
 
 def _suffices(saved: Download, settings: DataSettings) -> bool:

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from foretest.core.errors import DataError, suggest
 from foretest.core.tables.spelling import MISSING, is_date, is_number, is_spelled_date, read_clock
 from foretest.core.tables.table import Table
-from foretest.core.tables.vocabulary import meaning, words
+from foretest.core.tables.vocabulary import meaning, names_a_clock
 
 Names = dict[int, str]
 """The columns that are still to be had, by position."""
@@ -27,20 +30,19 @@ def given_column(table: Table, role: str, wanted: str) -> int:
 
 def time_column(table: Table, names: Names) -> int | None:
     """Named as a time and holding dates, or else the first that holds them."""
-    named = [at for at in _ranked(names, "time") if _mostly(table.sample(at), is_date)]
+    named = [at for at in _ranked(names, "time") if holds_dates(table, at)]
     if len(named) > 1:  # of a date and a full time stamp, the stamp
-        return max(named, key=lambda at: len(set(table.sample(at))))
+        return max(named, key=lambda at: len({text for text in table.sample(at) if len(text) > 7}))
     spelled = (at for at in names if _mostly(table.sample(at), is_spelled_date))
-    unnamed = (at for at in names if is_unnamed(names[at]) and _mostly(table.sample(at), is_date))
+    unnamed = (at for at in names if is_unnamed(names[at]) and holds_dates(table, at))
     return named[0] if named else next(spelled, next(unnamed, None))
 
 
 def clock_column(table: Table, names: Names, time: int) -> int | None:
     """The times of day, if they stand apart from the dates."""
     for at in _ranked(names, "time"):
-        if words(names[at])[0] in ("day", "week", "month", "period", "t", "dt"):
-            continue
-        if _mostly(table.sample(at), lambda text: _is_clock(text, r"\d{1,6}|0\.\d+|0 days .*")):
+        digits = r"\d{1,6}|0\.\d+|0 days .*" if names_a_clock(names[at]) else ""
+        if _mostly(table.sample(at), partial(_is_clock, digits=digits)):
             return at
     if time + 1 not in names:
         return None
@@ -49,12 +51,20 @@ def clock_column(table: Table, names: Names, time: int) -> int | None:
     return time + 1 if texts and all(_is_clock(text, digits) for text in texts) else None
 
 
-def symbol_column(table: Table, names: Names) -> int | None:
-    """A ticker may be a number. Under a vaguer name, or none, only words count."""
+def symbol_column(table: Table, names: Names, time: int) -> int | None:
+    """A ticker may be a number. Under a vaguer name, only words that may be symbols count."""
+
+    def may_be_symbols(at: int) -> bool:
+        def distinct(column: int) -> int:
+            return int(pc.count_distinct(table.columns[column]).as_py())
+
+        # Words that change while no date repeats are a remark on one series, such as a weekday.
+        dates = len(table.lines) - table.columns[time].null_count
+        return _mostly(table.sample(at), _is_word) and (distinct(at) == 1 or distinct(time) < dates)
+
     certain = (at for at in _ranked(names, "symbol") if table.sample(at))
     possible = [*_ranked(names, "name"), *(at for at, name in names.items() if not name)]
-    worded = (at for at in possible if _mostly(table.sample(at), _is_word))
-    return next(certain, next(worded, None))
+    return next(chain(certain, filter(may_be_symbols, possible)), None)
 
 
 def value_column(table: Table, names: Names, role: str) -> int | None:
@@ -73,6 +83,10 @@ def value_column(table: Table, names: Names, role: str) -> int | None:
                 f"data.columns: {{{role}: {best + 1}}}."
             )
     return best
+
+
+def holds_dates(table: Table, column: int) -> bool:
+    return _mostly(table.sample(column), is_date)
 
 
 def holds_numbers(table: Table, column: int) -> bool:

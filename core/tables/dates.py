@@ -28,6 +28,8 @@ Days = NDArray[np.int64]
 
 DAY = 86_400 * 10**6
 _SPREADSHEET_DAY_OF_1970 = 25_569
+_LATEST = 130 * 365 * DAY
+"""A number that would fall after the year 2100 is no time."""
 
 
 @dataclass(frozen=True)
@@ -89,41 +91,38 @@ def _numbers(cells: Cells) -> Floats:
 
 
 def _numbered(values: Floats, table: Table, column: int) -> Stamps:
-    """The size of the numbers tells a day number, a date without separators and an epoch apart."""
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if not (10_000 <= high < 5e18 and low > -5e18) or (high < 1e5 and low < 10_000):
-        problem = "is not a date. Write it like 2024-01-31."
-        raise table.error(
-            int(np.argmax((values == low) if high < 5e18 else (values == high))), column, problem
-        )
-    if high < 1e5:
-        return Stamps(_times(np.round((values - _SPREADSHEET_DAY_OF_1970) * 86_400) * 1e6))
-    if low > 170_000 and high < 220_000 and np.nanmax(values % 100) <= 12:
-        values, high = values * 100 + 1, high * 100  # months, as 202401
-    if high < 1e8:
-        return _spelled(_digits(values, 6 if high < 1e6 else 8), table, column)
+    """Their usual size tells day numbers, dates without separators and epoch times apart."""
+    known = values[np.isfinite(values)]
+    usual = np.median(np.abs(known[:: len(known) // 1000 + 1])) if len(known) else 0
+    if usual < 10_000:
+        raise table.error(0, column, "is not a date. Write it like 2024-01-31.")
+    if usual < 1e5:
+        days = np.where(values >= 10_000, values - _SPREADSHEET_DAY_OF_1970, np.nan)
+        return Stamps(_times(np.round(days * 86_400) * 1e6))
+    if 170_000 < usual < 220_000 and (known % 100 <= 12).all():
+        return _spelled(_digits(values * 100 + 1, 8), table, column)  # months, as 202401
+    if usual < 1e8:
+        return _spelled(_digits(values, 6 if usual < 1e6 else 8), table, column)
     for length in (12, 14):
-        if low > 1.9 * 10 ** (length - 1) and high < 2.1 * 10 ** (length - 1):
+        if 1900 < usual / 10 ** (length - 4) < 2100:
             digits = _digits(values * 10 ** (14 - length), 14)
             return _spelled(pc.utf8_replace_slice(digits, 8, 8, " "), table, column)
-    return _in_utc(_times(values * _microseconds_per_tick(values, low, high)))
+    return _in_utc(_times(values * _microseconds_per_tick(values, known, usual)))
 
 
-def _microseconds_per_tick(values: Floats, low: float, high: float) -> Floats | float:
+def _microseconds_per_tick(values: Floats, known: Floats, usual: float) -> Floats | float:
     bounds, units = [1e10, 1e13, 1e16], np.array([1e6, 1e3, 1, 1e-3])
-    finest = units[np.searchsorted(bounds, max(high, -low))]
-    if low * finest > 1e14:
-        return float(finest)
-    # Some vendors moved to a finer unit midway. Read in one unit, their early bars fall in 1970.
-    own = units[np.searchsorted(bounds, np.nan_to_num(values))]
-    return own if np.nanmin(values * own) > 1e15 and np.nanmax(values * own) < 4e15 else finest
+    # Some vendors moved to a finer unit midway. Read in one unit, early bars would fall in 1970.
+    if known.max() > 500 * known.min() > 0:
+        own: Floats = units[np.searchsorted(bounds, np.nan_to_num(values))]
+        if np.nanmin(values * own) > 1e15 and np.nanmax(values * own) < _LATEST:
+            return own
+    return float(units[np.searchsorted(bounds, usual)])
 
 
 def _times(microseconds: Floats) -> Times:
-    with np.errstate(invalid="ignore"):
-        ticks = np.rint(microseconds, out=microseconds).astype(np.int64)
-    ticks[np.isnan(microseconds)] = NO_DAY
-    return ticks.view("M8[us]")
+    microseconds[~((microseconds > -_LATEST) & (microseconds < _LATEST))] = NO_DAY
+    return np.rint(microseconds, out=microseconds).astype(np.int64).view("M8[us]")
 
 
 def _digits(values: Floats, length: int) -> Cells:
@@ -185,11 +184,17 @@ def _possible_orders(readings: dict[str, Days]) -> list[str]:
     possible = [name for name in ORDERS if not (readings[name] == NO_DAY).any()]
     if "ymd" not in possible or len(possible) == 1:
         return possible
-    # A two-digit year passes for a day, but reading it so throws the rows out of order.
-    year_first, year_last = _turns(readings["ymd"]), min(_turns(readings[n]) for n in possible[1:])
-    if year_first == year_last:
-        return possible
-    return possible[:1] if year_first < year_last else possible[1:]
+    # A two-digit year passes for a day, but reading it so throws the rows out of order or,
+    # within one month, spreads them over years.
+    year_first = readings["ymd"]
+    year_last = min((readings[name] for name in possible[1:]), key=_turns)
+    if _turns(year_first) < _turns(year_last):
+        return possible[:1]
+    if _turns(year_first) > _turns(year_last) or (
+        len(year_first) > 1 and np.ptp(year_first) > np.ptp(year_last)
+    ):
+        return possible[1:]
+    return possible
 
 
 def _first_swapped(readings: dict[str, Days], order: str) -> int | None:

@@ -1,5 +1,6 @@
 """CSV and other delimited text."""
 
+import codecs
 import csv
 import io
 import re
@@ -54,9 +55,9 @@ def read_text(content: bytes, origin: Origin) -> Table:
 
 def _as_utf8(content: bytes, origin: Origin) -> tuple[bytes, str]:
     encoding = origin.options.encoding
-    if not encoding and content.isascii() and b"\0" not in content[:4]:
-        return content, "ascii"
     if not encoding:
+        if _is_utf8(content):
+            return content.removeprefix(codecs.BOM_UTF8), "utf_8"
         guess = from_bytes(content, cp_isolation=list(ENCODINGS), threshold=1).best()
         encoding = guess.encoding if guess else "utf_8"
     try:
@@ -66,6 +67,12 @@ def _as_utf8(content: bytes, origin: Origin) -> tuple[bytes, str]:
             f"{origin.name} is not text in {encoding}. Set {origin.key('encoding')}, or save it "
             "as CSV, xlsx or Parquet."
         ) from None
+
+
+def _is_utf8(content: bytes) -> bool:
+    return b"\0" not in content[:4] and (
+        content.isascii() or content == content.decode(errors="ignore").encode()
+    )
 
 
 def _first_lines(content: bytes, origin: Origin) -> list[str]:
@@ -168,7 +175,10 @@ def _types(header: Header, bars: list[list[str]], origin: Origin) -> Types:
     width = len(header.names)
     samples = list(zip(*(row for row in bars[:20] if len(row) == width), strict=True))
     plain = [all(map(_PLAIN.fullmatch, cells)) for cells in samples]
-    pointed = [is_plain and any(map(proves_decimal_point, cells)) for is_plain, cells in zip(plain, samples, strict=True)]
+    pointed = [
+        is_plain and any(map(proves_decimal_point, cells))
+        for is_plain, cells in zip(plain, samples, strict=True)
+    ]
     if origin.options.decimal == "comma" or not any(pointed):
         return _texts(width)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from foretest.core.tables.spelling import is_date, is_number, is_numbered_date, is_spelled_date
 from foretest.core.tables.vocabulary import role_of
@@ -30,13 +30,15 @@ def first_bar(rows: Sequence[Row]) -> int | None:
     def dated(row: Row) -> bool:
         return column < len(row) and is_date(row[column])
 
+    def begins(row: Row, following: list[Row]) -> bool:
+        if not dated(row):  # a bar whose date is damaged must not pass for a row of units
+            return _is_mostly_decimals(row) and any(map(dated, following[:1]))
+        # A title may be a date too, but then the names are still to come.
+        return _holds_bar(row) or not any(_known(each) for each in following if not dated(each))
+
     filled = [index for index, row in enumerate(rows) if any(row)]
     for position, index in enumerate(filled):
-        # A title may be a date too, but then the names are still to come.
-        following = (rows[later] for later in islice(filled, position + 1, position + 4))
-        if dated(rows[index]) and (
-            _holds_bar(rows[index]) or not any(_known(row) for row in following if not dated(row))
-        ):
+        if begins(rows[index], [rows[later] for later in filled[position + 1 : position + 4]]):
             return index
     return None
 
@@ -58,7 +60,10 @@ def read_header(rows: Sequence[Row], width: int) -> Header:
         return Header([""] * width, [""] * width)
     padded = [[*row, *[""] * width][:width] for row in rows]
     names, others = padded[index], padded[index + 1 :] + padded[:index][::-1]
-    return Header(names, _symbols(names, others))
+    symbols = _symbols(names, others)
+    # pandas writes the name of the dates' column in a row of its own.
+    corner = next((row[0] for row in padded[index:] if role_of(row[0]) == "time"), names[0])
+    return Header([corner, *names[1:]], symbols)
 
 
 def _date_column(rows: Sequence[Row]) -> int | None:
@@ -73,6 +78,11 @@ def _date_column(rows: Sequence[Row]) -> int | None:
 def _holds_bar(row: Row) -> bool:
     when = next((at for at, cell in enumerate(row) if is_date(cell)), None)
     return when is not None and any(is_number(cell) for at, cell in enumerate(row) if at != when)
+
+
+def _is_mostly_decimals(row: Row) -> bool:
+    decimals = sum(is_number(cell) and not cell.isdecimal() for cell in row)
+    return 2 * decimals >= len(row) and not _known(row)
 
 
 def _known(row: Row) -> int:
@@ -90,7 +100,8 @@ def _symbols(names: Row, others: Sequence[Row]) -> list[str]:
         ]
         owned = [(symbols[at], names[at]) for at in prices if symbols[at]]
         repeated = len({name for _, name in owned}) < len(owned)
-        if owned and len(set(owned)) == len(owned) and (repeated or _announces_symbols(row)):
+        single = _announces_symbols(row) and len(set(symbols) - {""}) == 1
+        if owned and len(set(owned)) == len(owned) and (repeated or single):
             return symbols
     return [""] * len(names)
 

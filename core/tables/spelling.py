@@ -22,7 +22,7 @@ SCALES = {
     "[亿億]": 1e8,
 }
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢-¥₠-₿฿元円원]|[A-Z]{3}|Rs\.? |Rp|kr|zł)"
-_BEFORE = rf"^'?[-+(]?(?:{_CURRENCY} ?)?[-+]?"
+_BEFORE = rf"^'?[-+(]?(?:{_CURRENCY} ?[-+]?)?"
 _AFTER = rf"(?:[eE][-+]?\d+)? ?(?:{'|'.join(SCALES)})? ?(?:{_CURRENCY}|%)?\)?$"
 NUMBER = {
     # Indian grouping has twos before the last three.
@@ -94,9 +94,7 @@ def proves_decimal_point(text: str) -> bool:
 
 def is_spelled_date(text: str) -> bool:
     parts = re.match(STAMP, text.strip("'\" "))
-    if not parts or (not parts["clock"] and is_number(text)):
-        return False
-    return day_readings(parts["day"]) is not None
+    return bool(parts and not is_number(text) and day_readings(parts["day"]))
 
 
 def is_numbered_date(text: str) -> bool:

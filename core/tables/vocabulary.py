@@ -46,7 +46,7 @@ _NAMES = {
         最低价 最低價 低 安値 저가
     """,
     "close": """
-        close closing closelast c dlyclose prc dlyprc prccd schluss schlusskurs cloture fermeture
+        close closing closelast c dlyclose prc dlyprc prccd schluss schlusskurs cloture clot fermeture
         cierre fechamento chiusura preult slot slotkoers zamkniecie kapanis penutupan slutkurs
         stangning dongcua закрытие закр 收盘 收盘价 收盤 收盤價 收 終値 종가
         settle settlement last lasttraded lasttrade latest ltp letzter zuletzt dernier ultimo
@@ -62,7 +62,7 @@ _NAMES = {
     "volume": """
         volume vol v totalvolume realvolume basevolume volumefrom volumetraded tradedvolume
         totaltradedquantity totaltradequantity tottrdqty sharestraded numberofshares noofshares
-        quantity qty dlyvol cshtrd stucke stuck volumen volumes quantidade quatot volumi wolumen
+        quantity qty dlyvol cshtrd stucke stuecke stuck volumen volumes quantidade quatot volumi wolumen
         hacim hac volym kl объем 成交量 成交股數 交易量 出来高 売買高 거래량 tickvol tickvolume
     """,
     "adj_open": "adjopen adjustedopen openadj",
@@ -81,6 +81,7 @@ _BESIDE = _SIDE_WORDS.split()
 QUOTE_WORDS = frozenset({"bid", "ask", "offer", "buy", "sell", "prev", "previous", "pre", "next"})
 """Say which price a column holds, so they are never a symbol."""
 
+_CLOCK = re.compile("time|zeit|hora|heure|ora|tijd|czas|время|时间|時間|時刻|시간")
 _IN_MONEY = re.compile(r"usd|eur|currency|quote|krw|jpy|to$")
 _WEIGHTED = re.compile(r"vwap|vw|wap|waprice|weighted_price")
 _PRICE = re.compile(r"(prev|previous|pre)_?close|ltp|last|settle|bid|ask|mid|average|52w_[hl]")
@@ -137,6 +138,10 @@ def meaning(name: str) -> Meaning | None:
 
 def role_of(name: str) -> str:
     return found.role if (found := meaning(name)) else ""
+
+
+def names_a_clock(name: str) -> bool:
+    return bool(_CLOCK.search(name.casefold()))
 
 
 def _price_in(spelling: list[str]) -> list[str]:

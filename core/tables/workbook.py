@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from foretest.core.errors import DataError, suggest
+from foretest.core.tables import limits
 from foretest.core.tables.delimited import no_bars
 from foretest.core.tables.header import HEAD_ROWS, first_bar, read_header
 from foretest.core.tables.table import Origin, Table
@@ -25,6 +26,7 @@ def read_workbook(content: bytes, origin: Origin) -> Iterator[Table]:
         raise no_bars(origin)
     for title, first in found.items():
         rows = sheets[title]
+        limits.CELLS.check(origin.name, len(rows) * max(map(len, rows)))
         symbol = title.strip() if len(found) > 1 or origin.options.sheet else origin.symbol
         sheet = replace(origin, name=f'{origin.name}, sheet "{title}"', symbol=symbol)
         columns = [

@@ -62,7 +62,7 @@ def offsets_at_wall(wall: Times, zone: str, place: str) -> Offsets:
     except ValueError as error:
         raise DataError(
             f"{place}: {str(error).split(' is ')[0]} never happened in {zone}, where the clocks "
-            "went forward then. Check data.timezone."
+            "went forward then. Check the timezone setting."
         ) from None
     offsets: Offsets = wall - utc
     return offsets
