@@ -36,10 +36,10 @@ class Account:
     def returns(self) -> Floats:
         return bar_returns(self.equity)
 
-    @property
+    @cached_property
     def trading_returns(self) -> Floats:
         """Without the interest that cash earned, which takes no skill."""
-        return self.returns + per_equity(np.minimum(self.column("financing")[1:], 0), self.equity)
+        return self.returns - per_equity(np.maximum(self.column("interest")[1:], 0), self.equity)
 
     @cached_property
     def active_bars(self) -> int:
@@ -71,7 +71,8 @@ def split_accounts(record: Record) -> list[Account]:
     ]
     if (equity := benchmark_equity(record)) is not None:
         held = {"exposure": 1.0, "gross_exposure": 1.0}
-        bars = equity.reset_index().assign(**held, traded=0.0, costs=0.0, financing=0.0)
+        free = dict.fromkeys(["traded", "costs", "financing", "interest"], 0.0)
+        bars = equity.reset_index().assign(**held, **free)
         accounts.append(Account(NO_FORECASTER, BENCHMARK, bars, np.empty(0)))
     return accounts
 

@@ -19,7 +19,7 @@ MAX_FOR_RANGE_STATISTIC = 20
 
 def confidence_sets(outcomes: Sequence[Outcomes], seed: int) -> dict[tuple[str, str], bool]:
     """Membership by symbol and price forecaster, on the steps that all of them forecast."""
-    members = {}
+    members: dict[tuple[str, str], bool] = {}
     priced = (block for block in outcomes if block.gives_prices)
     for symbol, blocks in group(priced, lambda block: block.symbol).items():
         rivals = group(blocks, lambda block: block.forecaster)
@@ -35,7 +35,8 @@ def confidence_set(losses: Floats, overlap: int, seed: int) -> NDArray[np.bool_]
     """Which columns are in the 95% set. Only a case in doubt needs the bootstrap's slow import."""
     best = losses[:, np.argmin(losses.sum(axis=0))]
     p_values = np.array([mean_test(loss - best, overlap).p_two_sided for loss in losses.T])
-    kept = ~(p_values * comb(losses.shape[1], 2) < SIZE)  # out even by Bonferroni over all pairs
+    bonferroni = p_values * comb(losses.shape[1], 2)
+    kept: NDArray[np.bool_] = ~(bonferroni < SIZE)  # NaN, for untested, stays in
     pairs = combinations(losses.T[kept], 2)
     if any(mean_test(first - second, overlap).p_two_sided < SIZE for first, second in pairs):
         kept[kept] = _bootstrap_set(losses[:, kept], overlap, seed)

@@ -75,8 +75,8 @@ def _enter(account: Account, hold: Account) -> _Contest | tuple[str, str]:
             f"and it has {account.active_bars}."
         )
     excesses = excess_returns(account, hold)
-    if same := [multiple for multiple, excess in excesses.items() if not _varies(excess)]:
-        return NO_EVIDENCE, f"Its returns hardly ever differ from those of {RIVAL} {same[-1]}."
+    if not all(map(_varies, excesses.values())):
+        return NO_EVIDENCE, "Its returns hardly ever differ from a multiple of buy-and-hold's."
     tests = {multiple: mean_test(excess) for multiple, excess in excesses.items()}
     hardest = min(tests, key=lambda multiple: tests[multiple].statistic)
     return _Contest(tests, condense(excesses[hardest]))

@@ -68,7 +68,7 @@ DEFINITIONS = {
         "The chance of evidence this strong from luck alone; "
         "beside a verdict, it is corrected for everything else that was tried."
     ),
-    "verdict": "What the tests conclude, accepting a 5% chance of any false claim in the table.",
+    "verdict": "What the tests conclude, with at most a 5% chance of any false win in the table.",
     "reason": "Why it has that verdict.",
     "trials": "How many backtests were tried, and so are allowed for in each verdict.",
     "overfitting_probability": (

@@ -40,7 +40,7 @@ def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
         verb = "shows" if len(names) == 1 else "show"
         return f"{_names(names)} {verb} an edge over buy-and-hold after costs{allowing}."
     if backtests["p_value"].isna().all() and (backtests["verdict"] != WORSE).all():
-        return "No backtest shows an edge, and none traded enough to be tested for one."
+        return "No backtest shows an edge: none strayed from cash or buy-and-hold enough to test."
     return f"No backtest shows an edge over buy-and-hold after costs{allowing}."
 
 

@@ -1,5 +1,7 @@
 """Prediction intervals for any price forecaster, from its own past errors."""
 
+from math import inf, log, sqrt
+
 import numpy as np
 from scipy.ndimage import rank_filter
 
@@ -9,6 +11,9 @@ from foretest.core.volatility import trailing_volatility
 WINDOW = 1000
 """How many of the latest errors an interval is drawn from."""
 MIN_ERRORS = 20
+FEEDBACK = 0.1
+"""By about what share a miss one step ahead widens the next interval."""
+LEAST_STRETCH = 0.25
 
 
 def conformal_interval(
@@ -26,7 +31,9 @@ def conformal_interval(
         for step in range(1, min(predicted.shape[1] + 1, len(origins))):
             errors = np.log(close[origins[step:]] / predicted[:-step, step - 1])
             scores = np.where(np.isnan(errors), np.inf, np.abs(errors) / volatility[:-step])
-            reach[step:, step - 1] = _running_quantile(scores, level) * volatility[step:]
+            quantiles = np.r_[np.full(step, np.nan), _running_quantile(scores, level)]
+            stretches = _stretches(scores / quantiles[:-step], step, level)
+            reach[:, step - 1] = quantiles * stretches * volatility
         factor = np.exp(reach)
         lower, upper = predicted / factor, predicted * factor
     defined = np.isfinite(upper) & (upper > 0)
@@ -34,7 +41,7 @@ def conformal_interval(
 
 
 def _running_quantile(scores: Floats, level: float) -> Floats:
-    """At each score, the `ceil((n + 1) * level)`-th smallest of the latest n, at most `WINDOW`."""
+    """At each score, the `ceil((n + 1) * level)`-th smallest of the latest n; NaN if too few."""
     window = max(WINDOW, round(10 / (1 - level)))
     ranks = np.ceil(np.arange(1, window + 2) * level - 1e-9)
     # A rank filter has one rank and one width. So the slots that no score fills yet hold
@@ -44,4 +51,24 @@ def _running_quantile(scores: Floats, level: float) -> Floats:
         np.r_[padding, scores], int(ranks[-1]) - 1, size=window, origin=(window - 1) // 2
     )[window:]
     quantiles[: MIN_ERRORS - 1] = np.nan
-    return quantiles
+    return np.where(np.isinf(quantiles), np.nan, quantiles)
+
+
+def _stretches(ratios: Floats, step: int, level: float) -> Floats:
+    """A factor on each origin's quantile, from each error's ratio to its own quantile.
+
+    Misses raise it and hits lower it, so that they balance at `level`, as in Gibbs and Candes's
+    (2021) adaptive conformal inference. Past errors alone are too small for a model of price
+    levels, whose errors grow as prices leave the range that it learned.
+    """
+    rate = FEEDBACK / sqrt(step)  # overlapping forecasts miss together
+    up, down, least = rate * level, rate * (1 - level), log(LEAST_STRETCH)
+    logs, latest = [0.0] * step, 0.0
+    for needed in np.log(ratios).tolist():
+        if needed <= logs[-step]:
+            if latest > least:
+                latest -= down
+        elif needed < inf:  # otherwise no stretch could have helped, or there was no interval
+            latest += up
+        logs.append(latest)
+    return np.exp(logs)

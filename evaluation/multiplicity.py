@@ -18,8 +18,8 @@ def holm(p_values: Floats, untested: int = 0) -> Floats:
     order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
     rivals = np.arange(len(order), 0, -1) + untested
     corrected = np.full(len(p_values), nan)
-    corrected[order] = np.maximum.accumulate(p_values[order] * rivals)
-    return np.minimum(corrected, 1.0)
+    corrected[order] = np.maximum.accumulate(p_values[order] * rivals).clip(max=1)
+    return corrected
 
 
 def family_wise(p_values: Floats, series: Sequence[Floats], untested: int, seed: int) -> Floats:

@@ -61,7 +61,7 @@ class Outcomes:
     def call(self) -> NDArray[np.int8]:
         """The direction forecast, 1 or -1; 0 where the forecast or the bar was flat."""
         lean = self.predicted_move if self.gives_prices else self.p_up - 0.5
-        return direction(lean) * (self.move != 0)
+        return np.where(self.move != 0, direction(lean), 0)
 
     @property
     def called(self) -> NDArray[np.bool_]:
@@ -77,11 +77,12 @@ class Outcomes:
         return (self.move - self.predicted_move) ** 2
 
     def brier(self, p_up: Floats | float) -> Floats:
-        return np.square((self.move > 0) - np.asarray(p_up, dtype=float))
+        return ((self.move > 0).astype(np.float64) - p_up) ** 2
 
 
 def log_return(start: Floats, end: Floats) -> Floats:
-    return np.round(np.log(np.maximum(end / start, LOWEST_RATIO)), DECIMALS)
+    returns: Floats = np.log(np.maximum(end / start, LOWEST_RATIO))
+    return returns.round(DECIMALS)
 
 
 def direction(values: Floats) -> NDArray[np.int8]:

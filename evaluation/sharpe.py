@@ -36,7 +36,7 @@ def sharpe_interval(returns: Floats, bars_per_year: float, seed: int) -> tuple[f
 
 
 def _block_sums(values: Floats, length: int) -> Floats:
-    running = np.cumsum(np.concatenate([[0.0], values, values[: length - 1]]))
+    running: Floats = np.cumsum(np.concatenate([[0.0], values, values[: length - 1]]))
     return running[length:] - running[:-length]
 
 

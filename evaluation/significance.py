@@ -10,7 +10,7 @@ from scipy.special import stdtr
 from foretest.core.forecast import Floats
 
 SIZE = 0.05
-"""The accepted chance of any false verdict in a table."""
+"""The accepted chance of any false `better`, or `edge`, in a table."""
 MIN_OBSERVATIONS = 30
 """With fewer that do not overlap, nothing is tested."""
 HOPELESS = 0.5

@@ -20,25 +20,28 @@ def problem(count, first=30, horizon=3, seed=0):
 
 def slow_upper(close, origins, predicted, level, step):
     volatility = trailing_volatility(close)
-    known, bounds = [], []
+    known, reaches, stretch = [], [], 1.0
     for row, origin in enumerate(origins):
         if row >= step:  # this bar is the target of the forecast made `step` bars ago
-            error = np.log(close[origin] / predicted[row - step, step - 1])
-            known.append(abs(error) / volatility[origin - step])
+            error = abs(np.log(close[origin] / predicted[row - step, step - 1]))
+            known.append(error / volatility[origin - step])
+            if not np.isnan(reaches[row - step]):
+                missed = error > reaches[row - step]
+                stretch *= np.exp(0.1 / np.sqrt(step) * (missed - (1 - level)))
         latest = np.sort(known[-1000:])
         rank = ceil((len(latest) + 1) * Fraction(str(level)))
         quantile = latest[rank - 1] if len(latest) >= max(20, rank) else np.nan
-        bounds.append(predicted[row, step - 1] * np.exp(quantile * volatility[origin]))
-    return bounds
+        reaches.append(quantile * stretch * volatility[origin])
+    return predicted[:, step - 1] * np.exp(reaches)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.8, 0.9, 0.99])
-def test_bounds_are_the_conformal_quantile_of_the_errors_known_so_far(level):
+def test_bounds_come_from_the_errors_and_misses_known_so_far(level):
     close, origins, predicted = problem(1300)
     lower, upper = conformal_interval(close, origins, predicted, level)
     for step in (1, 3):
         expected = slow_upper(close, origins, predicted, level, step)
-        np.testing.assert_allclose(upper[:, step - 1], expected, rtol=1e-12)
+        np.testing.assert_allclose(upper[:, step - 1], expected, rtol=1e-10)
     np.testing.assert_allclose(lower, predicted**2 / upper, rtol=1e-12)
 
 
@@ -60,6 +63,25 @@ def test_coverage_holds_in_calm_and_in_storm(bias):
     volatility = trailing_volatility(close)[origins[100:-1]]
     assert covered.mean() == pytest.approx(0.9, abs=0.01)
     assert covered[volatility > np.quantile(volatility, 0.75)].mean() > 0.87
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_coverage_holds_for_a_model_that_prices_leave_behind(step):
+    close = 100 * np.exp(np.cumsum(clustered_returns(1500, 0) + 0.002))
+    predicted = np.outer(100 * (close / 100) ** 0.6, np.ones(step))
+    lower, upper = conformal_interval(close, np.arange(1500), predicted, 0.9)
+    actual = close[30 + step :]
+    covered = (lower[30:-step, -1] <= actual) & (actual <= upper[30:-step, -1])
+    assert 0.87 < covered.mean() < 0.93
+
+
+def test_a_long_halt_leaves_no_mark_once_its_errors_are_out_of_the_window():
+    returns = clustered_returns(8000, 0)[:, 0]
+    returns[500:6000] = 0
+    close = 100 * np.exp(np.cumsum(returns))
+    lower, upper = conformal_interval(close, np.arange(8000), close[:, None], 0.9)
+    covered = (lower[7000:-1, 0] <= close[7001:]) & (close[7001:] <= upper[7000:-1, 0])
+    assert 0.87 < covered.mean() < 0.93
 
 
 def test_a_price_below_zero_has_no_bounds_and_spoils_no_others():

@@ -112,6 +112,17 @@ def test_a_short_that_is_ruined():
     assert (ruined["cagr"], ruined["verdict"]) == (-1, "worse")
 
 
+def test_interest_on_cash_does_not_hide_the_fee_on_a_short():
+    scores = study(
+        {"A": bars_from_returns(ar1_returns(400, 0, volatility=1e-4) - 1e-4)},
+        strategies={"s": {"rule": "threshold", "short": True}},
+        broker={"cash_rate": 0.3, "borrow_rate": 0.2},
+    )
+    short = row(scores.backtests, "drift")
+    assert short["total_return"] > 0.1
+    assert short["verdict"] == "worse"
+
+
 def test_a_forecaster_that_is_always_long_is_buy_and_hold():
     data = {
         name: bars_from_returns(ar1_returns(400, 0, seed=k) + 0.005) for k, name in enumerate("AB")

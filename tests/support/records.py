@@ -58,6 +58,7 @@ def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, int
             "traded": traded,
             "costs": traded * cost_bps / 1e4,
             "financing": np.r_[0, -earned * equity[:-1]],
+            "interest": np.r_[0, earned * equity[:-1]],
         }
     )
 
