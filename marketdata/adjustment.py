@@ -45,7 +45,7 @@ def _to_adjusted_close(symbol: str, bars: pd.DataFrame, notes: list[Note]) -> pd
     factor = bars["adj_close"].to_numpy() / bars["close"].to_numpy()
     if (unknown := ~(factor > 0)).any():
         rows = counted(unknown, bars.index.to_numpy(), "bar")
-        text = f"No adjusted close for {rows}. They take the last adjustment, or without one, are dropped."
+        text = f"No adjusted close for {rows}. The last adjustment stands in, if there is one."
         notes.append(Note(symbol, text))
         factor = pd.Series(factor).mask(unknown).ffill().to_numpy()
         bars, factor = bars[factor > 0], factor[factor > 0]
@@ -66,9 +66,9 @@ def _with_splits(
             move = close[row] / close[row - 1]
             if abs(np.log(move * ratio)) > abs(np.log(move)) + 0.15:
                 raise DataError(
-                    f"data.splits.{symbol}: a split of {ratio:g} for 1 on {day} does not fit a close "
-                    f"that went from {close[row - 1]:g} to {close[row]:g}. Check the date and the "
-                    "ratio, or remove it if the prices are already adjusted."
+                    f"data.splits.{symbol}: a split of {ratio:g} for 1 on {day} does not fit a "
+                    f"close that went from {close[row - 1]:g} to {close[row]:g}. Check the date "
+                    "and the ratio, or remove it if the prices are already adjusted."
                 )
         shares[:row] *= ratio
         rows.append(row)

@@ -56,7 +56,7 @@ def _on_one_clock(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> 
         if guessed:
             text = (
                 f"Daily bars are stamped with a time: {pd.Timestamp(wall[0])} was taken for "
-                f"{dates[0].astype('M8[D]')}. If the exchange dates it otherwise, set data.timezone."
+                f"{dates[0].astype('M8[D]')}. If that is not its date, set data.timezone."
             )
             notes.append(Note(quotes.symbol, text))
         return replace(quotes, times=dates, offsets=None)

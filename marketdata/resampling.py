@@ -36,7 +36,7 @@ def resample(
     times = (periods[starts] * length + A_MONDAY).view("M8[us]")
     long_bars = _long_bars(bars, starts, times)
     if (straddled := ends[starts] % length < step - 1).any():
-        text = f"A short bar straddles the start of {counted(straddled, times, 'bar')}, and was put in it."
+        text = f"{counted(straddled, times, 'bar')} took in a short bar that opened earlier."
         notes.append(Note(symbol, text))
     reach = ends[_lasts(starts, len(ends))] % length
     if len(reach) > 1 and reach[-1] < np.median(reach[-6:-1]):

@@ -57,7 +57,11 @@ def _roles(names: list[str]) -> set[str]:
 
 def _closes(table: Table, names: Names, listed: Sequence[str]) -> Groups:
     """A column a symbol: the only one with numbers, or several that are named like tickers."""
-    closes = {at: name for at, name in names.items() if holds_numbers(table, at)}
+    closes = {
+        at: name
+        for at, name in names.items()
+        if holds_numbers(table, at) or (_TICKER.fullmatch(name) and not table.sample(at))
+    }
     titles = list(closes.values())
     tickers = all(_TICKER.fullmatch(name) and not _names_a_quote(name) for name in titles)
     if len(set(titles)) == len(titles) and (tickers or set(listed) & set(titles)):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
+from foretest.core.tables.date_order import date_order
 from foretest.core.tables.numbers import as_floats
 from foretest.core.tables.spelling import (
     NO_DAY,
@@ -18,13 +19,12 @@ from foretest.core.tables.spelling import (
     Clock,
     day_readings,
     is_numbered_date,
+    month_readings,
     read_clock,
 )
 from foretest.core.tables.table import Cells, Table, is_text
 from foretest.core.tables.vocabulary import words
 from foretest.core.tables.zones import Offsets, Times, offsets_at_wall
-
-Days = NDArray[np.int64]
 
 DAY = 86_400 * 10**6
 _SPREADSHEET_DAY_OF_1970 = 25_569
@@ -58,7 +58,7 @@ def _stamps(table: Table, column: int) -> Stamps:
     if not is_text(cells) or 2 * sum(map(is_numbered_date, sample)) > len(sample):
         return _numbered(_numbers(cells), table, column)
     try:
-        cells[:8].cast(pa.timestamp("us"))  # a cast that fails is slow, so fail on a few
+        cells[:8].cast(pa.timestamp("us"))  # a cast that fails is slow, so fail on a few first
         return _typed(cells.cast(pa.timestamp("us")))
     except pa.ArrowInvalid:
         return _spelled(cells, table, column)
@@ -94,6 +94,8 @@ def _numbered(values: Floats, table: Table, column: int) -> Stamps:
     """Their usual size tells day numbers, dates without separators and epoch times apart."""
     known = values[np.isfinite(values)]
     usual = np.median(np.abs(known[:: len(known) // 1000 + 1])) if len(known) else 0
+    if usual < 1e5 and any(len(text) == 6 and text[0] == "0" for text in table.sample(column)):
+        return _spelled(_digits(values, 6), table, column)  # the years from 2000 to 2009
     if usual < 10_000:
         raise table.error(0, column, "is not a date. Write it like 2024-01-31.")
     if usual < 1e5:
@@ -148,9 +150,9 @@ def _distinct(cells: Cells) -> tuple[list[str], NDArray[np.int32]]:
 
 
 def _midnights(cells: Cells, table: Table, column: int) -> Times:
-    order, key = table.origin.options.date_order, table.origin.key("date_order")
     texts, codes = _distinct(cells)
-    found = list(map(day_readings, texts))
+    monthly = 2 * sum(bool(month_readings(text)) for text in texts[:9]) >= len(texts[:9])
+    found = list(map(month_readings if monthly else day_readings, texts))
     is_date = np.array([each is not None for each in found])
     days = np.array([each or (NO_DAY,) * len(ORDERS) for each in found], np.int64)
     readings = {name: days[is_date, at] for at, name in enumerate(ORDERS)}
@@ -159,56 +161,8 @@ def _midnights(cells: Cells, table: Table, column: int) -> Times:
         row = int(np.argmax(codes == np.flatnonzero(is_date)[position]))
         return table.error(row, column, problem)
 
-    best = order or min(ORDERS, key=lambda name: np.sum(readings[name] == NO_DAY))
-    if (impossible := readings[best] == NO_DAY).any():
-        remedy = f"Correct it or {key}." if order else "Correct it."
-        raise error(
-            int(impossible.argmax()), f"is not a date in the column's order, {best}. {remedy}"
-        )
-    if not order:
-        best, *rivals = _possible_orders(readings)
-        for rival in rivals:
-            if (differs := readings[rival] != readings[best]).any():
-                problem = f"could be {best} or {rival}, and no date tells which. Set {key}."
-                raise error(int(differs.argmax()), problem)
-        if (swapped := _first_swapped(readings, best)) is not None:
-            raise error(
-                swapped,
-                "seems to have day and month swapped, as a spreadsheet in another locale leaves "
-                f"them. Export the file again, or set {key} to take the dates as they are.",
-            )
-    return days[:, ORDERS.index(best)].view("M8[D]").astype("M8[us]")[codes]
-
-
-def _possible_orders(readings: dict[str, Days]) -> list[str]:
-    possible = [name for name in ORDERS if not (readings[name] == NO_DAY).any()]
-    if "ymd" not in possible or len(possible) == 1:
-        return possible
-    # A two-digit year passes for a day, but reading it so throws the rows out of order or,
-    # within one month, spreads them over years.
-    year_first = readings["ymd"]
-    year_last = min((readings[name] for name in possible[1:]), key=_turns)
-    if _turns(year_first) < _turns(year_last):
-        return possible[:1]
-    if _turns(year_first) > _turns(year_last) or (
-        len(year_first) > 1 and np.ptp(year_first) > np.ptp(year_last)
-    ):
-        return possible[1:]
-    return possible
-
-
-def _first_swapped(readings: dict[str, Days], order: str) -> int | None:
-    """The rows are out of order, and turning round every date that allows it puts them in order."""
-    days, other = readings[order], readings["mdy" if order == "dmy" else "dmy"]
-    mended = np.where(other == NO_DAY, days, other)
-    if order != "ymd" and _turns(days) and not _turns(mended):
-        return int(np.argmax(mended != days))
-    return None
-
-
-def _turns(days: Days) -> int:
-    steps = np.diff(days)
-    return int(min(np.sum(steps < 0), np.sum(steps > 0)))
+    order = date_order(readings, table.origin, error)
+    return days[:, ORDERS.index(order)].view("M8[D]").astype("M8[us]")[codes]
 
 
 def _clock_texts(cells: Cells) -> Cells:

@@ -70,6 +70,8 @@ _FILLERS = frozenset(
 )
 
 ORDERS = ("ymd", "dmy", "mdy")
+Readings = tuple[int, ...]
+"""The day since 1970 that a date means in each of `ORDERS`, or `NO_DAY`."""
 NO_DAY = np.iinfo(np.int64).min
 """NumPy's "not a time", as an integer."""
 
@@ -94,11 +96,13 @@ def proves_decimal_point(text: str) -> bool:
 
 def is_spelled_date(text: str) -> bool:
     parts = re.match(STAMP, text.strip("'\" "))
-    return bool(parts and not is_number(text) and day_readings(parts["day"]))
+    if not parts or is_number(text):
+        return False
+    return bool(day_readings(parts["day"]) or month_readings(parts["day"]))
 
 
 def is_numbered_date(text: str) -> bool:
-    """Whether it could be a spreadsheet's day number, a date without separators or an epoch time."""
+    """Could be a spreadsheet's day number, a date without separators, or an epoch time."""
     return bool(re.fullmatch(r"-?\d{5,19}([.,]\d*)?|\d(\.\d+)?[eE]\+?(09|1\d)", text))
 
 
@@ -107,33 +111,42 @@ def is_date(text: str) -> bool:
 
 
 @lru_cache(maxsize=1 << 16)  # the files of a study share their dates
-def day_readings(text: str) -> tuple[int, ...] | None:
-    """The day since 1970 that a text means in each of `ORDERS`, or None if it is no date at all."""
-    if len(text) > 40:
-        return None
-    text = re.sub(r"\(.*\)", "", fold(text))
-    parts = [part for part in re.findall(r"\d+|[^\W\d_]+", text) if part not in _FILLERS]
-    if len(parts) == 1 and parts[0].isdecimal():
-        return _compact_readings(parts[0])
-    numbers = [part for part in parts if part.isdecimal()]
-    if len(parts) == len(numbers) == 3 and re.fullmatch(r"1[01]\d/\d\d/\d\d", text):
-        return _certain(str(int(parts[0]) + 1911), *parts[1:])  # Taiwan counts years from 1912
+def day_readings(text: str) -> Readings | None:
+    """None if the text is no date at all."""
+    months, numbers = _date_parts(text)
+    if not months and len(numbers) == 1:
+        return _compact_readings(numbers[0])
+    if re.fullmatch(r"1[01]\d/\d\d/\d\d", text):  # Taiwan counts years from 1912
+        return _certain(str(int(numbers[0]) + 1911), *numbers[1:])
     if any(len(number) not in (1, 2, 4) for number in numbers):
         return None
-    months = [str(_MONTH_OF[part]) for part in parts if part in _MONTH_OF]
-    if len(months) + len(numbers) != len(parts) or len(months) > 1:
-        return None
-    if len(parts) == 2:
-        return _month_readings(months + numbers) if months or not re.search("[.,]", text) else None
-    if len(parts) != 3:
-        return None
-    if months:
+    if len(months) == 1 and len(numbers) == 2:
         day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
         return _certain(year, months[0], day)
-    return _certain(*parts) if len(parts[0]) == 4 or "年" in text else _in_each_order(*parts)
+    if months or len(numbers) != 3:
+        return None
+    return _certain(*numbers) if len(numbers[0]) == 4 or "年" in text else _in_each_order(*numbers)
 
 
-def _compact_readings(digits: str) -> tuple[int, ...] | None:
+def month_readings(text: str) -> Readings | None:
+    """The first day of a month such as 2024-01 or Jan 2024."""
+    months, numbers = _date_parts(text)
+    if len(months + numbers) != 2 or is_number(text):
+        return None
+    month, year = sorted(months + numbers, key=len)
+    return _certain(year, month, "1") if len(year) == 4 and len(month) <= 2 else None
+
+
+def _date_parts(text: str) -> tuple[list[str], list[str]]:
+    """The months that a text names, and its numbers. Neither if it has any other word."""
+    parts = re.findall(r"\d+|[^\W\d_]+", re.sub(r"\(.*\)", "", fold(text[:100])))
+    names = [part for part in parts if not part.isdecimal() and part not in _FILLERS]
+    if not all(name in _MONTH_OF for name in names):
+        return [], []
+    return [str(_MONTH_OF[name]) for name in names], [part for part in parts if part.isdecimal()]
+
+
+def _compact_readings(digits: str) -> Readings | None:
     if len(digits) == 6:
         return _in_each_order(digits[:2], digits[2:4], digits[4:])
     if len(digits) != 8:
@@ -142,16 +155,11 @@ def _compact_readings(digits: str) -> tuple[int, ...] | None:
     return _day(digits[:4], digits[4:6], digits[6:]), *year_last
 
 
-def _month_readings(parts: list[str]) -> tuple[int, ...] | None:
-    month, year = sorted(parts, key=len)
-    return _certain(year, month, "1") if len(year) == 4 and len(month) < 4 else None
-
-
-def _certain(year: str, month: str, day: str) -> tuple[int, ...]:
+def _certain(year: str, month: str, day: str) -> Readings:
     return (_day(year, month, day),) * len(ORDERS)
 
 
-def _in_each_order(first: str, second: str, third: str) -> tuple[int, ...]:
+def _in_each_order(first: str, second: str, third: str) -> Readings:
     return _day(first, second, third), _day(third, second, first), _day(third, first, second)
 
 

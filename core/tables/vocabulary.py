@@ -13,13 +13,13 @@ VALUES = (*PRICES, "adj_close", "volume", "adj_volume")
 _NAMES = {
     "time": """
         datetime date tradedate tradingdate tradingday pricedate datadate dlycaldt caldt dates
-        observationdate navdate valuationdate asofdate effectivedate dtyyyymmdd yyyymmdd
-        opentime timeopen starttime timeperiodstart periodstart windowstart begin start snappedat
-        timestamp time tradetime candletime gmttime localtime exchangedate ts tsevent t dt ds
-        unix unixtime unixtimestamp epoch mts day week month period closetime timeclose
-        datum handelstag zeit uhrzeit fecha hora data datapregao dtpregao heure seance ora dato
-        tarih tanggal ngay tijd czas дата время 日期 交易日期 交易日 时间 時間 交易时间 日付 年月日 日時 時刻
-        일자 날짜 일시 시간 거래일
+        observationdate navdate valuationdate asofdate effectivedate dtyyyymmdd yyyymmdd opentime
+        timeopen starttime timeperiodstart periodstart windowstart begin start snappedat timestamp
+        time tradetime candletime gmttime localtime exchangedate ts tsevent t dt ds unix unixtime
+        unixtimestamp epoch mts day week month period closetime timeclose datum handelstag zeit
+        uhrzeit fecha hora data datapregao dtpregao heure seance ora dato tarih tanggal ngay tijd
+        czas дата время 日期 交易日期 交易日 时间 時間 交易时间 日付 年月日 日時 時刻 일자 날짜 일시
+        시간 거래일
     """,
     "symbol": """
         symbol ticker tickersymbol tradingsymbol sym symbols tickers tic tscode secid ric code
@@ -28,7 +28,8 @@ _NAMES = {
     """,
     "name": """
         name stock asset company companyname stockname coin crypto cryptoname slug commodity
-        contract fund index indexname market product uniqueid itemid id ativo 名称 股票名称 銘柄名 종목명
+        contract fund index indexname market product uniqueid itemid id ativo 名称 股票名称 銘柄名
+        종목명
     """,
     "open": """
         open opening o first openprc dlyopen prcod eroffnung eroeffnung eroffnungskurs erster
@@ -46,13 +47,13 @@ _NAMES = {
         最低价 最低價 低 安値 저가
     """,
     "close": """
-        close closing closelast c dlyclose prc dlyprc prccd schluss schlusskurs cloture clot fermeture
-        cierre fechamento chiusura preult slot slotkoers zamkniecie kapanis penutupan slutkurs
-        stangning dongcua закрытие закр 收盘 收盘价 收盤 收盤價 收 終値 종가
-        settle settlement last lasttraded lasttrade latest ltp letzter zuletzt dernier ultimo
-        ultima laatste ostatnio simdi son terakhir senaste lancuoi 最新价 현재가
-        price px prices nav netassetvalue kurs cours precio preco prezzo koers cotacao цена 价格
-        单位净值 基準価額 mid rate value obsvalue level indexlevel wert valor valeur y
+        close closing closelast c dlyclose prc dlyprc prccd schluss schlusskurs cloture clot
+        fermeture cierre fechamento chiusura preult slot slotkoers zamkniecie kapanis penutupan
+        slutkurs stangning dongcua закрытие закр 收盘 收盘价 收盤 收盤價 收 終値 종가 settle
+        settlement last lasttraded lasttrade latest ltp letzter zuletzt dernier ultimo ultima
+        laatste ostatnio simdi son terakhir senaste lancuoi 最新价 현재가 price px prices nav
+        netassetvalue kurs cours precio preco prezzo koers cotacao цена 价格 单位净值 基準価額 mid
+        rate value obsvalue level indexlevel wert valor valeur y
     """,
     "adj_close": """
         adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing adjusted adj
@@ -62,8 +63,9 @@ _NAMES = {
     "volume": """
         volume vol v totalvolume realvolume basevolume volumefrom volumetraded tradedvolume
         totaltradedquantity totaltradequantity tottrdqty sharestraded numberofshares noofshares
-        quantity qty dlyvol cshtrd stucke stuecke stuck volumen volumes quantidade quatot volumi wolumen
-        hacim hac volym kl объем 成交量 成交股數 交易量 出来高 売買高 거래량 tickvol tickvolume
+        quantity qty dlyvol cshtrd stucke stuecke stuck volumen volumes quantidade quatot volumi
+        wolumen hacim hac volym kl объем 成交量 成交股數 交易量 出来高 売買高 거래량 tickvol
+        tickvolume
     """,
     "adj_open": "adjopen adjustedopen openadj",
     "adj_high": "adjhigh adjustedhigh highadj",
@@ -99,6 +101,8 @@ class Meaning(NamedTuple):
 
 def fold(text: str) -> str:
     """Lower case, without accents."""
+    if text.isascii():
+        return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold().translate({0x131: "i", 0x111: "d"}))
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
@@ -145,7 +149,7 @@ def names_a_clock(name: str) -> bool:
 
 
 def _price_in(spelling: list[str]) -> list[str]:
-    """ "Price USD" is all side words, and still a price."""
+    """Side words alone, as in Price USD, may still name a price."""
     return ["price"] if "price" in spelling and set(spelling) <= set(_BESIDE) else []
 
 

@@ -28,7 +28,14 @@ class Figure(float):
     def __format__(self, style):
         if style == "k":
             return f"{self / 1e6:g}M" if self >= 1e6 else f"{self / 1e3:g}K"
-        marks = {"": ("", "."), "us": ",.", "de": ".,", "fr": "\xa0,", "ch": "'.", "comma": ("", ",")}
+        marks = {
+            "": ("", "."),
+            "us": ",.",
+            "de": ".,",
+            "fr": "\xa0,",
+            "ch": "'.",
+            "comma": ("", ","),
+        }
         if style not in marks:
             return super().__format__(style)
         grouped = f"{float(self):,}".removesuffix(".0")

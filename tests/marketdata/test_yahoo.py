@@ -1,0 +1,262 @@
+"""The real yfinance, against canned replies. Nothing here reaches the network."""
+
+import json
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import pandas as pd
+import pytest
+import requests
+import yfinance
+from exports import assert_bars, only, said
+from synthetic import random_walk
+
+from foretest.core.errors import DataError, RunError
+from foretest.marketdata import yahoo
+from foretest.marketdata.load import load_market
+from foretest.marketdata.settings import DataSettings
+
+ZONE = "America/New_York"
+PRICES = ["open", "high", "low", "close"]
+DAILY = random_walk(60, start="2024-01-02")
+LAST_DAY = "2024-03-25"
+
+
+def hours(first_day, days):
+    starts = pd.bdate_range(first_day, periods=days) + pd.Timedelta("9.5h")
+    times = np.add.outer(starts.to_numpy(), np.arange(7).astype("m8[h]")).ravel()
+    return random_walk(len(times)).set_axis(pd.DatetimeIndex(times, name="time"))
+
+
+def in_utc(bars):
+    return bars.tz_localize(ZONE).tz_convert(None)
+
+
+def epoch(wall):
+    return int(pd.Timestamp(wall, tz=ZONE).timestamp())
+
+
+class FakeYahoo(requests.adapters.BaseAdapter):
+    """Serves `bars`, whose times are New York's, as of `clock`."""
+
+    def __init__(self):
+        super().__init__()
+        self.bars, self.clock, self.splits = DAILY, f"{LAST_DAY} 18:00", {}
+        self.failure, self.delay = None, "0min"
+        self.charts, self.waits = [], []
+
+    def now(self):
+        return pd.Timestamp(self.clock, tz=ZONE).tz_convert("UTC")
+
+    def send(self, request, **options):
+        if self.failure == "offline":
+            raise requests.ConnectionError("no route")
+        url = urlsplit(request.url)
+        response = requests.Response()
+        response.url, response.request = request.url, request
+        response.status_code, body = self.reply(url.path, parse_qs(url.query))
+        response._content = (body if isinstance(body, str) else json.dumps(body)).encode()
+        return response
+
+    def reply(self, path, query):
+        if self.failure:
+            return self.failure
+        if "/v7/finance/quote" in path:
+            return 200, {"quoteResponse": {"result": [], "error": None}}
+        if "/chart/" not in path:
+            return 200, "crumb"
+        if path.endswith("NOPE"):
+            error = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
+            return 404, {"chart": {"result": None, "error": error}}
+        span = [int(query.get(key, [0])[0]) for key in ("period1", "period2")]
+        self.charts.append(span)
+        return 200, {"chart": {"result": [self.chart(*span, query["interval"][0])], "error": None}}
+
+    def chart(self, start, end, interval):
+        bars = self.bars[: self.clock]
+        times = bars.index + pd.Timedelta("9.5h" if bars.index.is_normalized else "0h")
+        stamps = np.array(list(map(epoch, times)))
+        bars, stamps = (
+            bars[(stamps >= start) & (stamps < end)],
+            stamps[(stamps >= start) & (stamps < end)],
+        )
+        chart = {"meta": self.meta(interval), "indicators": {"quote": [{}]}}
+        if len(bars):
+            chart["timestamp"] = stamps.tolist()
+            chart["indicators"] = {
+                "quote": [bars[[*PRICES, "volume"]].to_dict("list")],
+                "adjclose": [{"adjclose": bars.get("adj_close", bars["close"]).tolist()}],
+            }
+        splits = {
+            day: {"date": epoch(f"{day} 09:30"), "numerator": ratio, "denominator": 1}
+            for day, ratio in self.splits.items()
+        }
+        return chart | ({"events": {"splits": splits}} if splits else {})
+
+    def meta(self, interval):
+        opens, closes = (epoch(f"{self.clock[:10]} {clock}") for clock in ("09:30", "16:00"))
+        session = {"timezone": "EDT", "gmtoffset": -14400, "start": opens, "end": closes}
+        return {
+            "currency": "USD",
+            "instrumentType": "EQUITY",
+            "exchangeTimezoneName": ZONE,
+            "regularMarketTime": min(
+                int((self.now() - pd.Timedelta(self.delay)).timestamp()), closes
+            ),
+            "currentTradingPeriod": dict.fromkeys(("pre", "regular", "post"), session),
+            "dataGranularity": interval,
+            "validRanges": ["1d", "5d", "max"],
+        }
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    fake, session = FakeYahoo(), requests.Session()
+    session.mount("https://", fake)
+    session.mount("http://", fake)
+    yfinance.set_tz_cache_location(str(tmp_path))
+    monkeypatch.setattr(yfinance.base, "new_session", lambda: session)
+    yfinance.data.YfData(session=session)
+    monkeypatch.setattr(yahoo, "now", fake.now)
+    monkeypatch.setattr(time, "sleep", fake.waits.append)
+    return fake
+
+
+def fetch(ticker="ACME", benchmark=None, **settings):
+    return load_market(DataSettings(yahoo=ticker, **settings), benchmark)
+
+
+def test_daily_bars_between_inclusive_dates(server):
+    market = fetch(start="2024-01-05", end="2024-03-12", benchmark="^GSPC")
+    assert_bars(market.bars["ACME"], DAILY["2024-01-05":"2024-03-12"])
+    assert list(market.benchmark) == ["^GSPC"]
+    assert market.notes == ()
+
+
+def test_adjustment_is_as_asked(server):
+    server.bars = DAILY.assign(adj_close=DAILY["close"] * 0.9)
+    assert_bars(only(fetch()), DAILY[PRICES] * 0.9)
+    assert_bars(only(fetch(adjust=False)), DAILY)
+
+
+@pytest.mark.parametrize(("clock", "count"), [("09:00", 59), ("15:59", 59), ("16:01", 60)])
+def test_todays_bar_counts_once_the_market_has_closed(server, clock, count):
+    server.clock = f"{LAST_DAY} {clock}"
+    assert len(only(fetch())) == count
+
+
+@pytest.mark.parametrize(
+    ("clock", "delay", "last"),
+    [("11:40", "0min", "10:30"), ("11:40", "15min", "09:30"), ("16:05", "0min", "15:30")],
+)
+def test_intraday_bars_are_finished_and_in_utc(server, clock, delay, last):
+    server.bars, server.clock, server.delay = hours("2024-03-05", 15), f"{LAST_DAY} {clock}", delay
+    assert_bars(only(fetch(interval="1h")), in_utc(server.bars[: f"{LAST_DAY} {last}"]))
+
+
+def test_an_unfinished_week_is_dropped(server):
+    server.bars = DAILY.resample("W-MON", label="left", closed="left").first()
+    assert only(fetch(interval="1wk")).index[-1] == pd.Timestamp("2024-03-18")
+
+
+def test_minutes_are_asked_for_a_week_at_a_time(server):
+    server.bars = hours("2024-01-02", 60).drop(hours("2024-03-04", 7).index)
+    market = fetch(interval="1m", start="2024-01-01")
+    assert_bars(only(market), in_utc(server.bars["2024-02-25":]))
+    assert max(end - start for start, end in server.charts) <= 7 * 86_400
+    assert "1m bars of the last 30 days only" in said(market)
+    with pytest.raises(DataError, match="last 30 days only"):
+        fetch(interval="1m", end="2024-01-31")
+
+
+def test_the_cache_spares_requests_until_a_bar_is_due(server):
+    server.clock = f"{LAST_DAY} 15:50"
+    fetch()
+    server.charts.clear()
+    server.clock = f"{LAST_DAY} 15:55"
+    assert (len(only(fetch())), server.charts) == (59, [])
+    server.clock = f"{LAST_DAY} 16:05"
+    assert len(only(fetch())) == 60
+
+
+def test_the_cache_works_offline(server):
+    fetch()
+    server.failure, server.clock = "offline", "2024-04-02 18:00"
+    assert fetch(end="2024-03-01").notes == ()
+    market = fetch()
+    assert_bars(only(market), DAILY)
+    assert "Using the bars fetched on 2024-03-25" in said(market)
+
+
+def test_a_damaged_cache_is_fetched_again(server, private_cache):
+    fetch()
+    next(private_cache.rglob("*.parquet")).write_bytes(b"PAR1")
+    assert_bars(only(fetch()), DAILY)
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        ("offline", "could not be reached, or is down"),
+        ((503, "<html>Will be right back</html>"), "could not be reached, or is down"),
+        ((500, {"chart": {"result": None, "error": {"description": "Oops"}}}), "or is down"),
+        ((429, "Too Many Requests"), "limiting the rate"),
+    ],
+)
+def test_a_failure_is_named_and_never_kept(server, private_cache, failure, message):
+    server.failure = failure
+    with pytest.raises(RunError, match=message):
+        fetch()
+    assert not list(private_cache.rglob("*.parquet"))
+    server.failure = None
+    assert_bars(only(fetch()), DAILY)
+    assert yfinance.config.debug.hide_exceptions
+
+
+def test_an_unknown_ticker_is_bad_input(server):
+    for _ in range(3):  # yfinance takes another path after its second miss
+        with pytest.raises(DataError, match='does not know the ticker "NOPE"'):
+            fetch("NOPE")
+
+
+def test_a_rate_limit_is_waited_out(server, monkeypatch):
+    def wait(seconds):
+        server.waits.append(seconds)
+        server.failure = None if sum(server.waits) > 5 else (429, "Too Many Requests")
+
+    monkeypatch.setattr(time, "sleep", wait)
+    assert_bars(only(fetch()), DAILY)
+    assert server.waits == [0, 2, 6]
+
+
+def test_bars_that_yahoo_forgets_are_kept_on_the_new_basis(server):
+    server.clock = "2024-02-15 18:00"
+    fetch()
+    # Since then: a split of 4 for 1, a dividend of 2%, and the first ten bars are gone.
+    now = DAILY * [*[1 / 4] * 4, 4]
+    paid = np.where(DAILY.index < "2024-03-01", 0.98, 1)
+    server.bars, server.clock = now.assign(adj_close=now["close"] * paid)[10:], f"{LAST_DAY} 18:00"
+    assert_bars(only(fetch(adjust=False)), now)
+    assert_bars(only(fetch()), now[PRICES].mul(paid, axis=0))
+
+
+def test_intraday_bars_with_no_overlap_are_joined_through_the_splits_between(server):
+    old, new = hours("2023-10-02", 5), hours("2024-03-18", 6)
+    server.bars, server.clock = old, "2023-10-06 18:00"
+    fetch(interval="5m")
+    server.bars, server.clock = new * [*[1 / 4] * 4, 4], f"{LAST_DAY} 18:00"
+    server.splits = {"2024-03-18": 4}
+    assert_bars(only(fetch(interval="5m")), in_utc(pd.concat([old, new]) * [*[1 / 4] * 4, 4]))
+
+
+def test_daily_bars_with_no_overlap_are_not_joined(server):
+    server.clock = "2024-01-15 18:00"
+    fetch()
+    server.bars, server.clock = DAILY[30:] / 4, f"{LAST_DAY} 18:00"
+    market = fetch()
+    assert_bars(only(market), DAILY[:"2024-01-15"])
+    assert "cannot be joined" in said(market)
