@@ -14,7 +14,7 @@ MOST_CORRELATED_SYMBOLS = 100
 
 
 def folds(view: View) -> Figure | None:
-    every = view.index.frame(view.run.folds, symbol=view.symbol)
+    every = view.index.frame(view.run.folds, symbol=view.symbol).dropna(subset="train_start")
     if every.empty:
         return None
     shown = every.iloc[keep_evenly(MOST_FOLDS, len(every))]

@@ -62,9 +62,9 @@ function drawListing(body, html) {
 }
 
 async function draw(panel) {
+  shownIn.set(panel, contentOf(panel).$); // first, so that a panel that fails is not tried forever
   const content = unpack(contentOf(panel));
   const body = panel.querySelector(".body");
-  shownIn.set(panel, contentOf(panel).$);
   if (typeof content === "string") drawListing(body, content);
   else await drawFigure(body, content);
 }

@@ -76,12 +76,13 @@ def test_times_are_packed_exactly(times):
     assert list(pd.to_datetime(stored["start"] + stored["tick"] * counts, unit="ms")) == list(times)
 
 
-def test_a_study_without_forecasters_has_no_forecast_section(tmp_path):
+def test_a_study_without_forecasters_shows_no_forecasts_and_no_folds(tmp_path):
     result = run(forecasters={}, walk_forward=None, strategies={"again": {"rule": "buy_and_hold"}})
     page = markup(page_of(result, tmp_path))
     assert 'id="trading"' in page
     assert 'id="forecasts"' not in page
     assert 'data-term="rmse"' not in page
+    assert 'id="panel-folds"' not in page
 
 
 def test_symbols_that_start_late_end_early_or_never_move_are_drawn(tmp_path):
