@@ -23,8 +23,6 @@ class ForecastFile(TableOptions):
     """A table of `time`, `predicted` or `p_up`, and optionally `symbol`, `step` and `close`."""
     forecaster: str | None = None
     """Whose rows to take, if a `forecaster` column names several, as in a run's own forecasts."""
-    timezone: str | None = None
-    """The zone of intraday times that have no offset."""
 
 
 @dataclass(frozen=True)
