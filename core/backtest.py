@@ -23,7 +23,8 @@ class Backtest:
     """A row a bar of the union calendar, from the first forecast on. The first holds the cash.
 
     `time equity cash`; `exposure` (net) and `gross_exposure`, as shares of equity; and, in money
-    during that bar, `traded`, `costs` (commission and slippage) and `financing` (paid less earned).
+    during that bar, `traded`, `costs` (commission and slippage), `financing` (paid less earned)
+    and `interest` (the part of that earned on idle cash).
     """
     fills: pd.DataFrame
     """`symbol time size price fee slippage signal_time reason`.

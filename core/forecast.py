@@ -1,6 +1,7 @@
 """What a forecaster hands back."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,5 +27,7 @@ class FitLog:
     train_loss: tuple[float, ...] = ()
     validation_loss: tuple[float, ...] = ()
     """One value an epoch, like `train_loss`; empty when nothing was held out."""
+    picks: Mapping[str, str] = field(default_factory=dict)
+    """What the fit chose for itself, by setting. The report shows these by fold."""
     notes: tuple[str, ...] = ()
     """Sentences for the user. The same sentence from several folds is shown once."""

@@ -11,7 +11,6 @@ from foretest.core.forecast import FitLog, Forecast, Positions
 from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
 from foretest.forecasters.base import Forecaster
-from foretest.forecasters.baselines import Drift, Naive
 from foretest.study.fitting import check_values, fit, origins_after, predict
 from foretest.study.job import Job
 from foretest.study.leaks import check_forecaster
@@ -20,6 +19,8 @@ from foretest.study.search import Picks, pick_for_forecaster
 
 POOLED = "*"
 """In the place of a symbol, for what concerns them all."""
+
+_INSTANT = ("naive", "drift", "precomputed")
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class ForecastJob(Job[FoldOutput]):
 
     @property
     def seconds(self) -> float:
-        return 0.0 if self.forecaster.plugin.cls in (Naive, Drift) else 1.1
+        return 0.0 if self.forecaster.plugin.name in _INSTANT else 1.1
 
     @property
     def plugin_used(self) -> Plugin:
@@ -94,7 +95,7 @@ class ForecastJob(Job[FoldOutput]):
             symbol: self._forecast(fitted.model, symbol, origins)
             for symbol, origins in origins_after(self.bars, self.train_sizes).items()
         }
-        return FoldOutput(forecasts, fitted.log, fitted.picks, pickled_fit)
+        return FoldOutput(forecasts, fitted.log, {**fitted.picks, **fitted.log.picks}, pickled_fit)
 
     def _fit(self) -> Fit:
         prototype, search, pasts = self.forecaster.settings, self.forecaster.search, self.pasts

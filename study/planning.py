@@ -32,6 +32,7 @@ def plan_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()) -
         return config_like
     source = read_source(config_like, overrides)
     config = _with_defaults(source.validate(Config, source.data), source)
+    source = replace(source, timezone=config.data.timezone)
     planned = [
         _plan_forecaster(draft, config) for draft in drafts(source, "forecasters", MODEL_CATALOG)
     ]

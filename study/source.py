@@ -29,6 +29,8 @@ class Source:
     folder: Path
     """Where relative paths start."""
     places: Mapping[Key, str] = field(default_factory=dict)
+    timezone: str | None = None
+    """The data's, once known. A setting that names a file of times has to agree with it."""
 
     def error(self, key: Key, problem: str) -> ConfigError:
         known = (key[:length] for length in range(len(key), -1, -1))
@@ -44,8 +46,9 @@ class Source:
             raise self.error(key, str(error)) from None
 
     def validate(self, model: type[Model], data: Any, key: Key = ()) -> Model:
+        context = {"folder": self.folder, "timezone": self.timezone}
         try:
-            return model.model_validate(data, context={"folder": self.folder})
+            return model.model_validate(data, context=context)
         except ValidationError as error:
             inner_key, problem = explain(error, model, data)
             raise self.error((*key, *inner_key), problem) from None
