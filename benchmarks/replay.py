@@ -10,6 +10,7 @@ weight. A time is the least CPU time of several runs, from frames in memory to r
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ import numpy as np
 import pandas as pd
 
 CASES = ((1, 20_000), (20, 2_500))
+LARGE_CASES = ((100, 5_000), (1, 1_000_000))
+"""Timed once, and without the peers, which would take minutes."""
 SHARES = 10
 CASH = 1e7
 COMMISSION = 1e-4
@@ -31,11 +34,14 @@ PEERS_PYTHON /= "Scripts/python.exe" if sys.platform == "win32" else "bin/python
 
 def market(symbols, length):
     rng = np.random.default_rng(0)
-    times = pd.DatetimeIndex(pd.date_range("1960-01-01", periods=length).values, name="time")
+    is_daily = length <= 20_000
+    times = pd.date_range("1960-01-01", periods=length, freq="D" if is_daily else "min")
+    times = pd.DatetimeIndex(times.values, name="time")
+    volatility = 0.005 if is_daily else 0.0005
     bars = {}
     for number in range(symbols):
-        close = 100 * np.exp(np.cumsum(rng.normal(0, 0.005, length)))
-        open_ = np.r_[100, close[:-1]] * np.exp(rng.normal(0, 0.001, length))
+        close = 100 * np.exp(np.cumsum(rng.normal(0, volatility, length)))
+        open_ = np.r_[100, close[:-1]] * np.exp(rng.normal(0, volatility / 5, length))
         flips = rng.random(length) < 0.2
         flips[:2] = flips[-2:] = False  # the peers differ in how they start and end
         columns = {
@@ -187,19 +193,30 @@ def measure_peers(symbols, length, repeats):
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "peers.json")
         command = [PEERS_PYTHON, __file__, "--repeats", str(repeats), "--peers"]
-        subprocess.run([*command, str(symbols), str(length), out], check=True)
-        return json.loads(out.read_text())
+        quiet = os.environ | {"TQDM_DISABLE": "1"}  # backtesting.py's progress bar
+        subprocess.run([*command, str(symbols), str(length), out], check=True, env=quiet)
+        return json.loads(out.read_bytes())
 
 
-def report(symbols, length, results):
+def check_same_trades(results):
     _, fills, value = results["stock backtrader"]
-    print(f"\n{symbols} x {length:,} bars, {fills:,} fills")
-    for name, (seconds, own_fills, own_value) in results.items():
+    for name, (_, own_fills, own_value) in results.items():
         if own_fills != fills or (own_value and abs(own_value - value) > 0.02):
             sys.exit(f"{name} made other trades: {own_fills} fills, worth {own_value}, not {value}")
-        peers = [peer for peer in PEERS if peer in results and name in OURS]
-        ratios = ", ".join(f"{results[peer][0] / seconds:.1f}x {peer}" for peer in peers)
-        print(f"  {name:26}{symbols * length / seconds:>10,.0f} bars/s  {ratios}")
+
+
+def print_rows(symbols, length, results):
+    for name, (seconds, fills, _) in results.items():
+        ratios = [
+            f"{results[peer][0] / seconds:.1f}x" if peer in results and name in OURS else ""
+            for peer in PEERS
+        ]
+        speed = f"{symbols * length / seconds:,.0f}"
+        print_row(f"{symbols} x {length:,}", f"{fills:,}", name, speed, *ratios)
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main():
@@ -210,11 +227,19 @@ def main():
     if arguments.peers:
         symbols, length, out = arguments.peers
         results = measure(PEERS, market(int(symbols), int(length)), arguments.repeats)
-        Path(out).write_text(json.dumps(results))
+        Path(out).write_text(json.dumps(results), encoding="utf-8")
         return
+    print_row(
+        "Symbols x bars", "Fills", "Engine", "Bars a second", *(f"vs {peer}" for peer in PEERS)
+    )
+    print_row(*["---"] * (4 + len(PEERS)))
     for symbols, length in CASES:
         results = measure(OURS, market(symbols, length), arguments.repeats)
-        report(symbols, length, results | measure_peers(symbols, length, arguments.repeats))
+        results |= measure_peers(symbols, length, arguments.repeats)
+        check_same_trades(results)
+        print_rows(symbols, length, results)
+    for symbols, length in LARGE_CASES:
+        print_rows(symbols, length, measure(OURS, market(symbols, length), 1))
 
 
 if __name__ == "__main__":

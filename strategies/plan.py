@@ -1,10 +1,12 @@
 """What a study needs to know of a strategy before it runs."""
 
+from datetime import date, datetime, time, timedelta
 from functools import cache
+from inspect import isroutine
 from typing import Any
 
 import backtrader as bt
-from pydantic import Field, create_model
+from pydantic import Field, ImportString, create_model
 
 from foretest.core.errors import ConfigError
 from foretest.core.settings import Settings
@@ -12,13 +14,17 @@ from foretest.sim.rule import own_params
 from foretest.strategies.base import Strategy
 from foretest.strategies.settings import RuleSettings
 
+TELLING_TYPES = (bool, float, str, date, datetime, time, timedelta)
+
 
 @cache
 def settings_class(strategy: type[bt.Strategy]) -> type[Settings]:
     """A rule's `Settings`, with a further field for each of its backtrader `params`."""
     base = _declared_settings(strategy)
     fields: dict[str, Any] = {
-        name: _field(default) for name, default in own_params(strategy).items()
+        name: _field(default)
+        for name, default in own_params(strategy).items()
+        if not isroutine(default)  # a function could not be saved with the run's config
     }
     return create_model(f"{strategy.__name__}Settings", __base__=base, **fields) if fields else base
 
@@ -41,7 +47,10 @@ def _declared_settings(strategy: type[bt.Strategy]) -> type[Settings]:
 
 
 def _field(default: Any) -> tuple[Any, Any]:
-    kind = type(default) if type(default) in (bool, float, str) else Any
+    """A whole-number default says little: `stop=2` may well be set to 2.5."""
+    if isinstance(default, type):
+        return ImportString, Field(default=default)
+    kind = type(default) if type(default) in TELLING_TYPES else Any
     return kind, Field(default=default)
 
 

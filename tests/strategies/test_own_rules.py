@@ -1,5 +1,7 @@
 """Rules that users write on `foretest.Strategy`."""
 
+from datetime import date
+
 import backtrader as bt
 import pytest
 from pydantic import ValidationError
@@ -76,6 +78,16 @@ def test_backtrader_params_become_settings():
     assert dict(settings_class(Plain)(period=5)) == {"period": 5, "short": False}
     with pytest.raises(ValidationError, match="perod"):
         settings_class(Plain)(perod=5)
+
+
+def test_params_that_hold_classes_and_dates_survive_being_saved():
+    class Plain(bt.Strategy):
+        params = (("average", bt.ind.EMA), ("since", date(2020, 1, 6)), ("key", lambda x: x))
+
+    settings = settings_class(Plain)
+    saved = settings().model_dump(mode="json")
+    assert dict(settings(**saved)) == {"average": bt.ind.EMA, "since": date(2020, 1, 6)}
+    assert settings(average="backtrader.indicators.SMA").average is bt.ind.SMA
 
 
 @pytest.mark.parametrize(
