@@ -240,6 +240,12 @@ def test_what_stop_does_is_left_out_and_noted():
     assert result.notes == ("Orders placed in stop() are ignored, because no bar follows.",)
 
 
+def test_a_strategy_that_stops_the_run_keeps_its_position_to_the_end():
+    strategy = script(buy(), lambda self: self.env.runstop(), buy())
+    result = run(strategy, ohlc(100, 100, 110, 120))
+    assert result.equity["equity"].tolist() == [100_000, 100_000, 100_100, 100_200]
+
+
 def test_next_open_is_never_called_and_noted():
     class Cheat(bt.Strategy):
         def next_open(self):

@@ -232,6 +232,17 @@ class Signals(bt.SignalStrategy):
         self.signal_add(bt.SIGNAL_LONG, self.data - bt.ind.SMA(period=10))
 
 
+class OwnLines(bt.Strategy):
+    lines = ("gap",)
+
+    def __init__(self):
+        self.lines.gap = self.data.open - self.data.close(-1)
+
+    def next(self):
+        if self.lines.gap[0] > 0.3:
+            self.buy()
+
+
 class Rebalancing(bt.Strategy):
     def next(self):
         if len(self) % 10 == 0:
@@ -323,9 +334,10 @@ def test_one_symbol(strategy, params):
     assert_same(strategy, ONE, **params)
 
 
-def test_own_indicators_and_a_fractional_sizer():
-    """In one pass, backtrader leaves `Streak` NaN. Bar by bar it gets it right."""
-    assert_same(OwnIndicators, ONE, fractions=True, runonce=False)
+@pytest.mark.parametrize("strategy", [OwnIndicators, OwnLines])
+def test_own_indicators_and_lines(strategy):
+    """In one pass, backtrader leaves `streak` and `gap` NaN. Bar by bar it gets them right."""
+    assert_same(strategy, ONE, fractions=True, runonce=False)
 
 
 def test_target_value():
