@@ -49,8 +49,8 @@ class Arima(SeriesForecaster):
         with warnings.catch_warnings():
             self._p, self._q = self.order[::2] if self.order else _best_lags(values, self.max_terms)
             converged = self._estimate(values)
-        notes = () if self.order else (f"BIC chose {self._name} in some training window.",)
-        return FitLog(notes=notes if converged else (*notes, UNCONVERGED))
+        picks = {} if self.order else {"order": self._name}
+        return FitLog(notes=() if converged else (UNCONVERGED,), picks=picks)
 
     def extend(self, series: Floats, times: pd.DatetimeIndex, origins: Positions) -> Floats:
         values = self._extend_stationary(self._stationary(series), origins - self._differences)

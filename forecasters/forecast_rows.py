@@ -15,7 +15,7 @@ from foretest.core.tables import columns, zones
 from foretest.core.tables.dates import Stamps, read_stamps
 from foretest.core.tables.numbers import Numbers
 from foretest.core.tables.spelling import is_number
-from foretest.core.tables.table import Mask, Table
+from foretest.core.tables.table import Mask, Table, as_mask, is_text
 from foretest.core.tables.vocabulary import plain_name, role_of
 
 VALUES = ("predicted", "p_up")
@@ -96,12 +96,16 @@ class ForecastRows:
         return prices
 
     def _probabilities(self) -> Floats:
-        p_up = self._numbers.read(self.at["p_up"]) / np.where(self._are_percentages("p_up"), 100, 1)
+        p_up = self._numbers.read(self.at["p_up"])
+        p_up = np.where(self._are_percentages("p_up"), p_up / 100, p_up)
         self._refuse("p_up", (p_up < 0) | (p_up > 1), "is not a probability. Give it from 0 to 1.")
         return p_up
 
     def _are_percentages(self, name: str) -> Mask:
-        return _texts(self.table, self.at[name]).str.contains("%", regex=False).to_numpy()
+        cells = self.table.columns[self.at[name]]
+        if not is_text(cells):
+            return np.zeros(len(cells), bool)
+        return as_mask(pc.match_substring(cells, "%"))
 
     def _refuse(self, name: str, wrong: Mask, problem: str) -> None:
         if wrong.any():
@@ -122,7 +126,7 @@ def _find_columns(table: Table) -> dict[str, int]:
         raise _missing(table, "predicted or p_up")
     found |= _time_columns(table, others)
     rest = {position: title for position, title in others.items() if position not in found.values()}
-    symbol = columns.symbol_column(table, rest)
+    symbol = columns.symbol_column(table, rest, found["time"])
     return found if symbol is None else {**found, "symbol": symbol}
 
 

@@ -1,5 +1,6 @@
 """What the calendar says about a bar: its place in the day, week, month and year, and holidays."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -74,7 +75,8 @@ def _holidays_in(country: str, year: int) -> list[tuple[int, str]]:
     """Each holiday's day, counted from 1970, and its name."""
     import holidays
 
-    named = holidays.country_holidays(country, years=year, language="en_US")
+    with warnings.catch_warnings(action="ignore"):  # about years that a country's rules leave out
+        named = holidays.country_holidays(country, years=year, language="en_US")
     return [(int(np.datetime64(day).astype(np.int64)), name) for day, name in named.items()]
 
 

@@ -89,7 +89,7 @@ class Silverkite(SeriesForecaster):
         ridge = _ridge(features[:, :width], series, PENALTIES[[penalty]])
         self._weights = np.pad(ridge.coef_.ravel(), (0, features.shape[1] - width))
         self._intercept = float(ridge.intercept_[0])
-        return FitLog(notes=(f"Some training window chose {CANDIDATES[candidate]}.",))
+        return FitLog(picks={"features": CANDIDATES[candidate]})
 
     def extend(self, series: Floats, times: pd.DatetimeIndex, origins: Positions) -> Floats:
         """Later steps take the earlier steps' forecasts as their lags."""

@@ -63,8 +63,12 @@ def test_times_of_day_need_their_zone_if_the_data_has_one(reading):
     rows = "".join(f"2000-01-03,{hour:02}:00,{hour}%\n" for hour in range(24))
     model = reading("date,time,p_up\n" + rows, timezone="Asia/Tokyo")
     assert forecast_of(model, random_walk(6, freq="h")).p_up.tolist() == [[0.12], [0.13]]
-    with pytest.raises(ValidationError, match="Set timezone to Asia/Tokyo or to UTC"):
-        Precomputed.model_validate({"file": model.file}, context={"timezone": "Asia/Tokyo"})
+    study = {
+        "data": {"files": random_walk(24, freq="h"), "timezone": "Asia/Tokyo"},
+        "forecasters": {"mine": {"model": "precomputed", "file": model.file}},
+    }
+    with pytest.raises(ConfigError, match="Set timezone to Asia/Tokyo or to UTC"):
+        foretest.run(study, save=False)
 
 
 def test_ambiguous_dates_are_settled_by_a_setting(reading):

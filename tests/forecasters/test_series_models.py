@@ -139,7 +139,7 @@ def test_arima_on_prices_equals_statsmodels_forecasting_from_each_origin(order):
 def test_arima_picks_a_moving_average_when_there_is_one():
     shocks = ar1_returns(3001, 0.0)
     _, _, log = holdout(Arima(), bars_from_returns(shocks[1:] - 0.6 * shocks[:-1]), 2990)
-    assert "ARIMA(0, 1, 1)" in log.notes[0]
+    assert log.picks == {"order": "ARIMA(0, 1, 1)"}
 
 
 @pytest.mark.parametrize("model", [Arima, Silverkite])
