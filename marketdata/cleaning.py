@@ -26,12 +26,14 @@ OFFSET = "utc offset"
 """A column that intraday bars of a known zone carry until they are resampled."""
 
 ROUNDING = 1e-6
+LARGEST_PRICE = 1e30
+"""Some feeds write the largest number there is for a price that they lack."""
 
 
 def clean(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> pd.DataFrame:
     """Only rows from `start` to `end` are judged, so those settings can step round a bad one."""
     quotes = _in_span(_on_one_clock(quotes, settings, notes), settings)
-    _check_signs(quotes)
+    _check_prices(quotes)
     quotes = _without_repeats(_in_order(_priced(quotes, notes), notes), notes)
     columns = _whole_range(quotes, notes) | {"volume": _volume(quotes, notes)}
     for name, values in quotes.columns.items():
@@ -91,16 +93,17 @@ def _in_span(quotes: Quotes, settings: DataSettings) -> Quotes:
     return quotes.take((since >= first) & (until <= last))
 
 
-def _check_signs(quotes: Quotes) -> None:
+def _check_prices(quotes: Quotes) -> None:
     for role in (*PRICES, "adj_close"):
         values = quotes.columns.get(role, np.empty(0))
-        if (impossible := (values < 0) | (values == np.inf)).any():
+        impossible = (values > LARGEST_PRICE) | ((values < 1 / LARGEST_PRICE) & (values != 0))
+        if impossible.any():
             row = impossible.argmax()
+            fault = "A negative price has no return" if values[row] < 0 else "That is no price"
             raise DataError(
                 f"{quotes.place(row)}: the {role} of {quotes.symbol} on "
-                f"{format_time(pd.Timestamp(quotes.times[row]))} is {values[row]:g}. A "
-                f"{'negative' if values[row] < 0 else 'boundless'} price has no return. Correct "
-                "the row, or leave it out with data.start or data.end."
+                f"{format_time(pd.Timestamp(quotes.times[row]))} is {values[row]:g}. {fault}. "
+                "Correct the row, or leave it out with data.start or data.end."
             )
 
 

@@ -116,6 +116,8 @@ def _cannot_tell(table: Table, what: str, role: str) -> DataError:
     )
     if role == "close":
         message += " If each column is a symbol, list them in data.symbols."
+    if table.origin.sheet:
+        message += " To read another sheet, set data.sheet."
     if table.origin.encoding not in ("", "utf_8"):
         message += f" It was read as {table.origin.encoding}; if that is wrong, set data.encoding."
     return DataError(message)

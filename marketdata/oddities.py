@@ -16,6 +16,7 @@ LARGE_JUMP = 1.3
 """From close to close, either way. A split of 3 for 2, or of 4 for 3, is beyond it."""
 SPIKE = 2.0
 STALE_WINDOW = 100
+PADDED_SHARE = 0.1
 
 
 def oddities(symbol: str, bars: pd.DataFrame) -> list[Note]:
@@ -28,6 +29,7 @@ def oddities(symbol: str, bars: pd.DataFrame) -> list[Note]:
         *_spikes(times, opening, high, low, close),
         *_holes(bars.index),
         *_stale_opens(times, opening, close),
+        *_padding(times, high, low, close, bars["volume"].to_numpy()),
     )
     return [Note(symbol, text) for text in texts]
 
@@ -103,4 +105,15 @@ def _stale_opens(times: Times, opening: Floats, close: Floats) -> Iterator[str]:
             f"The open repeats the last close in {stale[first:last].mean():.0%} of the bars from "
             f"{_when(times[first])} to {_when(times[last])}. Unless the market never closes, a "
             "fill at such an open gets the very price that its forecast was made from."
+        )
+
+
+def _padding(
+    times: Times, high: Floats, low: Floats, close: Floats, volume: Floats
+) -> Iterator[str]:
+    idle = ((high == low) & (volume == 0))[1:] & (close[1:] == close[:-1])
+    if idle.mean() > PADDED_SHARE:
+        yield (
+            f"No trade and no move in {counted(idle, times[1:], 'bar')}. If the vendor padded "
+            "the hours when the market was shut, orders fill there too: export it without them."
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -17,7 +18,7 @@ from foretest.marketdata.reading import read_quotes
 from foretest.marketdata.settings import UNNAMED, DataSettings
 from foretest.marketdata.yahoo_cache import history
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 
 SAMPLES = ("NASDAQ", "SP500")
 

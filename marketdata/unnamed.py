@@ -10,6 +10,7 @@ from foretest.core.tables.zones import Times
 ROWS_CONSULTED = 5000
 
 
+@np.errstate(all="ignore")  # impossible prices are refused later, with their row
 def infer_roles(columns: dict[int, Floats], times: Times, origin: Origin) -> dict[str, int]:
     positions = list(columns)
     if len(positions) == 1:
@@ -29,6 +30,7 @@ def infer_roles(columns: dict[int, Floats], times: Times, origin: Origin) -> dic
     )
 
 
+@np.errstate(all="ignore")
 def are_one_range(columns: list[Floats]) -> bool:
     """Whether series that pass for symbols are really one symbol's open, high, low and close."""
     return (

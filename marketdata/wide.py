@@ -6,7 +6,14 @@ from collections.abc import Iterable, Sequence
 
 from foretest.core.tables.columns import Names, holds_numbers, is_unnamed
 from foretest.core.tables.table import Table
-from foretest.core.tables.vocabulary import QUOTE_WORDS, VALUES, role_of, words
+from foretest.core.tables.vocabulary import (
+    OTHER_FIGURES,
+    PRICES,
+    QUOTE_WORDS,
+    VALUES,
+    role_of,
+    words,
+)
 
 Groups = dict[str, Names]
 """Each symbol's columns, under names that say their roles. "" is the file's own symbol."""
@@ -44,15 +51,13 @@ def _has_close(roles: set[str]) -> bool:
 
 
 def _roles(names: list[str]) -> set[str]:
-    """C, V and LOW are tickers too, when they stand among tickers."""
-    known = [name for name in names if role_of(name) in VALUES]
-    roles = set(map(role_of, known))
-    short = all(len(name) < 4 for name in known) and 2 * len(known) <= len(names)
-    return (
-        set()
-        if short and all(map(_TICKER.fullmatch, names)) and not {"high", "low"} <= roles
-        else roles
-    )
+    """The roles that the names fill. C, O, V and LOW fill none when they stand among tickers."""
+    known = {name: role_of(name) for name in names if role_of(name) in VALUES}
+    roles = set(known.values())
+    spelled_out = any(len(name) > 2 and _has_close({role}) for name, role in known.items())
+    one_bar = set(PRICES) <= roles and len(names) < 4 * len(known)
+    tickers = len(known) < len(names) and all(map(_TICKER.fullmatch, names))
+    return set() if tickers and not (spelled_out or one_bar) else roles
 
 
 def _closes(table: Table, names: Names, listed: Sequence[str]) -> Groups:
@@ -63,16 +68,13 @@ def _closes(table: Table, names: Names, listed: Sequence[str]) -> Groups:
         if holds_numbers(table, at) or (_TICKER.fullmatch(name) and not table.sample(at))
     }
     titles = list(closes.values())
-    tickers = all(_TICKER.fullmatch(name) and not _names_a_quote(name) for name in titles)
+    no_tickers = QUOTE_WORDS | OTHER_FIGURES | {"high", "volume"}
+    tickers = all(_TICKER.fullmatch(name) and no_tickers.isdisjoint(words(name)) for name in titles)
     if len(set(titles)) == len(titles) and (tickers or set(listed) & set(titles)):
         return {name: {at: "close"} for at, name in closes.items()}
-    if len(closes) == 1:
+    if len(closes) == 1 and OTHER_FIGURES.isdisjoint(words(titles[0])):
         return {"": dict.fromkeys(closes, "close")}
     return {}
-
-
-def _names_a_quote(name: str) -> bool:
-    return not QUOTE_WORDS.isdisjoint(words(name))
 
 
 def _symbol_and_field(name: str) -> tuple[str, str]:
@@ -82,7 +84,7 @@ def _symbol_and_field(name: str) -> tuple[str, str]:
     pairs = [
         (symbol, field)
         for symbol, field in (*cuts, *(cut[::-1] for cut in cuts))
-        if len(field) > 2 and role_of(field) in VALUES and not _names_a_quote(symbol)
+        if len(field) > 2 and role_of(field) in VALUES and QUOTE_WORDS.isdisjoint(words(symbol))
     ]
 
     def merit(pair: tuple[str, str]) -> tuple[bool, int]:

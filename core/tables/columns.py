@@ -62,7 +62,8 @@ def symbol_column(table: Table, names: Names, time: int) -> int | None:
         dates = len(table.lines) - table.columns[time].null_count
         return _mostly(table.sample(at), _is_word) and (distinct(at) == 1 or distinct(time) < dates)
 
-    certain = (at for at in _ranked(names, "symbol") if table.sample(at))
+    # SYM is a ticker too, and may head a column of prices.
+    certain = (at for at in _ranked(names, "symbol") if _mostly(table.sample(at), _is_no_fraction))
     possible = [*_ranked(names, "name"), *(at for at, name in names.items() if not name)]
     return next(chain(certain, filter(may_be_symbols, possible)), None)
 
@@ -113,6 +114,10 @@ def _mostly(texts: Sequence[str], test: Callable[[str], bool]) -> bool:
 
 def _is_clock(text: str, digits: str) -> bool:
     return bool(re.fullmatch(digits, text) or (":" in text and read_clock(text)))
+
+
+def _is_no_fraction(text: str) -> bool:
+    return not re.fullmatch(r"\d+[.,]\d*[1-9]\d*", text)
 
 
 def _is_word(text: str) -> bool:

@@ -17,7 +17,7 @@ def date_order(
 ) -> str:
     """`readings` holds each distinct date in each order. `error` blames the one at a position."""
     given, key = origin.options.date_order, origin.key("date_order")
-    best = given or min(ORDERS, key=lambda name: np.count_nonzero(readings[name] == NO_DAY))
+    best: str = given or min(ORDERS, key=lambda name: np.count_nonzero(readings[name] == NO_DAY))
     if (impossible := readings[best] == NO_DAY).any():
         remedy = f"Correct it or {key}." if given else "Correct it."
         raise error(int(impossible.argmax()), f"is not a date in the order {best}. {remedy}")

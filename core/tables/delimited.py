@@ -37,6 +37,7 @@ ENCODINGS = (
 Types = tuple[pa.DataType, ...]
 
 _PLAIN = re.compile(r"(-?\d+(\.\d*)?([eE][-+]?\d+)?|null|NaN|nan)?")
+_FIGURES = re.compile(r"\d(\D{0,9}\d){5}")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
@@ -92,15 +93,20 @@ def _first_lines(content: bytes, origin: Origin) -> list[str]:
 
 
 def _separator(lines: list[str], origin: Origin) -> str:
-    """Sniffed from the middle of the rows with figures, away from titles and footers."""
-    figures = [line.strip(" \r\n")[:1000] for line in lines if re.search(r"\d(\D{0,9}\d){5}", line)]
-    sample = figures[(len(figures) - 1) // 2 :][: 3 if len(figures) > 10 else 1]
-    sniffer = csv.Sniffer()
+    """Sniffed from three rows with figures, away from titles and footers."""
+    middle = (len(lines) - 2) // 2
+    figures = filter(_FIGURES.search, [*lines[middle:], *reversed(lines[:middle])])
+    sniffer, votes = csv.Sniffer(), []
     sniffer.preferred = list(SEPARATORS)
-    try:
-        return sniffer.sniff("\n".join(sample), SEPARATORS).delimiter
-    except csv.Error:
-        raise no_bars(origin) from None
+    for line in islice(figures, 3):
+        with suppress(csv.Error):
+            votes.append(sniffer.sniff(line.strip(" \r\n")[:1000], SEPARATORS).delimiter)
+    if not votes:
+        raise no_bars(origin)
+    # A title has spaces, whatever separates the cells.
+    return max(
+        SEPARATORS, key=lambda separator: votes.count(separator) / (3 if separator == " " else 1)
+    )
 
 
 def no_bars(origin: Origin) -> NoTableError:

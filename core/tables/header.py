@@ -94,7 +94,7 @@ def _symbols(names: Row, others: Sequence[Row]) -> list[str]:
     prices = [at for at, name in enumerate(names) if role_of(name) in ("close", "adj_close")]
     for row in sorted(others, key=_announces_symbols, reverse=True):
         # A merged cell is written once, in its first column.
-        spread = accumulate(row, lambda before, cell: cell or before)
+        spread = accumulate(row, _cell_or_before)
         symbols = [
             "" if role_of(cell) == "symbol" and not cell.isupper() else cell for cell in spread
         ]
@@ -104,6 +104,10 @@ def _symbols(names: Row, others: Sequence[Row]) -> list[str]:
         if owned and len(set(owned)) == len(owned) and (repeated or single):
             return symbols
     return [""] * len(names)
+
+
+def _cell_or_before(before: str, cell: str) -> str:
+    return cell or before
 
 
 def _announces_symbols(row: Row) -> bool:

@@ -27,9 +27,8 @@ class Numbers:
         if "point" in self.marks and (values := self._plain(column)) is not None:
             return values
         cells = _tidied(cells)
-        misfits = {mark: _misfits(cells, mark) for mark in self.marks}
-        fitting = [mark for mark in self.marks if not misfits[mark].any()]
-        if not fitting:
+        if not (fitting := [mark for mark in self.marks if _fits(cells, mark)]):
+            misfits = {mark: _misfits(cells, mark) for mark in self.marks}
             mark = min(self.marks, key=lambda mark: misfits[mark].sum())
             problem = f"is not a number with a decimal {mark}. Correct it, or leave the cell empty."
             raise self.table.error(int(misfits[mark].argmax()), column, problem)
@@ -74,7 +73,7 @@ class Numbers:
         if self.table.origin.separator and any(converted):
             return "point"
         for cells in map(_tidied, filter(is_text, self.table.columns)):
-            fitting = [mark for mark in NUMBER if not _misfits(cells, mark).any()]
+            fitting = [mark for mark in NUMBER if _fits(cells, mark)]
             if len(fitting) == 1:
                 return fitting[0]
         return None
@@ -100,12 +99,16 @@ def _tidied(cells: Cells) -> Cells:
     return pc.if_else(pc.match_substring_regex(cells, MISSING), None, cells)
 
 
+def _fits(cells: Cells, mark: str) -> bool:
+    return not (_misfits(cells[:100], mark).any() or _misfits(cells, mark).any())
+
+
 def _misfits(cells: Cells, mark: str) -> Mask:
     return as_mask(pc.invert(pc.match_substring_regex(cells, NUMBER[mark])))
 
 
 def _converted(cells: Cells, mark: str) -> Floats:
-    digits = pc.replace_substring(cells, "," if mark == "point" else ".", "")
+    digits = pc.replace_substring(pc.ascii_trim(cells, "$%"), "," if mark == "point" else ".", "")
     if mark == "comma":
         digits = pc.replace_substring(digits, ",", ".")
     if not _matches(digits, r"[^-\d.]").any():

@@ -1,7 +1,7 @@
 """A table of any kind of file, with its header found and its cells not yet understood."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from foretest.core.errors import DataError
 from foretest.core.tables.header import Header
 from foretest.core.tables.options import TableOptions
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 """One column: text, or what type a DataFrame gave it. An empty cell is null."""
 
 Mask = NDArray[np.bool_]
@@ -33,6 +33,7 @@ class Origin:
     unit: str = "row"
     separator: str = ""
     encoding: str = ""
+    sheet: str = ""
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

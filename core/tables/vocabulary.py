@@ -83,6 +83,11 @@ _BESIDE = _SIDE_WORDS.split()
 QUOTE_WORDS = frozenset({"bid", "ask", "offer", "buy", "sell", "prev", "previous", "pre", "next"})
 """Say which price a column holds, so they are never a symbol."""
 
+OTHER_FIGURES = frozenset(
+    {"dividend", "dividends", "split", "splits", "return", "returns", "change"}
+)
+"""Name a column that is no price, even if it is the only one."""
+
 _CLOCK = re.compile("time|zeit|hora|heure|ora|tijd|czas|время|时间|時間|時刻|시간")
 _IN_MONEY = re.compile(r"usd|eur|currency|quote|krw|jpy|to$")
 _WEIGHTED = re.compile(r"vwap|vw|wap|waprice|weighted_price")

@@ -28,7 +28,7 @@ def read_workbook(content: bytes, origin: Origin) -> Iterator[Table]:
         rows = sheets[title]
         limits.CELLS.check(origin.name, len(rows) * max(map(len, rows)))
         symbol = title.strip() if len(found) > 1 or origin.options.sheet else origin.symbol
-        sheet = replace(origin, name=f'{origin.name}, sheet "{title}"', symbol=symbol)
+        sheet = replace(origin, name=f'{origin.name}, sheet "{title}"', symbol=symbol, sheet=title)
         columns = [
             pa.chunked_array([[cell or None for cell in cells]], pa.string())
             for cells in zip_longest(*rows[first:])

@@ -159,6 +159,12 @@ def test_opens_that_repeat_the_last_close_are_reported():
     assert "The open repeats the last close" in said(load(pd.concat([stale[:200], bars[200:]])))
 
 
+def test_padded_weekends_are_reported():
+    padded = random_walk(100).asfreq("D")
+    padded = padded.fillna(dict.fromkeys(PRICES, padded["close"].ffill()) | {"volume": 0})
+    assert "No trade and no move in 38 bars" in said(load(padded))
+
+
 def test_symbols_of_unlike_bar_lengths_are_refused():
     files = {"A": random_walk(100), "B": random_walk(20, freq="W-MON")}
     with pytest.raises(DataError, match="every 1 day, but those of B every 7 days"):

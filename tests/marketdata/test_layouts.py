@@ -51,6 +51,12 @@ def test_a_column_of_closes_for_each_ticker(read, tickers):
     )
 
 
+def test_tickers_that_read_like_column_names(read):
+    tickers = ["C", "H", "L", "O", "V", "T", "LOW", "SYM", *(f"X{number}" for number in range(30))]
+    closes = pd.DataFrame({name: DAYS["close"] + 10 * at + 0.1 for at, name in enumerate(tickers)})
+    assert list(read(closes.to_csv()).bars) == tickers
+
+
 def test_tickers_stay_as_written(read):
     tickers = ["005930", "NA", "NULL", "1E3"]
     table = pd.concat(dict.fromkeys(tickers, DAYS), names=["ticker"])
@@ -87,6 +93,8 @@ def test_a_remark_that_changes_is_no_symbol(read):
         ("DATE,BID,ASK", "{o},{c}"),
         ("Date,Open,High,Low", "{o},{h},{l}"),
         ("Date,Prev Close,Volume", "{c},{v}"),
+        ("Date,Dividends", "{c}"),
+        ("DATE,OPEN,HIGH,LOW,FIX", "{o},{h},{l},{c}"),
         ("Date,Close,Close", "{o},{c}"),
         ("DATE,AVAUS,YLIN,ALIN,PAATOS", "{o},{h},{l},{c}"),
         ("", "{o},{c}"),
@@ -114,7 +122,7 @@ def test_a_named_column_holds_for_each_symbol_of_a_wide_file(read):
 
 
 def test_a_misspelt_column_gets_a_suggestion(read):
-    with pytest.raises(DataError, match='no column "Clse". Did you mean "Close"'):
+    with pytest.raises(DataError, match=r'no column "Clse"\. Did you mean "Close"'):
         read(PLAIN, columns={"close": "Clse"})
 
 
