@@ -78,8 +78,8 @@ def contenders(run: Run) -> list[BacktestKey]:
     """The backtests that traded, yardsticks aside: any edges first, and by Sharpe ratio."""
     scores = run.scores.backtests
     active = scores[_traded(scores) & ~_is_yardstick(scores)]
-    ranked = active.assign(edge=active["verdict"] == "edge")
-    return keys_of(ranked.sort_values(["edge", "sharpe"], ascending=False))
+    ranked = active.assign(edge=active["verdict"] == "edge", own=active["forecaster"] != NAIVE)
+    return keys_of(ranked.sort_values(["edge", "sharpe", "own"], ascending=False))
 
 
 def find_backtest(run: Run, forecaster: str | None, strategy: str | None) -> BacktestKey:

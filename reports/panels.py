@@ -79,7 +79,7 @@ FORECASTS = (
     ),
     Panel(
         forecasts.calibration, FORECAST, "Calibration",
-        "Whether a stated probability comes true that often.",
+        "Whether a stated probability comes true that often. Whiskers show the reach of luck.",
     ),
     Panel(
         skill.losses, SERIES, "Training and validation loss",
@@ -142,8 +142,8 @@ TRADING = (
         wide=True,
     ),
     Panel(tables.trades, BACKTEST, "Trades", "Round trips, after costs.", wide=True),
-    Panel(tables.order_outcomes, BACKTEST, "What became of the orders"),
-    Panel(tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled"),
+    Panel(tables.order_outcomes, BACKTEST, "What became of the orders", wide=True),
+    Panel(tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled", wide=True),
 )  # fmt: skip
 
 METHOD = (

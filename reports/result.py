@@ -32,6 +32,7 @@ Option = TypeVar("Option")
 CHARTS = {panel.name: panel for panel in PANELS if panel.is_chart}
 NOTEBOOK_ROWS = 30
 FEWEST_POINTS = 20
+TITLE_HEIGHT = 80
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,21 +61,20 @@ class Result(Run):
     ) -> "Figure":
         """One of the report's charts, as a Plotly figure.
 
-        What is not chosen is as the report opens: the first symbol and step, and the best
-        forecaster or backtest. A line longer than `points` is thinned, keeping peaks and troughs.
+        What is not chosen is the first symbol and step, and the best forecaster or backtest that
+        has the chart. A line longer than `points` is thinned, keeping peaks and troughs.
         """
-        from plotly.graph_objects import Figure
-
         if points < FEWEST_POINTS:
             raise InputError(f"points is {points}, but must be at least {FEWEST_POINTS}.")
         panel = CHARTS[_pick("figure", name, list(CHARTS))]
-        chosen = self._choose(panel, symbol, forecaster, strategy, step)
-        drawn = panel.draw(View(RunIndex(self), points, **chosen))
-        title = ", ".join([panel.title, *(_describe(*item) for item in chosen.items())])
-        if not isinstance(drawn, dict):
-            raise InputError(f'This run has nothing to draw for "{title}". Choose another.')
-        figure = Figure(drawn["data"], drawn["layout"] | {"template": THEME})
-        return figure.update_layout(title_text=text(title), margin_t=80)
+        index, is_open = RunIndex(self), forecaster is None and "forecaster" in panel.by
+        # Only some forecasters have prices, probabilities or losses to draw.
+        for candidate in (forecaster, *(ranked_forecasters(self)[1:] if is_open else ())):
+            chosen = self._choose(panel, symbol, candidate, strategy, step)
+            if isinstance(drawn := panel.draw(View(index, points, **chosen)), dict):
+                title = ", ".join([panel.title, *(_describe(*item) for item in chosen.items())])
+                return _plotly_figure(drawn, title)
+        raise InputError(f'The run has nothing to draw for "{name}" with this choice. Try another.')
 
     def to_csv(self, folder: str | Path) -> list[Path]:
         """Write each table to a CSV file in the folder, and return the files."""
@@ -104,6 +104,15 @@ class Result(Run):
             "backtest": lambda: find_backtest(self, forecaster, strategy),
         }
         return {selector: choosers[selector]() for selector in panel.by}
+
+
+def _plotly_figure(drawn: dict[str, Any], title: str) -> "Figure":
+    from plotly.graph_objects import Figure
+
+    layout = drawn["layout"] | {"template": THEME, "title": {"text": text(title)}}
+    if "height" in layout:
+        layout["height"] += TITLE_HEIGHT
+    return Figure(drawn["data"], layout | {"margin": {"t": TITLE_HEIGHT}})
 
 
 def _pick(noun: str, wanted: Option | None, options: Sequence[Option]) -> Option:

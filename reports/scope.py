@@ -100,7 +100,7 @@ def choose_scope(index: RunIndex, shrink: int = 1) -> Scope:
         symbol=symbols,
         forecaster=forecasters[: views_a_symbol // max(1, len(steps))],
         step=steps,
-        backtest=ranked_backtests(run)[: max(1, MOST_BACKTESTS // shrink)],
+        backtest=list(dict.fromkeys([*ranked_backtests(run)[: MOST_BACKTESTS // shrink], HOLD])),
         priced_backtests=MOST_PRICE_CHARTS // shrink // len(symbols),
         points_in_all=POINTS_IN_ALL // shrink,
     )

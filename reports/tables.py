@@ -121,7 +121,12 @@ def seeds(view: View) -> Table | None:
 def backtest_summary(view: View) -> Summary:
     scores = view.index.rows(view.run.scores.backtests, **view.backtest_key)
     summary = _summary(scores, BACKTEST_FACTS)
-    return replace(summary, verdict="") if view.backtest == HOLD else summary
+    # The reason beside a verdict of "worse" gives another p-value: that of the shortfall.
+    named = [
+        fact._replace(title="p-value of an edge") if fact.name == "p_value" else fact
+        for fact in summary.facts
+    ]
+    return Summary(named, "" if view.backtest == HOLD else summary.verdict, summary.reason)
 
 
 def trades(view: View) -> Table | None:

@@ -54,7 +54,8 @@ def returns(view: View) -> Figure | None:
         *_best_fit(predicted, realised, ends),
         _diagonal("A perfect forecast", ends),
     ]
-    x, y = axis("Predicted log return", "~%", ".3%"), axis("Realised log return", "~%", ".2%")
+    x = axis("Predicted log return", "~%", ".3%", rangemode="tozero")
+    y = axis("Realised log return", "~%", ".2%")
     return parts.figure(traces, x, y, showlegend=True)
 
 
@@ -94,6 +95,7 @@ def calibration(view: View) -> Figure | None:
     if not view.has("p_up"):
         return None
     bins = calibration_bins(view.column("close"), view.column("p_up"), view.column("actual"))
+    luck = 1.96 * np.sqrt(bins.p_up * (1 - bins.p_up) * view.step / bins.n)
     both = np.r_[bins.p_up, bins.observed]
     traces = [
         dots(
@@ -101,6 +103,7 @@ def calibration(view: View) -> Figure | None:
             bins.p_up,
             bins.observed,
             {"color": parts.BLUE, "size": 8},
+            error_y={"array": luck, "color": parts.GREY, "thickness": 1, "width": 0},
             customdata=bins.n,
             hovertemplate="Said %{x}, rose %{y}, in %{customdata:,} forecasts<extra></extra>",
         ),

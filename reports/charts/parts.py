@@ -14,6 +14,7 @@ Figure = dict[str, Any]
 Trace = dict[str, Any]
 
 INK = "#17212e"
+SLATE = "#465261"
 GREY = "#8893a1"
 RULE = "#e6e9ee"
 BLUE = "#1d5fae"

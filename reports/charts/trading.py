@@ -120,19 +120,21 @@ def pnl_by_symbol(view: View) -> Figure | None:
         "marker": {"color": parts.green_or_red(pnl.to_numpy() > 0)},
         "hovertemplate": "%{x}: %{y}<extra></extra>",
     }
-    return parts.figure([bars], parts.names_axis(), axis("P&amp;L after costs", hover=",.0f"))
+    y = axis("P&amp;L after costs", hover=",.0f")
+    return parts.figure([bars], parts.names_axis(), y, bargap=0.35)
 
 
 def fills(view: View) -> Figure | None:
     rows = view.index.rows(view.run.fills, **view.backtest_key, symbol=view.symbol)
-    if not rows.count:
+    if not view.index.rows(view.run.fills, **view.backtest_key).count:
         return None
     kept = keep_evenly(min(view.points, MOST_MARKERS), rows.count)
     time, price, size = (rows[name][kept] for name in ("time", "price", "size"))
     sample = f" (a sample, of {rows.count:,} fills)" if len(kept) < rows.count else ""
     close = view.index.closes[view.symbol]
     points = max(view.points, min(2000, CLOSES_IN_ALL // len(view.run.market.bars)))
-    traces = [line("Close", close.index, close, parts.GREY, points, width=1)]
+    name = "Close" if rows.count else "Close (this backtest never traded this symbol)"
+    traces = [line(name, close.index, close, parts.GREY, points, width=1)]
     for name, side, shape, colour in (
         ("Buys", size > 0, "triangle-up", parts.GREEN),
         (f"Sells{sample}", size < 0, "triangle-down", parts.RED),
@@ -142,7 +144,7 @@ def fills(view: View) -> Figure | None:
         traces.append(
             dots(name, time[side], price[side], marker, customdata=size[side], hovertemplate=hover)
         )
-    return over_time(traces, axis("Price", hover=",.6~r"), hovermode="closest")
+    return over_time(traces, axis("Price", hover=",.6~r"), hovermode="closest", showlegend=True)
 
 
 def _equity(view: View, backtests: list[BacktestKey]) -> Figure:
@@ -153,7 +155,7 @@ def _equity(view: View, backtests: list[BacktestKey]) -> Figure:
         line(name, curve.index, curve, colour, view.points, width, legendrank=rank)
         for rank, named, colours, width in (
             (2, curves, parts.PALETTE, 1.5),
-            (1, view.index.yardsticks.items(), (parts.INK, parts.GREY), 1),
+            (1, view.index.yardsticks.items(), (parts.SLATE, "#aab3bf"), 1),
         )
         for (name, curve), colour in zip(named, colours, strict=False)
     ]
@@ -178,5 +180,5 @@ def _own(values: ArrayLike, view: View, colour: str, **style: Any) -> Trace:
 def _held(values: ArrayLike, view: View) -> list[Trace]:
     """Buy-and-hold's line beside a backtest's, unless they are the same."""
     times = view.index.curve(HOLD).index
-    held = line(backtest_label(*HOLD), times, values, parts.GREY, view.points, width=1)
+    held = line(backtest_label(*HOLD), times, values, parts.SLATE, view.points, width=1)
     return [] if view.backtest == HOLD else [held]

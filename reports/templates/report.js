@@ -49,7 +49,9 @@ function sizeOf(body) {
 
 async function drawFigure(body, figure) {
   body.style.height = figure.layout.height ? `${figure.layout.height}px` : "";
-  body.style.minWidth = `${figure.layout.meta?.leastWidth ?? 0}px`;
+  const leastWidth = figure.layout.meta?.leastWidth ?? 0;
+  body.style.minWidth = `${leastWidth}px`;
+  body.parentElement.style.setProperty("--least-width", `${leastWidth + 34}px`);
   const layout = { ...figure.layout, ...sizeOf(body), template: page.theme };
   // On a touch screen, dragging a chart must scroll the page.
   if (!PLOT_CONFIG.displayModeBar) layout.dragmode = false;

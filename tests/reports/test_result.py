@@ -42,8 +42,7 @@ def test_a_notebook_shows_odd_names_and_failures_as_text(odd_result, odd_names):
 def test_every_figure_can_be_drawn_from_a_saved_run(result):
     loaded = foretest.load_run(result.path)
     for name in loaded.figure_names:
-        forecaster = "knn" if name in ("probability", "calibration") else "echo[share=0.1]"
-        figure = loaded.figure(name, forecaster=forecaster)
+        figure = loaded.figure(name)
         assert figure.data
         assert figure.to_json()
 
