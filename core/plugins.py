@@ -2,22 +2,18 @@
 
 import hashlib
 import sys
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
-from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
 from foretest.core.errors import ConfigError, suggest
+from foretest.core.tracebacks import user_traceback
 from foretest.core.user_code import UserCode
-
-_OWN_FOLDER = Path(__file__).parents[1]
-_STANDARD_LIBRARY = Path(traceback.__file__).parent
 
 
 @dataclass(frozen=True)
@@ -130,20 +126,3 @@ def source_digest(*modules: str) -> str:
         for file in sorted(files) or [Path(getattr(module, "__file__", None) or sys.executable)]:
             digest.update(file.read_bytes())
     return digest.hexdigest()
-
-
-def user_traceback(error: BaseException) -> str:
-    """The traceback from where the user's own code begins; all of it if the fault is ours."""
-    report = traceback.TracebackException.from_exception(error)
-    files = [Path(frame.filename) for frame in report.stack]
-    if not (files and all(map(_is_plumbing, files)) and files[-1].is_relative_to(_OWN_FOLDER)):
-        del report.stack[: len(list(takewhile(_is_plumbing, files)))]
-    return "".join(report.format()).rstrip()
-
-
-def _is_plumbing(file: Path) -> bool:
-    is_standard = file.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in file.parts
-    is_import = file.name.startswith("<frozen")
-    return (
-        is_standard or is_import or file.is_relative_to(_OWN_FOLDER) or "backtrader" in file.parts
-    )

@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from foretest.core.errors import ForetestError, InputError
-from foretest.core.plugins import Plugin, user_traceback
+from foretest.core.errors import ForetestError, InputError, LookAheadError
+from foretest.core.plugins import Plugin
+from foretest.core.tracebacks import user_line, user_traceback
 
 Output = TypeVar("Output")
 
@@ -55,6 +56,8 @@ class Failure:
     @classmethod
     def of(cls, subject: str, error: BaseException, place: str = "") -> "Failure":
         cause = str(error) if isinstance(error, ForetestError) else f"\n{user_traceback(error)}"
+        if isinstance(error, LookAheadError):
+            cause += f"\n{user_line(error)}"
         message = f"{place}: {cause}" if place else cause
         return cls(subject, message.strip(), isinstance(error, InputError))
 

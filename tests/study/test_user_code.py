@@ -105,3 +105,17 @@ def test_a_model_that_edits_its_bars_harms_no_other():
     assert rows_of(beside.forecasts, forecaster="drift").equals(
         rows_of(alone.forecasts, forecaster="drift")
     )
+
+
+def test_reading_tomorrows_close_shows_the_line_that_did(tmp_path):
+    code = """
+        import backtrader as bt
+
+        class Peek(bt.Strategy):
+            def next(self):
+                if self.data.close[1] > 0:
+                    self.buy()
+    """
+    config = write_study(tmp_path, {}, code=code, strategies={"peek": "mine.py:Peek"})
+    with pytest.raises(foretest.ForetestError, match=r'mine\.py", line 6.*\n.*close\[1\] > 0'):
+        foretest.run(config, save=False, jobs=1)
