@@ -1,21 +1,19 @@
 """Fewer points for a chart, with every peak and trough that the eye would find kept."""
 
+from math import ceil
+
 import numpy as np
 
 from foretest.core.forecast import Floats, Positions
 
 
-def keep_extremes(points: int, *series: Floats) -> Positions:
-    """At most `points` positions: both ends, and each series' high and low in equal stretches."""
-    count = len(series[0])
+def keep_extremes(points: int, values: Floats) -> Positions:
+    """At most `points` positions: both ends, and the high and the low of equal stretches."""
+    count = len(values)
     if count <= points:
         return np.arange(count)
-    stretches = max(1, (points - 2) // (2 * len(series)))
-    stretch = -(-count // stretches)
-    kept = [np.array([0, count - 1])]
-    for values in series:
-        kept += [_highest(values, stretch), _highest(-values, stretch)]
-    return np.unique(np.concatenate(kept))
+    stretch = ceil(count / max(1, (points - 2) // 2))
+    return np.unique(np.r_[0, count - 1, _highest(values, stretch), _highest(-values, stretch)])
 
 
 def keep_evenly(points: int, count: int) -> Positions:

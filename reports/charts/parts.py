@@ -158,7 +158,8 @@ def heat_map(
     x = names_axis(text(table.columns.name or ""))
     y = names_axis(text(table.index.name or ""), autorange="reversed")
     # Rather than shrink its figures out of sight, a narrow page scrolls the map.
-    least_width = 60 + 36 * len(table.columns) if is_written else 0
+    names_width = 30 + 7 * max(len(str(name)) for name in table.index)
+    least_width = names_width + 38 * len(table.columns) if is_written else 0
     return figure([trace], x, y, height=rows_height(len(table)), meta={"leastWidth": least_width})
 
 
