@@ -87,7 +87,7 @@ def measure(reader: str, folder: Path) -> dict[str, object]:
     process, sizes, done = psutil.Process(), [0], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.01):
+        while not done.wait(0.03):
             sizes.append(process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -73,7 +73,7 @@ def _own_block(table: Table, whole: Block, symbol: str, names: Names) -> Block:
     free = {at: name for at, name in names.items() if at not in given.values()}
     block = _with_values(table, replace(whole, symbol=symbol or whole.symbol, values=given), free)
     close = block.values.get("close", 0)
-    left = (at for at in range(close, whole.time, -1) if titles[at] == titles[whole.time])
+    left = (at for at in range(close, -1, -1) if titles[at] == titles[whole.time])
     time = next(left, whole.time) if titles.count(titles[whole.time]) > 1 else whole.time
     return block if time == whole.time else replace(block, time=time, clock=None)
 
@@ -85,6 +85,8 @@ def _with_values(table: Table, block: Block, names: Names) -> Block:
         return {role: at for role, at in picks.items() if at is not None}
 
     values = found("", VALUES) | block.values
+    if "adj_close" not in block.values and _overrules_close(table, block, names):
+        values.pop("adj_close", None)
     if "close" not in values and "adj_close" in values:
         values["close"] = values.pop("adj_close")
     if "close" in values and role_of(table.title(values["close"])) == "adj_close":
@@ -95,6 +97,12 @@ def _with_values(table: Table, block: Block, names: Names) -> Block:
         at: name for at, name in names.items() if at not in values.values() and _is_extra(table, at)
     }
     return replace(block, values=values, extras=extras)
+
+
+def _overrules_close(table: Table, block: Block, names: Names) -> bool:
+    """The adjusted close belongs to the column named close, not to one chosen in its place."""
+    chosen = "close" in block.values and table.title(block.values["close"]).casefold() != "close"
+    return chosen and "close" in map(str.casefold, names.values())
 
 
 def _is_extra(table: Table, column: int) -> bool:

@@ -1,9 +1,11 @@
 """One symbol's rows from one table: understood, but not yet checked."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from foretest.core.forecast import Floats
@@ -25,16 +27,20 @@ class Quotes:
     """Whether the user said whose these are."""
 
     def take(self, rows: Mask | NDArray[np.intp]) -> Self:
-        if rows.dtype == bool:
-            if rows.all():
-                return self
-            rows = np.flatnonzero(rows)
+        if rows.dtype == bool and rows.all():
+            return self
+        chosen, choose = pa.array(rows), pc.filter if rows.dtype == bool else pc.take
+
+        def pick(values: NDArray[Any]) -> Any:
+            # Arrow reuses the memory that parsing freed, which on a large file is much quicker.
+            return choose(pa.array(values), chosen).to_numpy(zero_copy_only=False)
+
         return replace(
             self,
-            lines=self.lines[rows],
-            times=self.times[rows],
-            offsets=None if self.offsets is None else self.offsets[rows],
-            columns={name: values[rows] for name, values in self.columns.items()},
+            lines=pick(self.lines),
+            times=pick(self.times),
+            offsets=None if self.offsets is None else pick(self.offsets),
+            columns={name: pick(values) for name, values in self.columns.items()},
         )
 
     def place(self, row: int | np.intp) -> str:

@@ -1,9 +1,9 @@
 """CSV and other delimited text."""
 
-import codecs
 import csv
 import io
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -22,17 +22,7 @@ from foretest.core.tables.vocabulary import VALUES, role_of
 SEPARATORS = "\t;|, "
 """In order of preference: a comma or a space may well stand inside a number or a date."""
 
-ENCODINGS = (
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "cp1252",
-    "cp1251",
-    "gb18030",
-    "big5",
-    "cp932",
-    "cp949",
-)
+ENCODINGS = "utf_16 utf_16_le cp1252 cp1251 gb18030 big5 cp932 cp949"
 
 Types = tuple[pa.DataType, ...]
 
@@ -41,7 +31,7 @@ _FIGURES = re.compile(r"\d(\D{0,9}\d){5}")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
-def read_text(content: bytes, origin: Origin) -> Table:
+def read_text(content: memoryview, origin: Origin) -> Table:
     content, encoding = _as_utf8(content, origin)
     lines = _first_lines(content, origin)
     origin = replace(origin, unit="line", separator=_separator(lines, origin), encoding=encoding)
@@ -54,15 +44,12 @@ def read_text(content: bytes, origin: Origin) -> Table:
         ) from None
 
 
-def _as_utf8(content: bytes, origin: Origin) -> tuple[bytes, str]:
-    encoding = origin.options.encoding
-    if not encoding:
-        if _is_utf8(content):
-            return content.removeprefix(codecs.BOM_UTF8), "utf_8"
-        guess = from_bytes(content, cp_isolation=list(ENCODINGS), threshold=1).best()
-        encoding = guess.encoding if guess else "utf_8"
+def _as_utf8(content: memoryview, origin: Origin) -> tuple[memoryview, str]:
+    encoding = origin.options.encoding or _encoding(content)
+    if encoding == "ascii" and not origin.options.encoding:
+        return content, "utf_8"
     try:
-        return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
+        return memoryview(str(content, encoding).removeprefix("\ufeff").encode()), encoding
     except UnicodeError:
         raise NoTableError(
             f"{origin.name} is not text in {encoding}. Set {origin.key('encoding')}, or save it "
@@ -70,14 +57,24 @@ def _as_utf8(content: bytes, origin: Origin) -> tuple[bytes, str]:
         ) from None
 
 
-def _is_utf8(content: bytes) -> bool:
-    return b"\0" not in content[:4] and (
-        content.isascii() or content == content.decode(errors="ignore").encode()
-    )
+def _encoding(content: memoryview) -> str:
+    """Valid UTF-8 is left to no guess: amid figures, a few letters fit several encodings."""
+    if 0 not in content[:4]:
+        if all(block.isascii() for block in _blocks(content)):
+            return "ascii"
+        if len(str(content, "utf_8", "ignore").encode()) == len(content):
+            return "utf_8"
+    guess = from_bytes(bytes(content), cp_isolation=ENCODINGS.split(), threshold=1).best()
+    return guess.encoding if guess else "utf_8"
 
 
-def _first_lines(content: bytes, origin: Origin) -> list[str]:
-    start = content[: limits.LINE_LENGTH.most + 1].lstrip()
+def _blocks(content: memoryview) -> Iterator[bytes]:
+    size = 1 << 18
+    return (bytes(content[start : start + size]) for start in range(0, len(content), size))
+
+
+def _first_lines(content: memoryview, origin: Origin) -> list[str]:
+    start = bytes(content[: limits.LINE_LENGTH.most + 1]).lstrip()
     if not start:
         raise NoTableError(f"{origin.name} is empty. Export it again.")
     if kind := re.match(rb'(?i)(<!doctype|<html|<\?xml|<table)|\[\s*[\[{]|\{\s*"', start):
@@ -116,7 +113,7 @@ def no_bars(origin: Origin) -> NoTableError:
     )
 
 
-def _table(content: bytes, lines: list[str], origin: Origin) -> Table:
+def _table(content: memoryview, lines: list[str], origin: Origin) -> Table:
     rows, ends = _first_rows(lines, origin)
     first = first_bar(rows)
     if first is None:
@@ -124,7 +121,7 @@ def _table(content: bytes, lines: list[str], origin: Origin) -> Table:
     above, bars, skipped = _with_index_name(rows[:first], rows[first]), rows[first:], ends[first]
     widths = _widths(above, bars)
     body = pa.py_buffer(content)[len("".join(lines[:skipped]).encode()) :]
-    quotes = content.count(b'"') if b'"' in content else 0
+    quotes = sum(block.count(b'"') for block in _blocks(content) if b'"' in block)
     # Arrow reads only rows of one length, with nothing between a separator and a quote.
     square = _fits(bars[0], widths) and origin.separator != " " and ' "' not in lines[skipped]
     if square and quotes % 2 == 0:

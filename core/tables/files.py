@@ -13,6 +13,8 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import pyarrow as pa
+
 from foretest.core.errors import DataError, suggest
 from foretest.core.market import Note
 from foretest.core.tables import limits
@@ -61,26 +63,33 @@ def read_tables(path: Path, options: TableOptions, notes: list[Note]) -> Iterato
     return _tables(_content(path), origin, notes, nesting=0)
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path) -> memoryview:
     try:
         if not path.is_file():
             raise DataError(f"{path} is not a regular file. Save its bars to one.")
-        limits.FILE_SIZE.check(str(path), path.stat().st_size / limits.MEGABYTE)
-        return path.read_bytes()
+        size = path.stat().st_size
+        limits.FILE_SIZE.check(str(path), size / limits.MEGABYTE)
+        # In Arrow's memory, which the columns reuse once the text is parsed.
+        content = memoryview(pa.allocate_buffer(size or 1)).cast("B")
+        with path.open("rb") as file:
+            return content[: file.readinto(content)]
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _tables(content: bytes, origin: Origin, notes: list[Note], nesting: int) -> Iterator[Table]:
+def _tables(
+    content: memoryview, origin: Origin, notes: list[Note], nesting: int
+) -> Iterator[Table]:
     limits.NESTING.check(origin.name, nesting)
-    if unpack := _PACKERS.get(content[:3]):
+    start = bytes(content[:4])
+    if unpack := _PACKERS.get(start[:3]):
         content = _unpacked(unpack(io.BytesIO(content)), len(content), origin)
         return _tables(content, origin, notes, nesting + 1)
-    if content.startswith(_ZIP):
+    if start == _ZIP:
         return _archive(content, origin, notes, nesting)
-    if content.startswith(_PARQUET):
+    if start == _PARQUET:
         return iter([read_parquet(content, origin)])
-    if content.startswith(_OLD_EXCEL):
+    if start == _OLD_EXCEL:
         raise DataError(
             f"{origin.name} is an Excel 97-2003 workbook, or one with a password. "
             "Save it as plain xlsx or as CSV."
@@ -88,7 +97,9 @@ def _tables(content: bytes, origin: Origin, notes: list[Note], nesting: int) -> 
     return iter([read_text(content, origin)])
 
 
-def _archive(content: bytes, origin: Origin, notes: list[Note], nesting: int) -> Iterator[Table]:
+def _archive(
+    content: memoryview, origin: Origin, notes: list[Note], nesting: int
+) -> Iterator[Table]:
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
         size = sum(member.file_size for member in archive.infolist())
@@ -104,7 +115,7 @@ def _archive(content: bytes, origin: Origin, notes: list[Note], nesting: int) ->
             symbol = _symbol(PurePosixPath(name).name)
             member = replace(origin, name=f"{origin.name}/{name}", symbol=symbol)
             try:
-                yield from _tables(archive.read(name), member, notes, nesting + 1)
+                yield from _tables(memoryview(archive.read(name)), member, notes, nesting + 1)
             except NoTableError as error:
                 left_out.append(Note(symbol, f"Left out: {error}"))
     except _DAMAGE as error:
@@ -115,7 +126,7 @@ def _archive(content: bytes, origin: Origin, notes: list[Note], nesting: int) ->
     notes += left_out
 
 
-def _unpacked(stream: io.BufferedIOBase, packed_size: int, origin: Origin) -> bytes:
+def _unpacked(stream: io.BufferedIOBase, packed_size: int, origin: Origin) -> memoryview:
     content = io.BytesIO()
     try:
         while block := stream.read(4 * limits.MEGABYTE):
@@ -123,7 +134,7 @@ def _unpacked(stream: io.BufferedIOBase, packed_size: int, origin: Origin) -> by
             _check_unpacked(content.tell(), packed_size, origin)
     except _DAMAGE as error:
         raise _damaged(origin, error) from None
-    return content.getvalue()
+    return content.getbuffer()
 
 
 def _check_unpacked(size: int, packed_size: int, origin: Origin) -> None:

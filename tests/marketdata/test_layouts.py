@@ -26,6 +26,10 @@ MANY = {
     "tuples": flat("('{1}', '{0}')"),
     "side by side": "BTC-USD,,,,,,BRK.B,,,,,\n"
     + pd.concat([bars.reset_index() for bars in TWO.values()], axis=1).to_csv(index=False),
+    "side by side, shorter first": "BRK.B,,,,,,BTC-USD,,,,,\n"
+    + pd.concat([bars.reset_index() for bars in reversed(TWO.values())], axis=1).to_csv(
+        index=False
+    ),
     "long": LONG.to_csv(index=False),
     "long, by date": LONG.sort_values("time").to_csv(index=False),
     "long, by name": LONG.rename(columns={"symbol": "Name"}).to_csv(index=False),
@@ -119,6 +123,13 @@ def test_a_named_column_holds_for_each_symbol_of_a_wide_file(read):
         columns={"close": "Fix"},
     )
     assert market.bars["BRK.B"]["close"].equals(TWO["BRK.B"]["close"])
+
+
+def test_the_adjusted_close_does_not_replace_a_chosen_close():
+    bars = only(
+        load(DAYS.assign(fix=DAYS["low"], adj_close=DAYS["close"]), columns={"close": "fix"})
+    )
+    assert bars["close"].equals(DAYS["low"])
 
 
 def test_a_misspelt_column_gets_a_suggestion(read):
