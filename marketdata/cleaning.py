@@ -74,7 +74,7 @@ def _on_one_clock(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> 
             )
         offsets = offsets.copy()
         offsets[unknown] = offsets_at_wall(wall[unknown], zone, quotes.origin.name)
-    utc = wall - offsets
+    utc = wall - offsets if offsets.view(np.int64).any() else wall
     return replace(quotes, times=utc, offsets=offsets_at_utc(utc, zone) if zone else offsets)
 
 
@@ -96,6 +96,9 @@ def _in_span(quotes: Quotes, settings: DataSettings) -> Quotes:
 def _check_prices(quotes: Quotes) -> None:
     for role in (*PRICES, "adj_close"):
         values = quotes.columns.get(role, np.empty(0))
+        least, most = np.fmin.reduce(values, initial=1), np.fmax.reduce(values, initial=1)
+        if least >= 1 / LARGEST_PRICE and most <= LARGEST_PRICE:
+            continue
         impossible = (values > LARGEST_PRICE) | ((values < 1 / LARGEST_PRICE) & (values != 0))
         if impossible.any():
             row = impossible.argmax()
@@ -170,14 +173,22 @@ def _whole_range(quotes: Quotes, notes: list[Note]) -> dict[str, Floats]:
         bars = counted(unopened, quotes.times, "bar")
         notes.append(Note(quotes.symbol, f"The close stands in for the missing open of {bars}."))
         opening = np.where(unopened, close, opening)
-    given_high, given_low = (quotes.columns.get(role, close) for role in ("high", "low"))
-    high = np.fmax(np.maximum(opening, close), given_high)
-    low = np.fmin(np.minimum(opening, close), given_low)
-    if {"high", "low"} <= set(quotes.columns) and ((high != given_high) | (low != given_low)).any():
-        _report_widening(
-            quotes, (high > given_high * (1 + ROUNDING)) | (low < given_low * (1 - ROUNDING)), notes
-        )
+    high, low = (quotes.columns.get(role, close) for role in ("high", "low"))
+    sound = (high >= opening) & (high >= close) & (low <= opening) & (low <= close)
+    if not sound.all():
+        high, low = _widened(quotes, opening, high, low, notes)
     return {"open": opening, "high": high, "low": low, "close": close}
+
+
+def _widened(
+    quotes: Quotes, opening: Floats, given_high: Floats, given_low: Floats, notes: list[Note]
+) -> tuple[Floats, Floats]:
+    high = np.fmax(np.maximum(opening, quotes.columns["close"]), given_high)
+    low = np.fmin(np.minimum(opening, quotes.columns["close"]), given_low)
+    if {"high", "low"} <= set(quotes.columns):
+        widened = (high > given_high * (1 + ROUNDING)) | (low < given_low * (1 - ROUNDING))
+        _report_widening(quotes, widened, notes)
+    return high, low
 
 
 def _report_widening(quotes: Quotes, widened: Mask, notes: list[Note]) -> None:

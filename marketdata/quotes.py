@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from foretest.core.forecast import Floats
-from foretest.core.tables.table import Mask, Origin
+from foretest.core.tables.table import Mask, Origin, each_column
 from foretest.core.tables.zones import Offsets, Times
 
 
@@ -40,7 +40,7 @@ class Quotes:
             lines=pick(self.lines),
             times=pick(self.times),
             offsets=None if self.offsets is None else pick(self.offsets),
-            columns={name: pick(values) for name, values in self.columns.items()},
+            columns=each_column(pick, self.columns, len(rows)),
         )
 
     def place(self, row: int | np.intp) -> str:

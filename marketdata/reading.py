@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from foretest.core.market import Note
 from foretest.core.tables.dates import Stamps, read_stamps
 from foretest.core.tables.numbers import Numbers
 from foretest.core.tables.spelling import is_number
-from foretest.core.tables.table import Mask, Table, as_mask
+from foretest.core.tables.table import Mask, Table, as_mask, each_column
 from foretest.core.tables.vocabulary import VALUES, fold, plain_name, role_of
 from foretest.marketdata.layout import Block, find_blocks
 from foretest.marketdata.quotes import Quotes
@@ -78,18 +79,26 @@ def _quotes(numbers: Numbers, block: Block, stamps: Stamps, notes: list[Note]) -
     subject = block.symbol if isinstance(block.symbol, str) else table.origin.symbol
     if "close" not in block.values:
         block = _inferred(numbers, block, stamps, notes)
-    columns = {role: numbers.read(column) for role, column in block.values.items()}
+    columns = each_column(numbers.read, block.values, len(table.lines))
     if fold(table.header.names[block.values["close"]]) in ("prc", "dlyprc"):
         columns["close"] = np.abs(columns["close"])  # CRSP marks a mid quote with a minus sign
-    for column, name in block.extras.items():
-        try:
-            columns[_free_name(name or table.title(column), columns)] = numbers.read(column)
-        except DataError as error:
-            notes.append(Note(subject, f"Left out the column {table.title(column)}. {error}"))
+    extras = {column: column for column in block.extras}
+    for column, values in each_column(partial(_extra, numbers), extras, len(table.lines)).items():
+        if isinstance(values, DataError):
+            notes.append(Note(subject, f"Left out the column {table.title(column)}. {values}"))
+        else:
+            columns[_free_name(block.extras[column] or table.title(column), columns)] = values
     quotes = Quotes(subject, table.origin, table.lines, stamps.wall, stamps.offsets, columns)
     return (
         iter([quotes]) if isinstance(block.symbol, str) else _by_symbol(quotes, table, block.symbol)
     )
+
+
+def _extra(numbers: Numbers, column: int) -> Floats | DataError:
+    try:
+        return numbers.read(column)
+    except DataError as error:
+        return error
 
 
 def _inferred(numbers: Numbers, block: Block, stamps: Stamps, notes: list[Note]) -> Block:

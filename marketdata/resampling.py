@@ -30,8 +30,10 @@ def resample(
     offsets = bars[OFFSET].to_numpy().view(np.int64) if local else np.zeros(1, np.int64)
     closed = settings.stamped_at == "close" and is_intraday(bars.index)
     # A short bar goes where it ends, so one that straddles a boundary brings no trade forward.
-    ends = bars.index.asi8 + offsets + ((0 if closed else step) - 1 - A_MONDAY)
-    periods = np.maximum.accumulate(ends // length)
+    ends = bars.index.asi8 + offsets
+    ends += (0 if closed else step) - 1 - A_MONDAY
+    periods = ends // length
+    np.maximum.accumulate(periods, out=periods)  # local time runs back when the clocks do
     starts = np.r_[0, np.flatnonzero(periods[1:] != periods[:-1]) + 1]
     times = (periods[starts] * length + A_MONDAY).view("M8[us]")
     long_bars = _long_bars(bars, starts, times)

@@ -92,7 +92,8 @@ def _numbers(cells: Cells) -> Floats:
 
 def _numbered(values: Floats, table: Table, column: int) -> Stamps:
     """Their usual size tells day numbers, dates without separators and epoch times apart."""
-    known = values[np.isfinite(values)]
+    finite = np.isfinite(values)
+    known = values if finite.all() else values[finite]
     usual = np.median(np.abs(known[:: len(known) // 1000 + 1])) if len(known) else 0
     if usual < 1e5 and any(len(text) == 6 and text[0] == "0" for text in table.sample(column)):
         return _spelled(_digits(values, 6), table, column)  # the years from 2000 to 2009
@@ -123,7 +124,8 @@ def _microseconds_per_tick(values: Floats, known: Floats, usual: float) -> Float
 
 
 def _times(microseconds: Floats) -> Times:
-    microseconds[~((microseconds > -_LATEST) & (microseconds < _LATEST))] = NO_DAY
+    if not (microseconds.min() > -_LATEST and microseconds.max() < _LATEST):
+        microseconds[~(np.abs(microseconds) < _LATEST)] = NO_DAY
     return np.rint(microseconds, out=microseconds).astype(np.int64).view("M8[us]")
 
 

@@ -13,12 +13,10 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import pyarrow as pa
-
 from foretest.core.errors import DataError, suggest
 from foretest.core.market import Note
 from foretest.core.tables import limits
-from foretest.core.tables.delimited import read_text
+from foretest.core.tables.delimited import read_text, stream_text
 from foretest.core.tables.frames import read_parquet
 from foretest.core.tables.options import TableOptions
 from foretest.core.tables.table import NoTableError, Origin, Table
@@ -30,6 +28,7 @@ _PACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7z": lzma.open,
 }
 _ZIP, _PARQUET, _OLD_EXCEL = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
+_LARGE = 4 * limits.MEGABYTE
 _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|tab|txt|dat|prn|xls[xm]?|parquet|pq|gz|bz2|xz|zip))+$")
 
@@ -60,36 +59,31 @@ def matching_files(pattern: Path) -> list[Path]:
 
 def read_tables(path: Path, options: TableOptions, notes: list[Note]) -> Iterator[Table]:
     origin = Origin(str(path), _symbol(path.name), options)
-    return _tables(_content(path), origin, notes, nesting=0)
-
-
-def _content(path: Path) -> memoryview:
     try:
         if not path.is_file():
             raise DataError(f"{path} is not a regular file. Save its bars to one.")
-        size = path.stat().st_size
-        limits.FILE_SIZE.check(str(path), size / limits.MEGABYTE)
-        # In Arrow's memory, which the columns reuse once the text is parsed.
-        content = memoryview(pa.allocate_buffer(size or 1)).cast("B")
+        limits.FILE_SIZE.check(str(path), path.stat().st_size / limits.MEGABYTE)
         with path.open("rb") as file:
-            return content[: file.readinto(content)]
+            content = file.read(_LARGE)
+        if len(content) == _LARGE:
+            if table := stream_text(path, content, origin):
+                return iter([table])
+            content = path.read_bytes()
     except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
+        raise DataError(f"{path} cannot be read: {error.strerror or error}.") from None
+    return _tables(content, origin, notes, nesting=0)
 
 
-def _tables(
-    content: memoryview, origin: Origin, notes: list[Note], nesting: int
-) -> Iterator[Table]:
+def _tables(content: bytes, origin: Origin, notes: list[Note], nesting: int) -> Iterator[Table]:
     limits.NESTING.check(origin.name, nesting)
-    start = bytes(content[:4])
-    if unpack := _PACKERS.get(start[:3]):
+    if unpack := _PACKERS.get(content[:3]):
         content = _unpacked(unpack(io.BytesIO(content)), len(content), origin)
         return _tables(content, origin, notes, nesting + 1)
-    if start == _ZIP:
+    if content.startswith(_ZIP):
         return _archive(content, origin, notes, nesting)
-    if start == _PARQUET:
+    if content.startswith(_PARQUET):
         return iter([read_parquet(content, origin)])
-    if start == _OLD_EXCEL:
+    if content.startswith(_OLD_EXCEL):
         raise DataError(
             f"{origin.name} is an Excel 97-2003 workbook, or one with a password. "
             "Save it as plain xlsx or as CSV."
@@ -97,9 +91,7 @@ def _tables(
     return iter([read_text(content, origin)])
 
 
-def _archive(
-    content: memoryview, origin: Origin, notes: list[Note], nesting: int
-) -> Iterator[Table]:
+def _archive(content: bytes, origin: Origin, notes: list[Note], nesting: int) -> Iterator[Table]:
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
         size = sum(member.file_size for member in archive.infolist())
@@ -115,7 +107,7 @@ def _archive(
             symbol = _symbol(PurePosixPath(name).name)
             member = replace(origin, name=f"{origin.name}/{name}", symbol=symbol)
             try:
-                yield from _tables(memoryview(archive.read(name)), member, notes, nesting + 1)
+                yield from _tables(archive.read(name), member, notes, nesting + 1)
             except NoTableError as error:
                 left_out.append(Note(symbol, f"Left out: {error}"))
     except _DAMAGE as error:
@@ -126,7 +118,7 @@ def _archive(
     notes += left_out
 
 
-def _unpacked(stream: io.BufferedIOBase, packed_size: int, origin: Origin) -> memoryview:
+def _unpacked(stream: io.BufferedIOBase, packed_size: int, origin: Origin) -> bytes:
     content = io.BytesIO()
     try:
         while block := stream.read(4 * limits.MEGABYTE):
@@ -134,7 +126,7 @@ def _unpacked(stream: io.BufferedIOBase, packed_size: int, origin: Origin) -> me
             _check_unpacked(content.tell(), packed_size, origin)
     except _DAMAGE as error:
         raise _damaged(origin, error) from None
-    return content.getbuffer()
+    return content.getvalue()
 
 
 def _check_unpacked(size: int, packed_size: int, origin: Origin) -> None:

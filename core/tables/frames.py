@@ -11,7 +11,7 @@ from foretest.core.tables.header import Header, read_header
 from foretest.core.tables.table import Cells, NoTableError, Origin, Table
 
 
-def read_parquet(content: memoryview, origin: Origin) -> Table:
+def read_parquet(content: bytes, origin: Origin) -> Table:
     from pyarrow import parquet
 
     try:

@@ -1,7 +1,9 @@
 """A table of any kind of file, with its header found and its cells not yet understood."""
 
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,10 @@ Cells: TypeAlias = pa.ChunkedArray
 """One column: text, or what type a DataFrame gave it. An empty cell is null."""
 
 Mask = NDArray[np.bool_]
+
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 SAMPLE_SIZE = 40
 
@@ -92,3 +98,13 @@ def is_text(cells: Cells) -> bool:
 def as_mask(flags: Cells) -> Mask:
     mask: Mask = flags.fill_null(False).to_numpy()
     return mask
+
+
+def each_column(
+    work: Callable[[Item], Result], items: Mapping[Key, Item], rows: int
+) -> dict[Key, Result]:
+    """Long columns are worked on side by side, as Arrow and NumPy release the interpreter."""
+    if rows < 200_000:
+        return {key: work(item) for key, item in items.items()}
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return dict(zip(items, pool.map(work, items.values()), strict=True))

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from foretest.core.errors import DataError, suggest
 from foretest.core.tables import limits
-from foretest.core.tables.delimited import no_bars
 from foretest.core.tables.header import HEAD_ROWS, first_bar, read_header
 from foretest.core.tables.table import Origin, Table
+from foretest.core.tables.text_start import no_bars
 
 
-def read_workbook(content: memoryview, origin: Origin) -> Iterator[Table]:
+def read_workbook(content: bytes, origin: Origin) -> Iterator[Table]:
     """The sheets that hold bars. If there are several, each is named after its symbol."""
     sheets = _sheets(content, origin)
     starts = {title: first_bar(rows[:HEAD_ROWS]) for title, rows in sheets.items()}
@@ -36,7 +36,7 @@ def read_workbook(content: memoryview, origin: Origin) -> Iterator[Table]:
         yield Table.starting_at(first + 1, sheet, read_header(rows[:first], len(columns)), columns)
 
 
-def _sheets(content: memoryview, origin: Origin) -> dict[str, list[list[str]]]:
+def _sheets(content: bytes, origin: Origin) -> dict[str, list[list[str]]]:
     import openpyxl
 
     only = origin.options.sheet

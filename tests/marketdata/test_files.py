@@ -5,14 +5,18 @@ import lzma
 import zipfile
 from dataclasses import replace
 
+import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from exports import DAYS, MINUTES, PLAIN, assert_bars, load, only, said
+from pyarrow import csv
+from synthetic import ar1_returns, bars_from_returns
 
 import foretest
 from foretest.core.errors import ConfigError, DataError
-from foretest.core.tables import limits
+from foretest.core.tables import files, limits
 from foretest.marketdata.load import load_market
 from foretest.marketdata.settings import DataSettings
 
@@ -101,6 +105,26 @@ def test_a_file_saved_another_way_gives_the_same_bars(read, kind):
 def test_a_broken_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("symbol", ["X", '"X"', "\N{LATIN SMALL LETTER E WITH ACUTE}"])
+@pytest.mark.parametrize("foot", ["", "Downloaded today"])
+def test_a_large_file_may_turn_odd_late(read, monkeypatch, symbol, foot):
+    rows = [f"X,{row}" for row in ROWS[:-1]]
+    content = lines("Title", "Symbol," + HEAD, *rows, f"{symbol},{ROWS[-1]}", foot).encode("cp1252")
+    monkeypatch.setattr(files, "_LARGE", content.index(b"2024-03-13"))
+    market = read(content)
+    assert_bars(pd.concat(market.bars.values()))
+    assert len(market.bars) == 1 + ("X" not in symbol)
+
+
+def test_a_large_file_is_read_exactly(read):
+    count = 210_000  # past the sizes at which it is streamed, and its columns read in threads
+    bars = bars_from_returns(ar1_returns(count, 0, volatility=1e-4), freq="min", gap=1e-4).round(3)
+    bars.iloc[1::4] = np.nan
+    content = pa.BufferOutputStream()
+    csv.write_csv(pa.table(bars.reset_index()), content)
+    assert_bars(only(read(content.getvalue().to_pybytes().replace(b'"', b""))), bars.dropna())
 
 
 def test_a_glob_gives_a_symbol_a_file(save, tmp_path):
