@@ -12,7 +12,7 @@ from foretest.core.calendar import bars_per_year, format_time
 from foretest.core.errors import ConfigError, DataError, suggest
 from foretest.core.market import BAR_COLUMNS, Market, Note, union_calendar
 from foretest.marketdata.adjustment import adjust
-from foretest.marketdata.alignment import check_lengths, check_zones
+from foretest.marketdata.alignment import check_alignment
 from foretest.marketdata.cleaning import OFFSET, clean
 from foretest.marketdata.joining import Part, join
 from foretest.marketdata.oddities import oddities
@@ -26,10 +26,8 @@ def load_market(settings: DataSettings, benchmark: str | None = None) -> Market:
     notes: list[Note] = []
     parts = _parts(settings, benchmark, notes)
     joined = {symbol: join(symbol, each, notes) for symbol, each in parts.items()}
-    check_zones(joined)
+    check_alignment(joined, settings)
     bars = {symbol: _finish(symbol, each, settings, notes) for symbol, each in joined.items()}
-    if not (settings.resample or settings.keep_times):
-        check_lengths(bars)
     compared = {benchmark: bars.pop(benchmark)} if benchmark else {}
     if not bars:
         raise DataError(f"The data has only the benchmark, {benchmark}. Add a symbol to trade.")

@@ -13,6 +13,7 @@ from foretest.core.tables.zones import Times
 from foretest.marketdata.cleaning import OFFSET, counted
 from foretest.marketdata.settings import DataSettings, bar_length
 
+Ticks = NDArray[np.int64]
 Starts = NDArray[np.intp]
 
 DAY = 86_400 * 10**6
@@ -23,15 +24,8 @@ def resample(
     symbol: str, bars: pd.DataFrame, settings: DataSettings, notes: list[Note]
 ) -> pd.DataFrame:
     """Days and weeks are the exchange's. Shorter bars share one grid: UTC's, if it is known."""
-    assert settings.resample
-    length = int(bar_length(settings.resample).total_seconds()) * 10**6
-    step = _step(symbol, bars.index, length, settings.resample)
-    local = OFFSET in bars and length >= DAY
-    offsets = bars[OFFSET].to_numpy().view(np.int64) if local else np.zeros(1, np.int64)
-    closed = settings.stamped_at == "close" and is_intraday(bars.index)
+    length, step, ends = _timing(symbol, bars, settings)
     # A short bar goes where it ends, so one that straddles a boundary brings no trade forward.
-    ends = bars.index.asi8 + offsets
-    ends += (0 if closed else step) - 1 - A_MONDAY
     periods = ends // length
     np.maximum.accumulate(periods, out=periods)  # local time runs back when the clocks do
     starts = np.r_[0, np.flatnonzero(periods[1:] != periods[:-1]) + 1]
@@ -42,9 +36,33 @@ def resample(
         notes.append(Note(symbol, text))
     reach = ends[_lasts(starts, len(ends))] % length
     if len(reach) > 1 and reach[-1] < np.median(reach[-6:-1]):
-        over = pd.Timestamp(times[-1], tz="UTC") + pd.Timedelta(int(length - offsets[-1]), "us")
+        ahead = int(_offsets(bars, length)[-1])
+        over = pd.Timestamp(times[-1], tz="UTC") + pd.Timedelta(length - ahead, "us")
         return _with_short_last_bar(symbol, long_bars, over, notes)
     return long_bars
+
+
+def straddles(symbol: str, bars: pd.DataFrame, settings: DataSettings) -> bool:
+    """Whether some short bar begins in one long bar and ends in the next."""
+    length, step, ends = _timing(symbol, bars, settings)
+    return bool((ends % length < step - 1).any())
+
+
+def _timing(symbol: str, bars: pd.DataFrame, settings: DataSettings) -> tuple[int, int, Ticks]:
+    """The long bars' length, the short bars', and each one's last instant since a Monday."""
+    assert settings.resample
+    length = int(bar_length(settings.resample).total_seconds()) * 10**6
+    step = _step(symbol, bars.index, length, settings.resample)
+    closed = settings.stamped_at == "close" and is_intraday(bars.index)
+    ends = bars.index.asi8 + _offsets(bars, length)
+    ends += (0 if closed else step) - 1 - A_MONDAY
+    return length, step, ends
+
+
+def _offsets(bars: pd.DataFrame, length: int) -> Ticks:
+    local = OFFSET in bars and length >= DAY
+    offsets: Ticks = bars[OFFSET].to_numpy().view(np.int64) if local else np.zeros(1, np.int64)
+    return offsets
 
 
 def _step(symbol: str, times: pd.DatetimeIndex, length: int, spelled: str) -> int:
@@ -88,7 +106,8 @@ def _with_short_last_bar(
 
 
 def _lasts(starts: Starts, count: int) -> Starts:
-    lasts: Starts = np.r_[starts[1:], count] - 1
+    lasts: Ticks = NDArray[np.int64]
+Starts = np.r_[starts[1:], count] - 1
     return lasts
 
 

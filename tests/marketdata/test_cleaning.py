@@ -172,6 +172,23 @@ def test_symbols_of_unlike_bar_lengths_are_refused():
     assert len(load(files, resample="1w").calendar) == 20
 
 
+@pytest.mark.parametrize("resample", [None, "1h", "4h"])
+@pytest.mark.parametrize("benchmark", [None, "B"])
+def test_bars_that_begin_inside_each_other_are_refused(resample, benchmark):
+    stock = random_walk(80, freq="bh").shift(30, "min")
+    files = {"A": random_walk(300, freq="h"), "B": stock}
+    with pytest.raises(DataError, match="B begins at 2000-01-03 09:30:00, inside the bar of A"):
+        load(files, benchmark, resample=resample)
+    assert len(load(files, benchmark, resample="1d").calendar) == 13
+    assert load({"A": stock[5:], "B": stock}, benchmark, resample=resample).bars
+
+
+def test_finer_bars_can_be_resampled_into_step():
+    halves = random_walk(200, start="2000-01-03 09:30", freq="30min")
+    market = load({"A": random_walk(300, freq="h"), "B": halves}, resample="1h")
+    assert len(market.calendar) == 300
+
+
 @settings(max_examples=15)
 @given(seed=st.integers(0, 1000), cut=st.integers(30, 119))
 def test_appending_rows_changes_no_earlier_bar(seed, cut):
