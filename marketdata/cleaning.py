@@ -34,6 +34,9 @@ def clean(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> pd.DataF
     """Only rows from `start` to `end` are judged, so those settings can step round a bad one."""
     quotes = _in_span(_on_one_clock(quotes, settings, notes), settings)
     _check_prices(quotes)
+    if settings.adjust and _lacks_adjustment(quotes):
+        text = "The adjusted close is empty, so prices are as quoted, without dividends."
+        notes.append(Note(quotes.symbol, text))
     quotes = _without_repeats(_in_order(_priced(quotes, notes), notes), notes)
     columns = _whole_range(quotes, notes) | {"volume": _volume(quotes, notes)}
     for name, values in quotes.columns.items():
@@ -108,6 +111,13 @@ def _check_prices(quotes: Quotes) -> None:
                 f"{format_time(pd.Timestamp(quotes.times[row]))} is {values[row]:g}. {fault}. "
                 "Correct the row, or leave it out with data.start or data.end."
             )
+
+
+def _lacks_adjustment(quotes: Quotes) -> bool:
+    adjusted = quotes.columns.get("adj_close")
+    if adjusted is None or (adjusted > 0).any():
+        return False
+    return bool((quotes.columns["close"] > 0).any())
 
 
 def _priced(quotes: Quotes, notes: list[Note]) -> Quotes:

@@ -40,6 +40,9 @@ def load_bars(path: Any, adjust: bool = True, **settings: Any) -> dict[str, pd.D
 
     `path` is whatever `data.files` takes, and `settings` are the other keys of `data`.
     """
+    for key in settings:
+        if key not in DataSettings.model_fields:
+            raise ConfigError(f'Unknown setting "{key}". {suggest(key, DataSettings.model_fields)}')
     try:
         data = DataSettings(files=path, adjust=adjust, **settings)
     except ValidationError as error:

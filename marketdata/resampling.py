@@ -106,8 +106,7 @@ def _with_short_last_bar(
 
 
 def _lasts(starts: Starts, count: int) -> Starts:
-    lasts: Ticks = NDArray[np.int64]
-Starts = np.r_[starts[1:], count] - 1
+    lasts: Starts = np.r_[starts[1:], count] - 1
     return lasts
 
 

@@ -97,6 +97,12 @@ def test_a_missing_adjustment_is_never_taken_from_later():
     assert_bars(only(load(table)), (DAYS[["close"]].mul([0, 0.9, 0.9, 1, 1, 1], axis=0))[1:])
 
 
+def test_an_empty_adjusted_close_is_noted():
+    market = load(DAYS.assign(adj_close=np.nan))
+    assert_bars(only(market))
+    assert "without dividends" in said(market)
+
+
 def test_files_exported_at_different_times_are_put_on_one_basis():
     early = DAYS.assign(adj_close=DAYS["close"])[:4]
     late = DAYS.assign(adj_close=DAYS["close"] * 0.9)[3:]

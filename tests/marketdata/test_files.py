@@ -216,6 +216,8 @@ def test_load_bars_gives_five_columns_and_plain_errors(save):
     pd.testing.assert_frame_equal(foretest.load_bars(str(path))["X"], DAYS)
     with pytest.raises(ConfigError, match='resample: "7h" is not a bar length'):
         foretest.load_bars(path, resample="7h")
+    with pytest.raises(ConfigError, match='Did you mean "start"'):
+        foretest.load_bars(path, strat=1)
 
 
 def test_a_benchmark_is_set_apart():
