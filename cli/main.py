@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs as it runs, so that `--help` comes at once."""
 
+import io
 import sys
 from contextlib import redirect_stdout
 from importlib.resources import files
@@ -24,6 +25,8 @@ app = typer.Typer(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a path need not fit the terminal
     try:
         app(prog_name="foretest")
     except ForetestError as error:

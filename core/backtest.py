@@ -44,3 +44,5 @@ class Backtest:
     stances: tuple[Stance, ...]
     notes: tuple[str, ...] = ()
     """Sentences for the user: ruin, symbols that ended early, bars that held stop and target."""
+    read_raw_arrays: bool = False
+    """Whether the strategy took a line's whole array, and so could have seen later bars."""

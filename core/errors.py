@@ -35,6 +35,7 @@ class LookAheadError(RunError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows an unknown name: the nearest known one, or all of them."""
     by_lower_case = {choice.lower(): choice for choice in known}
-    if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
+    completions = [choice for choice in by_lower_case if choice.startswith(f"{name.lower()}_")]
+    if nearest := completions or get_close_matches(name.lower(), by_lower_case, n=1):
         return f'Did you mean "{by_lower_case[nearest[0]]}"?'
     return f"Choose from: {', '.join(by_lower_case.values())}." if by_lower_case else "Remove it."

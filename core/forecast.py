@@ -31,3 +31,10 @@ class FitLog:
     """What the fit chose for itself, by setting. The report shows these by fold."""
     notes: tuple[str, ...] = ()
     """Sentences for the user. The same sentence from several folds is shown once."""
+
+
+def targets(close: Floats, origins: Positions, horizon: int) -> Floats:
+    """The close at each step after each origin; NaN beyond the last bar."""
+    padded = np.concatenate([close, np.full(horizon, np.nan)])
+    closes: Floats = padded[origins[:, None] + np.arange(1, horizon + 1)]
+    return closes

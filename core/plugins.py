@@ -89,9 +89,8 @@ def _from_file(path: Path, root: Path, class_name: str) -> Plugin:
         raise ConfigError(f"there is no file {path}. Paths are relative to the config.")
     with _importing(path.name):
         code = UserCode.read(path, root)
-        module = code.load()
-    cls = _class_in(module, class_name, path.name)
-    return Plugin(f"{path}:{class_name}", cls, code.digest, code)
+        module, digest = code.load(), code.digest_as_loaded()
+    return Plugin(f"{path}:{class_name}", _class_in(module, class_name, path.name), digest, code)
 
 
 @contextmanager

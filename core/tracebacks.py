@@ -24,6 +24,12 @@ def user_line(error: BaseException) -> str:
     return "".join(traceback.format_list(theirs[-1:])).rstrip()
 
 
+def is_installed(path: Path) -> bool:
+    """Whether it belongs to Python, a library or foretest, and so is not the user's to edit."""
+    is_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_library or path.is_relative_to(_STANDARD_LIBRARY) or path.is_relative_to(_OWN_FOLDER)
+
+
 def _is_plumbing(file: Path) -> bool:
     is_standard = file.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in file.parts
     is_import = file.name.startswith("<frozen")

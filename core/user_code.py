@@ -8,7 +8,7 @@ import hashlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
@@ -16,6 +16,9 @@ from importlib.util import spec_from_loader
 from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
+
+from foretest.core.file_reads import Reads, recording_reads
+from foretest.core.tracebacks import is_installed
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,10 @@ class UserCode:
     @classmethod
     def read(cls, path: Path, folder: Path) -> "UserCode":
         package = ".".join(path.parent.relative_to(folder).parts)
-        finder = _LocalImports(path=[str(folder)])
-        with path.open("rb") as file:
-            name = f"{package}.__main__" if package else "__main__"
-            if package:
-                finder.import_hook(package)
-            finder.load_module(name, file, str(path), ("", "rb", 1))
-        files = {name: getattr(module, "__file__", None) for name, module in finder.modules.items()}
         imported = {
             name: SourceFile(file, Path(file).read_bytes())
-            for name, file in sorted(files.items())
-            if file and file.endswith(".py") and not name.endswith("__main__")
-            if not _is_library(name, folder)
+            for name, file in _imports_of(path, package, [str(folder)]).items()
+            if not _is_library(name)
         }
         return cls(str(folder), SourceFile(str(path), path.read_bytes()), package, imported)
 
@@ -70,7 +65,42 @@ class UserCode:
             sys.path.append(self.folder)  # for imports that reading the source cannot reveal
         _FINDER.serve(self.imported)
         _FINDER.files[name] = self.main
-        return import_module(name)
+        with recording_reads() as reads:
+            module = import_module(name)
+        _READ_ON_IMPORT.setdefault(self.digest, reads)
+        return module
+
+    def digest_as_loaded(self) -> str:
+        """Also of the data it read on import, and of modules that it finds through `sys.path`."""
+        folders = [self.folder, *(entry for entry in sys.path if not is_installed(Path(entry)))]
+        files = _imports_of(Path(self.main.path), self.package, folders)
+        elsewhere = [_as_first_seen(files[name]) for name in files if name not in self.imported]
+        parts = self.digest, _READ_ON_IMPORT[self.digest], elsewhere
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+_READ_ON_IMPORT: dict[str, Reads] = {}
+
+
+@cache  # Python imports a module once, so a later edit does not change what runs
+def _as_first_seen(file: str) -> bytes:
+    return Path(file).read_bytes()
+
+
+def _imports_of(path: Path, package: str, folders: list[str]) -> dict[str, str]:
+    """The source file of each module in those folders that it imports, directly or not."""
+    finder = _LocalImports(path=folders, excludes=["foretest"])
+    if package:
+        finder.import_hook(package)
+    with path.open("rb") as file:
+        name = f"{package}.__main__".removeprefix(".")
+        finder.load_module(name, file, str(path), ("", "rb", _SOURCE))  # type: ignore[arg-type]
+    files = {name: getattr(module, "__file__", None) for name, module in finder.modules.items()}
+    return {
+        name: file
+        for name, file in sorted(files.items())
+        if file and file.endswith(".py") and not name.endswith("__main__")
+    }
 
 
 class _LocalImports(ModuleFinder):
@@ -89,14 +119,13 @@ class _LocalImports(ModuleFinder):
         return module
 
 
-_PACKAGE = 5  # modulefinder's code for a package's folder
+_SOURCE, _PACKAGE = 1, 5  # modulefinder's codes for a source file and a package's folder
 
 
-def _is_library(module: str, folder: Path) -> bool:
+def _is_library(module: str) -> bool:
     """Whether an installed library has this name. It then wins over a file in the folder."""
     top = module.partition(".")[0]
-    elsewhere = [entry for entry in sys.path if Path(entry).resolve() != folder]
-    spec = PathFinder.find_spec(top, elsewhere)
+    spec = PathFinder.find_spec(top, [entry for entry in sys.path if is_installed(Path(entry))])
     return top in sys.stdlib_module_names or (spec is not None and spec.has_location)
 
 

@@ -1,12 +1,14 @@
 """The one interface of every forecaster, built in or the user's."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import Parameter, signature
 from typing import Annotated, Any, ClassVar, Self
 
 import pandas as pd
 from pydantic import field_validator, model_validator
 
+from foretest.core.errors import ConfigError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
 from foretest.core.market import Bars
 from foretest.core.settings import Horizon, OneOrMore, Settings, Validation
@@ -73,6 +75,22 @@ class Forecaster(Settings):
         """Whatever else shapes the forecasts, such as a file's content. It joins the cache key."""
         return b""
 
+    @classmethod
+    def check_interface(cls) -> None:
+        """Refuse a subclass that could not be called, or whose settings would go unchecked."""
+        for method, arguments in (("fit", ["past"]), ("predict", ["bars", "origins"])):
+            if method in cls.__abstractmethods__ or not _takes(getattr(cls, method), arguments):
+                raise ConfigError(
+                    f"{cls.__name__} needs a `{method}(self, {', '.join(arguments)})`."
+                )
+        _, *parameters = signature(cls.__init__).parameters.values()
+        kinds = {each.kind for each in parameters} - {Parameter.VAR_POSITIONAL}
+        if kinds != {Parameter.VAR_KEYWORD}:
+            raise ConfigError(
+                f"{cls.__name__} has an `__init__` of its own. Declare each setting as a field, "
+                "such as `lags: int = 5`, and set up the rest in `fit`."
+            )
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if not cls.__module__.startswith("foretest."):
@@ -96,3 +114,11 @@ class Forecaster(Settings):
         if unknown := set(self.closes_no_later) - set(self.other_symbols):
             raise ValueError(f'closes_no_later names "{min(unknown)}". Add it to other_symbols.')
         return self
+
+
+def _takes(method: Callable[..., Any], arguments: list[str]) -> bool:
+    try:
+        signature(method).bind("self", *arguments)
+    except TypeError:
+        return False
+    return True

@@ -13,11 +13,10 @@ from foretest.core.errors import ConfigError, DataError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
 from foretest.forecasters.base import Forecaster
 from foretest.forecasters.forecast_file import UNNAMED, ForecastFile, read_forecasts
+from foretest.forecasters.units import check_units
 
 CLOSE_TOLERANCE = 1e-3
 """Allows for rounding in the file."""
-OTHER_UNITS = 5.0
-"""Forecasts that all lie this many times above or below the close are not prices of this symbol."""
 
 
 class Precomputed(Forecaster, ForecastFile):
@@ -45,7 +44,8 @@ class Precomputed(Forecaster, ForecastFile):
         if "close" in steps[0]:
             self._check_closes(steps[0]["close"], close)
         elif "predicted" in steps[0]:
-            self._check_units(steps[0]["predicted"], close)
+            advice = " If they are prices, add a column close."
+            check_units(steps[0]["predicted"].to_numpy(), close.to_numpy(), advice)
         return Forecast(_side_by_side(steps, "predicted"), _side_by_side(steps, "p_up"))
 
     def outside_inputs(self) -> bytes:
@@ -82,14 +82,6 @@ class Precomputed(Forecaster, ForecastFile):
                 f"{self.file.name} gives {self.symbol} a close of {in_file.iloc[row]:g} at "
                 f"{format_time(in_data.index[row])}, but the data has {in_data.iloc[row]:g}. Check "
                 "data.adjust, and that time and close are those of the bar a forecast was made at."
-            )
-
-    def _check_units(self, predicted: pd.Series, close: pd.Series) -> None:
-        if (np.abs(np.log(predicted / close)) > np.log(OTHER_UNITS)).all():
-            raise DataError(
-                f"{self.file.name} predicts {predicted.iloc[0]:g} for {self.symbol} at "
-                f"{format_time(close.index[0])}, when the close is {close.iloc[0]:g}. Give prices "
-                "in the data's units, not scaled values or returns. If so, add a column close."
             )
 
     @model_validator(mode="after")

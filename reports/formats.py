@@ -44,7 +44,8 @@ def fine_percent(value: float) -> str:
 
 
 def signed_percent(value: float) -> str:
-    return fixed(100 * value, 1, "+" if value else "") + "%"
+    sign = "+" if value > 0 else "-" if value < 0 else ""
+    return sign + percent(abs(value))
 
 
 def percentage_points(value: float) -> str:

@@ -20,7 +20,6 @@ from foretest.reports.text_table import (
 )
 
 MAX_ROWS = 20
-MAX_NOTES = 8
 
 SHORT_TITLES = {
     "rmse_vs_naive": "vs\nnaive",
@@ -57,10 +56,7 @@ def print_run(run: Run, console: Console) -> None:
 
 
 def print_notes(notes: Iterable[Note], console: Console) -> None:
-    merged = merged_notes(notes)
-    _print_remarks("Note", "yellow", merged[:MAX_NOTES], console)
-    if len(merged) > MAX_NOTES:
-        _print_sentence(f"And {len(merged) - MAX_NOTES:,} more, which a report lists.", console)
+    _print_remarks("Note", "yellow", merged_notes(notes), console)
 
 
 def print_table(frame: pd.DataFrame, console: Console, title: str = "") -> None:

@@ -1,15 +1,18 @@
 """backtrader lines that show only the past, and that advance together at no cost."""
 
+import array
 import datetime as dt
-from array import array
+import sys
 from math import nan
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import backtrader as bt
 
 from foretest.core.calendar import format_time
 from foretest.core.errors import ConfigError, LookAheadError, RunError
 from foretest.sim.tape import Clock, Tape
+
+Values: TypeAlias = "array.array[float]"
 
 
 class Line(bt.LineBuffer):
@@ -18,11 +21,12 @@ class Line(bt.LineBuffer):
     useislice = False
     extension = 0
     mode = bt.LineBuffer.UnBounded
+    was_read_raw = False
 
-    def __init__(self, name: str, cursor: Tape | Clock, values: "array[float]") -> None:
+    def __init__(self, name: str, cursor: Tape | Clock, values: Values) -> None:
         self.name = name
         self.cursor = cursor
-        self.array = values
+        self._values = values
         self.lines = [self]
         self.bindings: list[bt.LineBuffer] = []
         self._tz = None
@@ -31,20 +35,27 @@ class Line(bt.LineBuffer):
         if ago > 0:
             raise self._look_ahead(ago)
         bar = self.cursor.bar + ago
-        return self.array[bar] if bar >= 0 else nan
+        return self._values[bar] if bar >= 0 else nan
 
     def __len__(self) -> int:
         return self.cursor.bar + 1
 
     @property
+    def array(self) -> Values:
+        """The future too, as backtrader's indicators need it. Any other reader is noted."""
+        reader = sys._getframe(1).f_globals.get("__name__", "")
+        self.was_read_raw |= not reader.startswith("backtrader.")
+        return self._values
+
+    @property
     def idx(self) -> int:
         return self.cursor.bar
 
-    def get(self, ago: int = 0, size: int = 1) -> "array[float]":
+    def get(self, ago: int = 0, size: int = 1) -> Values:
         if ago > 0:
             raise self._look_ahead(ago)
         end = self.cursor.bar + ago + 1
-        return self.array[end - size : end] if end >= size else array("d")
+        return self._values[end - size : end] if end >= size else array.array("d")
 
     def datetime(self, ago: int = 0, tz: Any = None, naive: bool = True) -> dt.datetime:
         if self.cursor.bar + ago < 0:
@@ -80,12 +91,12 @@ class MissingLine(Line):
     """Stands in for a forecast line where there is no forecaster."""
 
     def __init__(self, name: str, tape: Tape) -> None:
-        super().__init__(name, tape, array("d"))
+        super().__init__(name, tape, array.array("d"))
 
     def __getitem__(self, ago: int) -> float:
         self._refuse()
 
-    def get(self, ago: int = 0, size: int = 1) -> "array[float]":
+    def get(self, ago: int = 0, size: int = 1) -> Values:
         self._refuse()
 
     def _refuse(self) -> NoReturn:

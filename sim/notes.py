@@ -9,12 +9,17 @@ from foretest.sim.broker import Broker
 from foretest.sim.engine import Engine
 from foretest.sim.ticket import CUT, EXPIRED, REFUSED
 
+LONG_WAIT = 20
+"""In bars."""
+
 
 def notes_on(engine: Engine) -> tuple[str, ...]:
     return (
         *_ruin(engine.broker),
         *_late_start(engine),
         *_unused_code(engine),
+        *_unsized(engine),
+        *_stopped_for_good(engine.broker),
         *_early_endings(engine.broker),
         *_ambiguous_bars(engine.broker),
         *_troubled_orders(engine),
@@ -49,6 +54,26 @@ def _unused_code(engine: Engine) -> Iterator[str]:
         yield "next_open() is never called, because it would see a whole bar before its open."
     if len(engine.broker.book.tickets) > len(engine.orders):
         yield "Orders placed in stop() are ignored, because no bar follows."
+
+
+def _unsized(engine: Engine) -> Iterator[str]:
+    sizes = engine.orders["size"].abs()
+    if len(sizes) and (sizes == 1).all():
+        yield "Each order was for one unit, backtrader's default. Give a `size`, or set a sizer."
+
+
+def _stopped_for_good(broker: Broker) -> Iterator[str]:
+    waiting = [
+        each.tape.symbol
+        for each in broker.account.holdings
+        if each.stopped and each.tape.bar - each.stopped_bar >= LONG_WAIT
+    ]
+    if waiting:
+        more = f" and {len(waiting) - 1} more" if waiting[1:] else ""
+        yield (
+            f"After a stop it stayed out of {waiting[0]}{more} to the end, because the signal "
+            "never changed. Set reenter_after to enter again."
+        )
 
 
 def _early_endings(broker: Broker) -> Iterator[str]:

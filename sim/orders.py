@@ -9,6 +9,7 @@ import backtrader as bt
 from backtrader.order import OrderData
 from backtrader.utils import AutoOrderedDict
 
+from foretest.core.errors import RunError
 from foretest.sim.account import Holding
 from foretest.sim.feed import Feed
 from foretest.sim.pricing import trail
@@ -169,6 +170,8 @@ def _copy_prices(order: Order, ticket: Ticket) -> None:
         if "trail" in ticket.kind:
             ticket.trail_amount = order.trailamount or 0.0
             ticket.trail_share = order.trailpercent or 0.0
+            if ticket.trail_share >= 1:
+                raise RunError(f"trailpercent is {order.trailpercent}, but 0.05 means 5%.")
             ticket.stop = copysign(inf, ticket.size)
             trail(ticket, price)
             price, limit = ticket.stop, ticket.stop - (price - limit)

@@ -31,11 +31,13 @@ def replay(
     forecasts: pd.DataFrame | None,
     broker: BrokerSettings,
     revisions: Revisions = (),
+    calls_stop: bool = True,
 ) -> Backtest:
     """Trade each symbol from the close of its bar in `starts`. Earlier bars only warm up.
 
     `forecasts` holds one forecaster's `symbol time step close predicted p_up lower upper`.
     Each of `revisions` replaces a rule's settings from that bar's decision on.
+    A replay that is cut short can spare the strategy its `stop()`, which may expect trades.
     """
     revisions = sorted(revisions, key=lambda revision: revision[0])
     _check(strategy, bars, forecasts, broker, revisions)
@@ -44,7 +46,8 @@ def replay(
         forecasts = _traded_step(forecasts, strategy, settings, revisions)
     feeds = _feeds(bars, starts, forecasts, clock)
     engine = Engine(feeds, Broker(broker, feeds, clock))
-    engine.addstrategy(hosted(cast("type", strategy)), **_params(strategy, settings, revisions))
+    cls = hosted(cast("type", strategy), calls_stop)
+    engine.addstrategy(cls, **_params(strategy, settings, revisions))
     if not engine.run():
         raise RunError(f"{strategy.__name__} raised StrategySkipError, so there is no backtest.")
     return _backtest(engine, starts)
@@ -132,4 +135,5 @@ def _backtest(engine: Engine, starts: Mapping[str, pd.Timestamp]) -> Backtest:
             if each.tape.symbol in starts
         ),
         notes=notes_on(engine),
+        read_raw_arrays=any(line.was_read_raw for feed in engine.datas for line in feed.lines),
     )

@@ -33,7 +33,7 @@ def own_params(strategy: type[bt.Strategy]) -> dict[str, Any]:
 
 
 @cache  # backtrader keeps every class for ever
-def hosted(strategy: Any) -> Any:
+def hosted(strategy: Any, calls_stop: bool) -> Any:
     """A subclass that reads the time off our clock, and sizes target weights at the fill."""
 
     class Hosted(strategy):
@@ -44,6 +44,8 @@ def hosted(strategy: Any) -> Any:
 
         if strategy.order_target_percent is bt.Strategy.order_target_percent:
             order_target_percent = _order_target_percent
+        if not calls_stop:
+            stop = bt.Strategy.stop
 
     Hosted.__name__ = strategy.__name__
     return Hosted

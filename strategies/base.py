@@ -36,8 +36,12 @@ class Strategy(Rule):
         """The share of equity to hold in each symbol listed so far. One left out is flat."""
         weights, count = {}, len(datas)
         for data in datas:
-            if (signal := self.signal(data)) is None:
-                raise RunError(f"{type(self).__name__}.signal returned None. Return 0 to be flat.")
+            signal = self.signal(data)
+            if signal is None or isinstance(signal, str):
+                raise RunError(
+                    f"{type(self).__name__}.signal returned {signal!r}. "
+                    "Return 0 to be flat, 1 to be long, or -1 to be short."
+                )
             weights[data] = signal / count
         return weights
 

@@ -6,12 +6,14 @@ from inspect import isroutine
 from typing import Any
 
 import backtrader as bt
+import pandas as pd
 from pydantic import Field, ImportString, create_model
 
 from foretest.core.errors import ConfigError
 from foretest.core.settings import Settings
 from foretest.sim.rule import own_params
 from foretest.strategies.base import Strategy
+from foretest.strategies.schedule import decision_bars
 from foretest.strategies.settings import RuleSettings
 
 TELLING_TYPES = (bool, float, str, date, datetime, time, timedelta)
@@ -66,3 +68,9 @@ def check_fit(strategy: type[bt.Strategy], settings: Settings, horizon: int) -> 
             f"step is {settings.step}, but the horizon is {horizon}. "
             "Lower step, or raise the horizon."
         )
+
+
+def check_calendar(settings: Settings, calendar: pd.DatetimeIndex) -> None:
+    """Refuse a schedule that these bars cannot keep."""
+    if isinstance(settings, RuleSettings):
+        decision_bars(settings.schedule, calendar[:1000])

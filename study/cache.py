@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from foretest.core.errors import RunError
+from foretest.core.file_reads import are_unchanged
 from foretest.core.storage import cache_folder, replacing
 from foretest.study.fingerprint import OpaqueError, environment, fingerprint
 
@@ -37,7 +38,7 @@ class Cache:
             return None
 
     def get(self, key: str | None) -> Any:
-        """None if the entry is missing or damaged."""
+        """None if the entry is missing or damaged, or a file that it was made from has changed."""
         if key is None:
             return None
         try:
@@ -45,7 +46,10 @@ class Cache:
         except OSError:
             return None
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        return pickle.loads(payload) if checksum == _checksum(key, payload) else None
+        if checksum != _checksum(key, payload):
+            return None
+        value = pickle.loads(payload)
+        return value if are_unchanged(getattr(value, "reads", {})) else None
 
     def put(self, key: str | None, value: Any) -> None:
         if key is None or not self.writable:

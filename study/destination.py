@@ -33,8 +33,12 @@ class Destination:
             chosen = cls(RUNS.absolute() / f"{name}-{datetime.now():%Y%m%d-%H%M%S}", False, True)
         else:
             chosen = cls(Path(out).expanduser().resolve(), overwrite, False)
-            chosen._check_is_free()
-        chosen._check_is_writable()
+        try:
+            chosen._check_is_usable()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {chosen.path}: {error.strerror}. Give --out another folder."
+            ) from None
         return chosen
 
     @contextmanager
@@ -74,14 +78,11 @@ class Destination:
         if not self.overwrite:
             raise InputError(f"{path} holds an earlier run. Choose another, or add --overwrite.")
 
-    def _check_is_writable(self) -> None:
+    def _check_is_usable(self) -> None:
+        if not self.numbered:
+            self._check_is_free()
         nearest = next(parent for parent in self.path.parents if os.path.lexists(parent))
-        try:
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise InputError(
-                f"Cannot write in {nearest}: {error.strerror}. Give --out another folder."
-            ) from None
+        tempfile.TemporaryFile(dir=nearest).close()
 
 
 def _moved(folder: Path, path: Path) -> bool:

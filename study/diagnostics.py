@@ -72,6 +72,7 @@ def all_notes(simulation: Simulation) -> tuple[Note, ...]:
         *joining_notes(simulation.market, simulation.folds),
         *(Note(job.forecaster.variant.family, text) for job, out in fits for text in out.log.notes),
         *_replay_notes(simulation),
+        *_deaf_strategies(simulation),
     ]
     return tuple(dict.fromkeys(notes))
 
@@ -84,3 +85,13 @@ def _replay_notes(simulation: Simulation) -> Iterator[Note]:
             speakers.setdefault(text, []).append(pair_name(*pair))
     for text, (first, *others) in speakers.items():
         yield Note(f"{first}, and {len(others)} more" if others else first, text)
+
+
+def _deaf_strategies(simulation: Simulation) -> Iterator[Note]:
+    """Their rows would otherwise pass for the forecasters' doing."""
+    fills: dict[str, list[pd.DataFrame]] = {}
+    for (_, strategy), output in simulation.backtests.items():
+        fills.setdefault(strategy, []).append(output.backtest.fills)
+    for strategy, (first, *others) in fills.items():
+        if len(first) and others and all(map(first.equals, others)):
+            yield Note(strategy, "It trades alike under every forecaster: none earned its result.")

@@ -77,6 +77,9 @@ def _expectation(details: ErrorDetails) -> str:
 
 def _near_miss(errors: list[ErrorDetails]) -> str:
     for details in errors:
+        context = details.get("ctx", {})
+        if context.get("lt", context.get("le", 2)) <= 1:
+            return " It is a fraction: 0.05 is 5%."
         if details["type"] == "literal_error":
             choices = re.findall(r"'([^']*)'", details["ctx"]["expected"])
             if (hint := suggest(str(details["input"]), choices)).endswith("?"):

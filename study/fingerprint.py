@@ -80,7 +80,3 @@ def environment() -> str:
     """Of foretest's source, and the version of Python and of every installed library."""
     libraries = {found.name for entry in sys.path for found in Path(entry).glob("*.dist-info")}
     return fingerprint(own_source(), sys.version, sorted(libraries))
-
-
-def derive_seed(*names: str | int | None) -> int:
-    return int(fingerprint(*names)[:8], 16) >> 1

@@ -1,7 +1,7 @@
 """The one way a forecaster is fitted and asked, with its answer checked."""
 
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 
 import numpy as np
 import pandas as pd
@@ -11,35 +11,54 @@ from foretest.core.errors import RunError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
 from foretest.core.market import Bars
 from foretest.forecasters.base import Forecaster
-from foretest.study.job import seed_global_generators
+from foretest.study.seeding import seeded
 
 
 def fit(prototype: Forecaster, pasts: Bars, seed: int) -> tuple[Forecaster, FitLog]:
-    model = deepcopy(prototype)
-    model._seed = seed
-    if not model.trusted:
-        seed_global_generators(seed)
-    pasts = {symbol: _handed_over(model, past) for symbol, past in pasts.items()}
-    if model.pooled:
-        log = model.fit_pooled(pasts)
-    else:
-        [(model._symbol, past)] = pasts.items()
-        log = model.fit(past)
-    return model, log if isinstance(log, FitLog) else FitLog()
+    def fit_a_copy() -> tuple[Forecaster, FitLog]:
+        model = _copied(prototype)
+        model._seed = seed
+        shown = {symbol: _handed_over(model, past) for symbol, past in pasts.items()}
+        if model.pooled:
+            log = model.fit_pooled(shown)
+        else:
+            [(model._symbol, past)] = shown.items()
+            log = model.fit(past)
+        return model, log if isinstance(log, FitLog) else FitLog()
+
+    return fit_a_copy() if prototype.trusted else seeded(seed, fit_a_copy)
 
 
 def predict(model: Forecaster, symbol: str, bars: pd.DataFrame, origins: Positions) -> Forecast:
     """Forecasts in the right shape. Their values are yet to be checked."""
-    if not model.trusted:
-        model = deepcopy(model)  # what one call remembers must not reach the next
-        seed_global_generators(model.seed)
-    model._symbol = symbol
-    answer = model.predict(_handed_over(model, bars), origins.copy())
+
+    def ask(asked: Forecaster) -> Forecast | Floats:
+        asked._symbol = symbol
+        return asked.predict(_handed_over(asked, bars), origins.copy())
+
+    # What outside code remembers of one call must not reach the next.
+    answer = ask(model) if model.trusted else seeded(model.seed, lambda: ask(_copied(model)))
     forecast = answer if isinstance(answer, Forecast) else Forecast(prices=answer)
     if forecast.prices is None and forecast.p_up is None:
         raise RunError("predict returned nothing. Return prices, or a foretest.Forecast.")
     shape = (len(origins), model.horizon)
-    return Forecast(_shaped(forecast.prices, shape), _shaped(forecast.p_up, shape))
+    prices = _shaped(forecast.prices, shape)
+    if prices is not None and not model.trusted:
+        prices = _without_rounding(prices, bars["close"].to_numpy()[origins, None])
+    return Forecast(prices, _shaped(forecast.p_up, shape))
+
+
+def _without_rounding(prices: Floats, close: Floats) -> Floats:
+    """The close after a trip through float32 or a logarithm is "no change", and no signal."""
+    is_close = (prices == close.astype(np.float32)) | (np.abs(prices / close - 1) < 1e-13)
+    return np.where(is_close, close, prices)
+
+
+def _copied(model: Forecaster) -> Forecaster:
+    try:
+        return deepcopy(model)
+    except Exception:  # it holds an open session, say, or a tensor with a gradient
+        return copy(model)
 
 
 def _handed_over(model: Forecaster, bars: pd.DataFrame) -> pd.DataFrame:
@@ -55,7 +74,7 @@ def _shaped(values: Floats | None, shape: tuple[int, int]) -> Floats | None:
     if values is None:
         return None
     array = np.array(values, dtype=np.float64)
-    if array.shape != shape and (*array.shape, 1) != shape:
+    if array.squeeze().shape != tuple(length for length in shape if length != 1):
         raise RunError(
             f"predict returned shape {array.shape}, but {shape[0]} origins at horizon {shape[1]} "
             f"need {shape}: a row an origin, and a column a step."

@@ -7,10 +7,12 @@ from typing import Any
 
 import cloudpickle
 
+from foretest.core.file_reads import Reads, recording_reads
 from foretest.core.forecast import FitLog, Forecast, Positions
 from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
 from foretest.forecasters.base import Forecaster
+from foretest.forecasters.units import check_units
 from foretest.study.fitting import check_values, fit, origins_after, predict
 from foretest.study.job import Job
 from foretest.study.leaks import check_forecaster
@@ -31,11 +33,19 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class KeptFit:
+    pickled: bytes
+    """Opened only by its job, which has loaded the model's code by then."""
+    reads: Reads
+
+
+@dataclass(frozen=True)
 class FoldOutput:
     forecasts: Mapping[str, Forecast]
     log: FitLog
     picks: Picks
-    pickled_fit: bytes | None
+    reads: Reads
+    kept_fit: KeptFit | None
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class ForecastJob(Job[FoldOutput]):
     outside_inputs: str
     may_grow: bool
     """New bars lengthen only the last fold, so only its fit is worth keeping."""
-    pickled_fit: bytes | None = None
+    kept_fit: KeptFit | None = None
 
     @property
     def subject(self) -> str:
@@ -88,14 +98,20 @@ class ForecastJob(Job[FoldOutput]):
         return planned.plugin, planned.settings, planned.search, self.seed, self.outside_inputs
 
     def run(self) -> FoldOutput:
-        fitted: Fit = pickle.loads(self.pickled_fit) if self.pickled_fit else self._fit()
-        is_new = self.may_grow and self.seconds > 0 and not self.pickled_fit
-        pickled_fit = _pickled(fitted) if is_new else None
-        forecasts = {
-            symbol: self._forecast(fitted.model, symbol, origins)
-            for symbol, origins in origins_after(self.bars, self.train_sizes).items()
-        }
-        return FoldOutput(forecasts, fitted.log, {**fitted.picks, **fitted.log.picks}, pickled_fit)
+        kept = self.kept_fit
+        with recording_reads(not self.forecaster.settings.trusted) as reads:
+            fitted: Fit = pickle.loads(kept.pickled) if kept else self._fit()
+            forecasts = {
+                symbol: self._forecast(fitted.model, symbol, origins)
+                for symbol, origins in origins_after(self.bars, self.train_sizes).items()
+            }
+        return FoldOutput(
+            forecasts,
+            fitted.log,
+            {**fitted.picks, **fitted.log.picks},
+            {**kept.reads, **reads} if kept else reads,
+            _keep(fitted, reads) if self.may_grow and not kept else None,
+        )
 
     def _fit(self) -> Fit:
         prototype, search, pasts = self.forecaster.settings, self.forecaster.search, self.pasts
@@ -108,12 +124,13 @@ class ForecastJob(Job[FoldOutput]):
         if not model.trusted:
             check_forecaster(model, symbol, bars, origins, forecast)
         check_values(forecast, bars.index[origins[0] :])
+        if forecast.prices is not None and not model.trusted:
+            check_units(forecast.prices[:, 0], bars["close"].to_numpy()[origins])
         return forecast
 
 
-def _pickled(fitted: Fit) -> bytes | None:
+def _keep(fitted: Fit, reads: Reads) -> KeptFit | None:
     try:
-        content: bytes = cloudpickle.dumps(fitted)
-    except (pickle.PicklingError, TypeError):
+        return KeptFit(cloudpickle.dumps(fitted), reads)
+    except Exception:
         return None  # a user's model need not be picklable; it is then fitted again
-    return content

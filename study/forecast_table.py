@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foretest.core.forecast import Floats, Forecast, Positions
+from foretest.core.forecast import Floats, Forecast, Positions, targets
 from foretest.core.market import Market
 from foretest.evaluation.intervals import conformal_interval
 from foretest.study.folds import Fold, Span
 from foretest.study.forecasting import BySymbol
-from foretest.study.search import targets
 
 
 @dataclass(frozen=True)

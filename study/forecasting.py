@@ -11,12 +11,13 @@ from foretest.core.forecast import Floats, Forecast
 from foretest.core.market import Market
 from foretest.forecasters.ensemble import mean_forecast
 from foretest.study.engine import Engine
-from foretest.study.fingerprint import derive_seed, fingerprint
+from foretest.study.fingerprint import fingerprint
 from foretest.study.folds import Fold, Span
 from foretest.study.forecast_job import POOLED, FoldOutput, ForecastJob
 from foretest.study.inputs import bars_for
 from foretest.study.job import Failure
 from foretest.study.plan import PlannedEnsemble, PlannedForecaster, Study
+from foretest.study.seeding import derive_seed
 
 BySymbol = Mapping[str, Forecast]
 """From each symbol's first origin to its last bar."""
@@ -88,13 +89,13 @@ def _run(jobs: list[ForecastJob], engine: Engine) -> list[Finished]:
     cache = engine.cache
     keys = [cache.key(job.fit_inputs()) if job.may_grow and job.seconds else None for job in jobs]
     jobs = [
-        replace(job, pickled_fit=cache.get(key), may_grow=key is not None)
+        replace(job, kept_fit=cache.get(key), may_grow=key is not None)
         for job, key in zip(jobs, keys, strict=True)
     ]
     finished = []
     for job, key, output in zip(jobs, keys, engine.run("Fits", jobs), strict=True):
-        if output and output.pickled_fit and not job.pickled_fit:
-            cache.put(key, output.pickled_fit)
+        if output and output.kept_fit and not job.kept_fit:
+            cache.put(key, output.kept_fit)
         if output and job.subject not in engine.failures:
             finished.append((job, output))
     return finished

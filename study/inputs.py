@@ -1,5 +1,6 @@
 """The bars that a forecaster is shown: its symbol's own, with other symbols' closes joined."""
 
+import numpy as np
 import pandas as pd
 
 from foretest.core.calendar import is_intraday
@@ -36,4 +37,4 @@ def _close_of(name: str, market: Market) -> pd.Series:
 
 def _last_known(close: pd.Series, times: pd.DatetimeIndex, same_bar: bool) -> pd.Series:
     rows = close.index.searchsorted(times, side="right" if same_bar else "left") - 1
-    return pd.Series(close.to_numpy()[rows], times).where(rows >= 0)
+    return pd.Series(np.append(close, np.nan)[rows], times)  # row -1 is before its first bar

@@ -1,13 +1,9 @@
 """A job: a pure function of its fields, which is why it can be cached and run anywhere."""
 
-import random
-import sys
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
-
-import numpy as np
 
 from foretest.core.errors import ForetestError, InputError, LookAheadError
 from foretest.core.plugins import Plugin
@@ -65,14 +61,8 @@ class Failure:
 def attempt(job: Job[Output]) -> Output | Failure:
     with _ONE_AT_A_TIME:
         try:
+            if job.plugin_used and (code := job.plugin_used.user_code):
+                code.load()  # another file's neighbours may have the same names as its own
             return job.run()
         except (Exception, SystemExit) as error:
             return Failure.of(job.subject, error, job.place)
-
-
-def seed_global_generators(seed: int) -> None:
-    """Users' code need not take a seed to be repeatable."""
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)

@@ -1,7 +1,7 @@
 """The look-ahead check of every run: ask again without the later bars, and expect the same."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 
 import numpy as np
@@ -11,10 +11,13 @@ from foretest.core.backtest import Backtest
 from foretest.core.calendar import format_time
 from foretest.core.errors import LookAheadError
 from foretest.core.forecast import Floats, Forecast, Positions
+from foretest.core.market import Bars
 from foretest.forecasters.base import Forecaster
 from foretest.study.fitting import predict
 
-RANDOM_CUTS = 6
+RANDOM_CUTS = 4
+EARLY_BARS = 250
+"""Replays that end within so many bars are cheap."""
 TOLERANCE = 1e-6
 """Relative. A network's single-precision sums differ by less when its batch size changes."""
 
@@ -26,31 +29,58 @@ def check_forecaster(
     model: Forecaster, symbol: str, bars: pd.DataFrame, origins: Positions, full: Forecast
 ) -> None:
     close = bars["close"].to_numpy()[origins, None]
-    for kept in _forecast_cuts(bars, origins, model.seed):
-        cut = predict(model, symbol, bars.iloc[: origins[kept - 1] + 1], origins[:kept])
-        changed = _changed(full.prices, cut.prices, kept, neutral=close)
-        changed |= _changed(full.p_up, cut.p_up, kept, neutral=0.5)
-        if changed.any():
+
+    def changed_by(shown: pd.DataFrame, asked: Positions, kept: int) -> np.ndarray:
+        again = predict(model, symbol, shown, asked)
+        prices = _changed(full.prices, again.prices, kept, neutral=close)
+        return np.asarray(prices | _changed(full.p_up, again.p_up, kept, neutral=0.5))
+
+    for kept in _forecast_cuts(bars, origins, full, model.seed):
+        last = origins[kept - 1]
+        changed = changed_by(bars.iloc[: last + 1], origins[:kept], kept)
+        # Fewer origins can shift rounding and random draws, which is no leak. Other prices cannot.
+        futures = _other_futures(bars, last)
+        if changed.any() and any(changed_by(each, origins, kept).any() for each in futures):
             raise LookAheadError(
                 f"look-ahead: the forecast at {format_time(bars.index[origins[changed.argmax()]])} "
-                f"changes when the bars after {format_time(bars.index[origins[kept - 1]])} are "
+                f"changes when the bars after {format_time(bars.index[last])} are "
                 "removed. Each forecast may use only the rows up to its own origin; look for a "
                 "negative shift, a centred window, a backward fill or a statistic over all rows."
             )
 
 
-def _forecast_cuts(bars: pd.DataFrame, origins: Positions, seed: int) -> list[int]:
-    """Numbers of origins to keep: one, some at random, and up to holes that a fill might bridge."""
+def _forecast_cuts(bars: pd.DataFrame, origins: Positions, full: Forecast, seed: int) -> list[int]:
+    """Numbers of origins to keep. A leak shows best at bold forecasts, great moves and holes."""
     rng = np.random.default_rng(seed)
+    close = bars["close"].to_numpy()[origins]
+    forecast = full.p_up if full.prices is None else full.prices / close[:, None]
+    assert forecast is not None
     missing = np.isnan(bars.to_numpy()[origins])
     holes = np.flatnonzero((missing & ~missing.all(axis=0)).any(axis=1))
     rows = [
         0,
         *rng.integers(len(origins), size=RANDOM_CUTS),
+        *_extremes(forecast[:, -1], 1),
+        *_extremes(close[1:] / close[:-1], 1),
         *holes[:1],
         *rng.permutation(holes)[:2],
     ]
     return sorted({row + 1 for row in rows} - {len(origins)})
+
+
+def _extremes(values: Floats, count: int) -> list[int]:
+    """Where the lowest and the highest few are."""
+    order = np.argsort(values, kind="stable")
+    return [*order[:count], *order[-count:]]
+
+
+def _other_futures(bars: pd.DataFrame, last: int) -> Iterator[pd.DataFrame]:
+    """The same times, but after that row every value stays put, or jumps up, or jumps down."""
+    latest = bars.iloc[: last + 1].ffill().iloc[-1].fillna(1).to_numpy()
+    for factor in (1, 1.25, 0.8):
+        altered = bars.copy()
+        altered.iloc[last + 1 :] = latest * factor
+        yield altered
 
 
 def _changed(
@@ -61,14 +91,14 @@ def _changed(
     # Rules trade the side of a forecast however slight it is, so a leak cannot hide by being small.
     usual_move = np.nan_to_num(np.abs(full / neutral - 1)).mean()
     tolerance = min(TOLERANCE, usual_move / 100)
-    same = np.isclose(full[:kept], cut, rtol=tolerance, atol=0, equal_nan=True)
+    same = np.isclose(full[:kept], cut[:kept], rtol=tolerance, atol=0, equal_nan=True)
     return ~np.asarray(same.all(axis=1))
 
 
 def check_strategy(
-    replay_until: Callable[[pd.Timestamp], Backtest], full: Backtest, seed: int
+    replay_until: Callable[[pd.Timestamp], Backtest], full: Backtest, bars: Bars, seed: int
 ) -> None:
-    for cut in _replay_cuts(full, seed):
+    for cut in _replay_cuts(full, bars, seed):
         with redirect_stdout(io.StringIO()):  # the strategy has printed all this once
             orders = replay_until(cut).orders
         if (time := first_difference(full.orders, orders, ORDER_REQUEST, cut)) is not None:
@@ -79,13 +109,18 @@ def check_strategy(
             )
 
 
-def _replay_cuts(full: Backtest, seed: int) -> list[pd.Timestamp]:
-    """Bars with orders show a leak best, and the earliest cost least to replay."""
+def _replay_cuts(full: Backtest, bars: Bars, seed: int) -> list[pd.Timestamp]:
+    """Bars with orders show a leak best, unless it holds orders back."""
     rng = np.random.default_rng(seed)
-    acted = np.unique(full.orders["time"])
-    anywhere = rng.choice(full.equity["time"].to_numpy(), size=1)
-    times = np.concatenate([acted[:RANDOM_CUTS], rng.permutation(acted)[:2], anywhere])
-    return list(pd.DatetimeIndex(np.unique(times)))
+    tested, acted = full.equity["time"].to_numpy(), np.unique(full.orders["time"])
+    cuts = [acted[:RANDOM_CUTS], rng.permutation(acted)[:2], rng.choice(tested, size=1)]
+    if full.read_raw_arrays:
+        # Each cut tries one bar of every symbol.
+        cuts.append(tested[: max(EARLY_BARS // len(bars), 20)])
+        close = next(iter(bars.values()))["close"].reindex(tested).dropna()
+        moves = close.pct_change().to_numpy()[1:]
+        cuts.append(close.index.to_numpy()[_extremes(moves, RANDOM_CUTS)])
+    return list(pd.DatetimeIndex(np.unique(np.concatenate(cuts))))
 
 
 def first_difference(

@@ -19,23 +19,34 @@ _SHOULD_AGREE = ("broker", "interval")
 
 def merge(runs: Mapping[str, Run]) -> Result:
     start, end = _common_span(runs)
-    # Its buy-and-hold was bought on the first common bar, so it is the one to keep.
+    # Its buy-and-hold has drifted least from equal weights, so it is the one to keep.
     latest = max(runs.values(), key=lambda run: run.equity["time"].min())
     joined = _joined(runs, latest)
     record = _within(joined, start, end)
-    span = f"Scored on the bars that all runs tested, {format_time(start)} to {format_time(end)}."
+    span = (
+        f"Scored on the bars that all runs tested, {format_time(start)} to {format_time(end)}. "
+        f"Buy-and-hold is that of {next(name for name in runs if runs[name] is latest)}. "
+        "Returns count every position; the trade statistics only trades within those bars."
+    )
     return replace(
         joined,
         **vars(record),
         scores=score(record, latest.config.get("seed", 0)),
         folds=latest.folds[latest.folds["test_start"] <= end],
-        notes=(Note("compare", span), *_disagreements(runs), *joined.notes),
+        notes=(Note("compare", span), *_caveats(runs), *joined.notes),
     )
 
 
 def _common_span(runs: Mapping[str, Run]) -> tuple[pd.Timestamp, pd.Timestamp]:
-    start = max(run.equity["time"].min() for run in runs.values())
-    end = min(run.equity["time"].max() for run in runs.values())
+    """Within it all runs trade the same symbols, so that one buy-and-hold serves for all."""
+    origins = {name: run.forecasts.groupby("symbol")["time"] for name, run in runs.items()}
+    firsts = pd.DataFrame({name: times.min() for name, times in origins.items()})
+    lasts = pd.DataFrame({name: times.max() for name, times in origins.items()})
+    for (symbol, name), missing in firsts.isna().stack().items():
+        if missing:
+            raise DataError(f"{name} never traded {symbol}. Run all on the same walk_forward.")
+    start = max([firsts.min().max(), *firsts[firsts.nunique(axis=1) > 1].max(axis=1)])
+    end = min([lasts.max().min(), *lasts[lasts.nunique(axis=1) > 1].min(axis=1)])
     if start >= end:
         raise DataError("The runs were tested on no common bars. Give them overlapping test spans.")
     return start, end
@@ -107,9 +118,16 @@ def _within(run: Run, start: pd.Timestamp, end: pd.Timestamp) -> Record:
         _common_forecasts(run.forecasts, end),
         between(run.equity),
         between(run.fills),
-        between(run.trades[~(run.trades["exit_time"] > end)], "entry_time"),
+        between(run.trades[_known_by(run, end)], "entry_time"),
         between(run.orders),
     )
+
+
+def _known_by(run: Run, end: pd.Timestamp) -> pd.Series:
+    """Which trades had their result by then. An open one is marked to its own run's last bar."""
+    last_bars = run.equity.groupby(["forecaster", "strategy"])["time"].max().rename("last")
+    trades = run.trades.join(last_bars, on=["forecaster", "strategy"])
+    return trades["exit_time"].fillna(trades["last"]) <= end
 
 
 def _until(market: Market, end: pd.Timestamp) -> Market:
@@ -132,7 +150,10 @@ def _common_forecasts(table: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
     )
 
 
-def _disagreements(runs: Mapping[str, Run]) -> Iterator[Note]:
+def _caveats(runs: Mapping[str, Run]) -> Iterator[Note]:
+    for name, run in runs.items():
+        for failure in run.failures:
+            yield Note(f"{name}/{failure.subject}", "It failed in its own run, and is left out.")
     first, *others = (run.config for run in runs.values())
     for key in _SHOULD_AGREE:
         if any(other[key] != first[key] for other in others):

@@ -70,8 +70,9 @@ def _check_forecaster(draft: Draft) -> None:
     cls, label, error = draft.plugin.cls, draft.variant.label, draft.source.error
     if not issubclass(cls, Forecaster | Ensemble):
         raise error((*draft.key, "model"), f"{cls.__name__} must subclass foretest.Forecaster.")
-    if cls.__abstractmethods__:
-        raise error((*draft.key, "model"), f"{cls.__name__} needs a `predict(bars, origins)`.")
+    if issubclass(cls, Forecaster):
+        with draft.source.at(*draft.key, "model"):
+            cls.check_interface()
     if label == NO_FORECASTER or (label == NAIVE and draft.plugin.name != NAIVE):
         raise error(draft.key, f'the label "{label}" is reserved. Choose another.')
     for name in draft.entry.search.space if draft.entry.search else ():

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -43,12 +43,17 @@ def _bar(console: Console, name: str, total: int, cached: int) -> Iterator[Advan
 
 
 def _lines(name: str, total: int, cached: int) -> Advance:
-    print(f"{name}: {total - cached} to run, {cached} cached", file=sys.stderr, flush=True)
+    _say(f"{name}: {total - cached} to run, {cached} cached")
     finished = count(cached + 1)
     every = max(10, total // LINES_PER_STAGE)
 
     def advance() -> None:
         if (done := next(finished)) % every == 0 and done < total:
-            print(f"{name}: {done} of {total}", file=sys.stderr, flush=True)
+            _say(f"{name}: {done} of {total}")
 
     return advance
+
+
+def _say(line: str) -> None:
+    with suppress(BrokenPipeError):  # the run matters even if nobody is watching
+        print(line, file=sys.stderr, flush=True)

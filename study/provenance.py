@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from foretest.core.market import Market
@@ -32,21 +33,43 @@ def resolved_config(study: Study) -> dict[str, Any]:
 
 
 def _entries(planned: Sequence[Planned], class_key: str) -> dict[str, Any]:
-    families = groupby(planned, key=lambda each: each.variant.family)
-    return {family: _entry(list(variants), class_key) for family, variants in families}
+    entries: dict[str, Any] = {}
+    for family, members in groupby(planned, key=lambda each: each.variant.family):
+        variants = {
+            each.label: {class_key: each.plugin.name, **_plain(each.settings), **_own_keys(each)}
+            for each in members
+        }
+        entries |= _as_one_entry(family, variants)
+    return entries
 
 
-def _entry(variants: list[Planned], class_key: str) -> dict[str, Any]:
-    """The settings that all variants share, and the grid that tells them apart."""
-    first = variants[0]
-    dumps = [{class_key: each.plugin.name, **_plain(each.settings)} for each in variants]
-    shared = {
-        key: value
-        for key, value in dumps[0].items()
-        if all(key in d and d[key] == value for d in dumps)
-    }
-    own_keys = _plain(first.entry)
-    return shared | {key: value for key, value in own_keys.items() if value}
+def _own_keys(planned: Planned) -> dict[str, Any]:
+    return {key: value for key, value in _plain(planned.entry).items() if value}
+
+
+def _as_one_entry(family: str, variants: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The settings that all variants share, with the grid that tells them apart."""
+    shared = _shared(list(variants.values()))
+    grid = shared.get("grid", {})
+    # A path on a grid would be lost from the run's folder, and in full would change the labels.
+    if any(_is_path(each.get(name)) for each in variants.values() for name in grid):
+        return {label: each | {"grid": {}} for label, each in variants.items()}
+    return {family: shared}
+
+
+def _shared(values: list[dict[str, Any]]) -> dict[str, Any]:
+    shared = {}
+    for key, value in values[0].items():
+        found = [each[key] for each in values if key in each]
+        if found == [value] * len(values):
+            shared[key] = value
+        elif len(found) == len(values) and all(isinstance(each, dict) for each in found):
+            shared[key] = _shared(found)
+    return shared
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and Path(value).is_absolute()
 
 
 def _plain(settings: Settings, exclude: set[str] | None = None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.backtest import Backtest
+from foretest.core.file_reads import Reads, recording_reads
 from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
 from foretest.core.run import NO_FORECASTER
@@ -16,10 +17,11 @@ from foretest.core.settings import Settings
 from foretest.evaluation.trading import sharpe_ratio
 from foretest.sim.replay import replay
 from foretest.sim.settings import BrokerSettings
-from foretest.study.job import Job, seed_global_generators
+from foretest.study.job import Job
 from foretest.study.leaks import check_strategy
 from foretest.study.plan import Planned, revised
 from foretest.study.search import Picks, minimize
+from foretest.study.seeding import seeded
 
 SECONDS_PER_BAR = 2e-5
 
@@ -35,6 +37,7 @@ class ReplayOutput:
     backtest: Backtest
     picks: Mapping[int, Picks]
     """By fold."""
+    reads: Reads
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class ReplayJob(Job[ReplayOutput]):
     seed: int
     digest: str
     """Of `bars` and `forecasts`, which many jobs share."""
+    is_cut_short: bool = False
 
     @property
     def subject(self) -> str:
@@ -72,20 +76,23 @@ class ReplayJob(Job[ReplayOutput]):
         return rule, self.broker, self.digest, self.starts, self.fold_starts, self.seed
 
     def run(self) -> ReplayOutput:
-        picks = self._pick_by_fold() if self.strategy.search else {}
-        settings = self.strategy.settings
-        revisions = [(self.fold_starts[fold], revised(settings, picks[fold])) for fold in picks]
-        backtest = self._replay(settings, revisions)
+        with recording_reads(self._is_outside_code) as reads:
+            picks = self._pick_by_fold() if self.strategy.search else {}
+            settings = self.strategy.settings
+            revisions = [(self.fold_starts[fold], revised(settings, picks[fold])) for fold in picks]
+            backtest = self._replay(settings, revisions)
         if self._is_outside_code:
             check_strategy(
-                lambda cut: self._until(cut)._replay(settings, revisions), backtest, self.seed
+                lambda cut: self._until(cut)._replay(settings, revisions),
+                backtest,
+                self.bars,
+                self.seed,
             )
-        return ReplayOutput(backtest, picks)
+        return ReplayOutput(backtest, picks, reads)
 
     def _replay(self, settings: Settings, revisions: Revisions = ()) -> Backtest:
-        if self._is_outside_code:
-            seed_global_generators(self.seed)
-        return replay(
+        call = partial(
+            replay,
             self.strategy.plugin.cls,
             settings,
             bars=self.bars,
@@ -93,12 +100,15 @@ class ReplayJob(Job[ReplayOutput]):
             forecasts=self.forecasts,
             broker=self.broker,
             revisions=revisions,
+            calls_stop=not self.is_cut_short,
         )
+        return seeded(self.seed, call) if self._is_outside_code else call()
 
     def _until(self, cut: pd.Timestamp) -> "ReplayJob":
         forecasts = self.forecasts
         return replace(
             self,
+            is_cut_short=True,
             bars={symbol: bars.loc[:cut] for symbol, bars in self.bars.items()},
             starts={symbol: start for symbol, start in self.starts.items() if start <= cut},
             forecasts=None if forecasts is None else forecasts[forecasts["time"] <= cut],

@@ -1,9 +1,7 @@
 """The files of a run folder. All are Parquet, JSON or YAML, so reading one runs no code."""
 
 import json
-import math
 from dataclasses import asdict, fields
-from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from foretest.core.run import Run, Variant
 from foretest.core.scores import Scores
 from foretest.reports.result import Result
 from foretest.study.provenance import BARS_FILE
+from foretest.study.strict_json import to_json
 
 FORMAT_VERSION = 1
 
@@ -38,14 +37,14 @@ def write_run(run: Run, folder: Path) -> None:
 def load_run(folder: str | PathLike[str]) -> Result:
     """Open a run folder."""
     path = Path(folder).expanduser().absolute()
-    if not (path / "summary.json").is_file():
-        raise InputError(f"{folder} is not a run folder: it has no summary.json.")
     try:
+        if not (path / "summary.json").is_file():
+            raise InputError(f"{folder} is not a run folder: it has no summary.json.")
         return _read_run(path)
     except (OSError, ValueError, KeyError, TypeError, RecursionError, yaml.YAMLError) as error:
         raise InputError(
             f"{folder} is damaged or incomplete ({type(error).__name__}: {error}). "
-            "Copy it afresh, or run its config.yaml again."
+            "Copy it afresh, or run the study again."
         ) from None
 
 
@@ -64,8 +63,8 @@ def _read_run(folder: Path) -> Result:
         scores=_scores(summary),
         notes=_notes(summary["notes"]),
         failures=_notes(summary["failures"]),
-        config=yaml.safe_load((folder / "config.yaml").read_bytes()),
-        manifest=json.loads((folder / "manifest.json").read_bytes()),
+        config=dict(yaml.safe_load((folder / "config.yaml").read_bytes())),
+        manifest=dict(json.loads((folder / "manifest.json").read_bytes())),
         path=folder,
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
     )
@@ -122,20 +121,3 @@ def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(to_json(content), encoding="utf-8")
-
-
-def to_json(content: Any) -> str:
-    """Strict JSON, in which what is undefined is null."""
-    return json.dumps(_finite(content), indent=1, allow_nan=False, default=_as_text) + "\n"
-
-
-def _as_text(value: Any) -> str:
-    return value.isoformat() if isinstance(value, date) else str(value)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

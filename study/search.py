@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foretest.core.errors import DataError
-from foretest.core.forecast import Floats, Forecast, Positions
+from foretest.core.forecast import Floats, Forecast, Positions, targets
 from foretest.core.market import Bars, union_calendar
 from foretest.forecasters.base import Forecaster
 from foretest.study.entries import Choices, Range, Search
@@ -94,10 +94,3 @@ def _errors(forecast: Forecast, close: Floats, origins: Positions) -> Floats:
         went_up = targets(close, origins, forecast.p_up.shape[1]) > close[origins, None]
         errors = forecast.p_up - went_up
     return errors
-
-
-def targets(close: Floats, origins: Positions, horizon: int) -> Floats:
-    """The close at each step after each origin; NaN beyond the last bar."""
-    padded = np.concatenate([close, np.full(horizon, np.nan)])
-    closes: Floats = padded[origins[:, None] + np.arange(1, horizon + 1)]
-    return closes

@@ -15,9 +15,9 @@ from foretest.study.folds import make_folds
 from foretest.study.freshness import parse_age, usual_age
 from foretest.study.plan import Study
 from foretest.study.planning import plan_study
-from foretest.study.run_folder import to_json
 from foretest.study.simulation import Simulation, load_data, simulate
 from foretest.study.source import ConfigLike
+from foretest.study.strict_json import to_json
 
 FORMAT_VERSION = 1
 

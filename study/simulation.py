@@ -9,6 +9,7 @@ from foretest.core.errors import DataError
 from foretest.core.market import Market
 from foretest.core.run import Record
 from foretest.marketdata.load import load_market
+from foretest.strategies.plan import check_calendar
 from foretest.study.engine import Engine
 from foretest.study.folds import Fold, make_folds, pin_holdout
 from foretest.study.forecast_table import ForecastTables
@@ -54,6 +55,9 @@ def load_data(study: Study) -> tuple[Study, Market]:
     """The study's bars, and the study with what they settle."""
     config = study.config
     market = load_market(config.data, config.benchmark)
+    for strategy in study.strategies:
+        with study.source.at("strategies", strategy.variant.family):
+            check_calendar(strategy.settings, market.calendar)
     pinned = config.model_copy(update={"walk_forward": pin_holdout(market, config.walk_forward)})
     return replace(study, config=pinned), market
 

@@ -61,6 +61,8 @@ class Source:
 
 
 def read_source(config: ConfigLike, overrides: Sequence[str] = ()) -> Source:
+    if isinstance(overrides, str | Mapping):
+        raise ConfigError('overrides is a list of texts, such as ["broker.cash=5000"].')
     source = _from_mapping(config) if isinstance(config, Mapping) else _from_file(config)
     for override in overrides:
         source = _overridden(source, override)

@@ -8,10 +8,11 @@ from foretest.core.market import Market
 from foretest.core.run import BUY_AND_HOLD, NO_FORECASTER
 from foretest.sim.settings import BrokerSettings
 from foretest.study.engine import Engine
-from foretest.study.fingerprint import derive_seed, fingerprint
+from foretest.study.fingerprint import fingerprint
 from foretest.study.folds import Fold, first_origins
 from foretest.study.plan import Planned, Study
 from foretest.study.replay_job import ReplayJob, ReplayOutput
+from foretest.study.seeding import derive_seed
 
 Pair = tuple[str, str]
 """A forecaster's label and a strategy's."""

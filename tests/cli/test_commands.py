@@ -162,6 +162,16 @@ MISTAKES = {
     "a misspelt key": (["run", "study.yaml", "--set", "broker.csh=1"], 'Did you mean "cash"'),
     "a file for the output": (["run", "study.yaml", "--out", "empty"], "is a file"),
     "output inside a file": (["run", "study.yaml", "--out", "empty/run"], "Cannot write"),
+    "too long an output": (["run", "study.yaml", "--out", "x" * 300], "Cannot write"),
+    "a percentage": (
+        ["check", "study.yaml", "--set", "strategies.s={rule: threshold, stop_loss: 5}"],
+        "0.05 is 5%",
+    ),
+    "a bare cost": (["check", "study.yaml", "--set", "broker.commission=1"], '"commission_bps"?'),
+    "a time on daily bars": (
+        ["check", "study.yaml", "--set", "strategies.s={rule: threshold, schedule: '15:30'}"],
+        "strategies.s: schedule is 15:30",
+    ),
     "no run in a folder": (["report", "folder"], "not a run folder"),
     "a newer format": (["report", "newer"], "Upgrade foretest"),
     "one run to compare": (["compare", "folder"], "folder"),

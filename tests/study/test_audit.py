@@ -1,5 +1,6 @@
 import backtrader as bt
 import numpy as np
+import pandas as pd
 import pytest
 from small_studies import run, study
 from synthetic import random_walk
@@ -111,3 +112,37 @@ def test_the_audit_passes_ragged_symbols_ensembles_searches_and_stops():
     audit = foretest.audit(config, cuts=4, jobs=1, cache=False)
     assert audit.findings == ()
     assert len(audit.subjects) == 4 + 4 * 2 + 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leak_that_only_holds_back_a_few_orders_is_caught(seed):
+    class Veto(bt.Strategy):
+        def __init__(self):
+            close = pd.Series(self.data.close.array)
+            self.buys = ((close.pct_change() < -0.015) & ~(close.shift(-1) < close)).to_numpy()
+
+        def next(self):
+            self.order_target_size(target=int(self.buys[len(self) - 1]))
+
+    with pytest.raises(foretest.ForetestError, match="veto: look-ahead"):
+        run(random_walk(500, seed=seed), {}, strategies={"veto": Veto})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leak_that_only_dodges_rare_crashes_is_caught(seed):
+    class Dodges(foretest.Forecaster):
+        def predict(self, bars, origins):
+            crash = bars["close"].pct_change().shift(-1) < -0.022
+            return (bars["close"] * np.where(crash, 0.99, 1.0002)).to_numpy()[origins]
+
+    with pytest.raises(foretest.ForetestError, match="look-ahead"):
+        run(random_walk(900, seed=seed), {"it": Dodges}, walk_forward={"holdout": 0.7})
+
+
+def test_an_input_symbol_may_be_listed_after_a_cut():
+    class Reads(foretest.Forecaster):
+        def predict(self, bars, origins):
+            return (bars["close"] + bars["LATE"].fillna(0) / 1000).to_numpy()[origins]
+
+    bars = {"A": BARS, "LATE": random_walk(500, seed=1).iloc[420:]}
+    assert foretest.audit(study(bars, {"it": Reads(other_symbols=["LATE"])}), cuts=1).passed

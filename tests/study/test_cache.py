@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from small_studies import LOGGING_MODEL, logged_fits, write_study
+from small_studies import LOGGING_MODEL, command, logged_fits, write_study
 from synthetic import random_walk
 
 import foretest
@@ -108,3 +108,72 @@ def test_an_object_from_python_is_never_cached(tmp_path):
     for factor in (1.01, 1.02):
         last = foretest.run(config, save=False).forecasts.iloc[-1]
         assert last["predicted"] == last["close"] * factor
+
+
+SCALED = """
+    import sys
+    from pathlib import Path
+
+    import foretest
+
+    HERE = Path(__file__).parent
+    sys.path.insert(0, str(HERE / "elsewhere"))
+    {on_import}
+
+    class Scaled(foretest.Forecaster):
+        def fit(self, past):
+            self.scale = {in_fit}
+
+        def predict(self, bars, origins):
+            return bars["close"].to_numpy()[origins] * self.scale
+"""
+READ = 'float((HERE / "scale.txt").read_text())'
+
+
+def scale_of(result):
+    last = result.forecasts.iloc[-1]
+    return round(last["predicted"] / last["close"], 6)
+
+
+def test_editing_a_file_that_a_fit_reads_is_noticed(tmp_path):
+    code = SCALED.format(on_import="", in_fit=READ)
+    for bars, scale in ((BARS, 1.01), (BARS, 0.9), (random_walk(460).iloc[:-1], 1.005)):
+        (tmp_path / "scale.txt").write_text(str(scale))
+        config = write_study(tmp_path, {"it": "mine.py:Scaled"}, bars, code)
+        assert scale_of(foretest.run(config, save=False, jobs=1)) == scale
+
+
+@pytest.mark.parametrize(
+    ("on_import", "file", "content"),
+    [
+        (f"SCALE = {READ}", "scale.txt", "{}"),
+        ("from far import SCALE", "elsewhere/far.py", "SCALE = {}"),
+    ],
+    ids=["data", "a module on sys.path"],
+)
+def test_editing_what_a_plugin_takes_on_import_is_noticed(tmp_path, on_import, file, content):
+    code = SCALED.format(on_import=on_import, in_fit="SCALE")
+    write_study(tmp_path, {"it": "mine.py:Scaled"}, BARS, code)
+    (tmp_path / "elsewhere").mkdir()
+    for scale in (1.01, 0.9):
+        (tmp_path / file).write_text(content.format(scale))
+        command("run", "study.yaml", "--jobs", 1, "--out", scale, cwd=tmp_path)
+        assert scale_of(foretest.load_run(tmp_path / str(scale))) == scale
+
+
+def test_editing_a_file_that_a_strategy_reads_is_noticed(tmp_path):
+    code = f"""
+        from pathlib import Path
+
+        import backtrader as bt
+
+        HERE = Path(__file__).parent
+
+        class Told(bt.Strategy):
+            def nextstart(self):
+                self.buy(size={READ})
+    """
+    config = write_study(tmp_path, {}, BARS, code, strategies={"told": "mine.py:Told"})
+    for size in (7, 30):
+        (tmp_path / "scale.txt").write_text(str(size))
+        assert foretest.run(config, save=False, jobs=1).fills["size"][0] == size

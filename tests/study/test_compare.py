@@ -51,3 +51,25 @@ def test_runs_on_different_data_are_refused(other, message):
         foretest.compare(
             [run(BARS.iloc[:400]), run(other, walk_forward={"train": 100})], save=False
         )
+
+
+RAGGED = {"A": BARS, "LATE": random_walk(500, seed=1).iloc[150:]}
+
+
+def test_runs_are_compared_only_where_they_trade_the_same_symbols():
+    early = run(RAGGED, walk_forward={"train": 100, "test": 100})
+    late = run(RAGGED | {"A": BARS.iloc[:470]}, walk_forward={"train": 200, "test": 100})
+    times = foretest.compare([early, late], save=False).equity["time"]
+    assert (times.min(), times.max()) == (BARS.index[400], BARS.index[469])
+    with pytest.raises(DataError, match="never traded LATE"):
+        foretest.compare([early, run(RAGGED, walk_forward={"train": 400})], save=False)
+
+
+def test_no_profit_from_after_the_common_bars_is_counted():
+    def holding(bars):
+        return run(bars, {}, strategies={"hold": "buy_and_hold"})
+
+    both = foretest.compare([holding(BARS.iloc[:300]), holding(BARS)], save=False)
+    gain = rows_of(both.equity, strategy="study-1/hold")["equity"].iloc[-1] - 100_000
+    assert both.trades["pnl"].tolist() == pytest.approx([gain] * len(both.trades))
+    assert len(both.trades)

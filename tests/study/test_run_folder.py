@@ -3,7 +3,7 @@ from dataclasses import fields
 
 import pandas as pd
 import pytest
-from small_studies import study, write_study
+from small_studies import LOGGING_MODEL, study, write_study
 from synthetic import random_walk
 
 import foretest
@@ -83,7 +83,7 @@ def test_an_earlier_run_is_replaced_only_when_asked(tmp_path):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [(".", "not a run folder"), ("A.csv", "is a file"), ("A.csv/run", "Cannot write in")],
+    [(".", "not a run folder"), ("A.csv", "is a file"), ("A.csv/run", "Cannot write .*Not a directory")],
 )
 def test_other_files_are_never_replaced(tmp_path, out, message):
     with pytest.raises(InputError, match=message):
@@ -123,3 +123,19 @@ def test_a_newer_or_damaged_folder_is_explained(tmp_path, file, content, message
     (folder / file).write_text(content)
     with pytest.raises(InputError, match=message):
         foretest.load_run(folder)
+
+
+def test_the_saved_config_repeats_grids_of_nested_settings_and_of_files(tmp_path):
+    forecasters = {
+        "tree": {
+            "model": "sklearn",
+            "estimator": "sklearn.tree:DecisionTreeRegressor",
+            "params": {"min_samples_leaf": 40},
+            "grid": {"params.max_depth": [2, 4]},
+        },
+        "either": {"grid": {"model": ["drift", "mine.py:Logged"]}},
+    }
+    config = write_study(tmp_path, forecasters, code=LOGGING_MODEL)
+    first = foretest.run(config, out=tmp_path / "first", jobs=1)
+    again = foretest.run(first.path / "config.yaml", save=False, jobs=1, cache=False)
+    pd.testing.assert_frame_equal(again.forecasts, first.forecasts)

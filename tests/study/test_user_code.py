@@ -98,8 +98,8 @@ def test_an_unusable_forecast_is_refused(answer, message):
 def test_a_model_that_edits_its_bars_harms_no_other():
     class Vandal(foretest.Forecaster):
         def predict(self, bars, origins):
-            bars.iloc[:, :] = 1.0
-            return np.ones(len(origins))
+            bars.iloc[:, :] = 100.0
+            return np.full(len(origins), 100.0)
 
     beside, alone = run(None, {"vandal": Vandal, "drift": "drift"}), run()
     assert rows_of(beside.forecasts, forecaster="drift").equals(
@@ -119,3 +119,22 @@ def test_reading_tomorrows_close_shows_the_line_that_did(tmp_path):
     config = write_study(tmp_path, {}, code=code, strategies={"peek": "mine.py:Peek"})
     with pytest.raises(foretest.ForetestError, match=r'mine\.py", line 6.*\n.*close\[1\] > 0'):
         foretest.run(config, save=False, jobs=1)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_each_model_gets_its_own_neighbour_of_the_same_name(tmp_path, jobs):
+    model = (
+        "import foretest\n"
+        "class Model(foretest.Forecaster):\n"
+        "    def predict(self, bars, origins):\n"
+        "        from features import SCALE\n"
+        "        return bars['close'].to_numpy()[origins] * SCALE\n"
+    )
+    scales = {"v1": 1.01, "v2": 0.98}
+    for name, scale in scales.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "model.py").write_text(model)
+        (tmp_path / name / "features.py").write_text(f"SCALE = {scale}")
+    config = write_study(tmp_path, {name: f"{name}/model.py:Model" for name in scales})
+    last = foretest.run(config, save=False, jobs=jobs).forecasts.groupby("forecaster").last()
+    assert (last["predicted"] / last["close"]).to_dict() == pytest.approx(scales | {"naive": 1})

@@ -1,0 +1,39 @@
+"""Seeds, and the global generators that users' code draws from."""
+
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from foretest.study.fingerprint import fingerprint
+
+Answer = TypeVar("Answer")
+
+
+def derive_seed(*names: str | int | None) -> int:
+    return int(fingerprint(*names)[:8], 16) >> 1
+
+
+def seeded(seed: int, call: Callable[[], Answer]) -> Answer:
+    """Users' code need not take a seed to be repeatable. The caller's generators are spared."""
+    had_torch = "torch" in sys.modules
+    with _global_generators(seed):
+        answer = call()
+    # Code that imports torch as it runs has drawn from it unseeded. That happens once a process.
+    return answer if had_torch or "torch" not in sys.modules else seeded(seed, call)
+
+
+@contextmanager
+def _global_generators(seed: int) -> Iterator[None]:
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.manual_seed(seed)
+        yield
