@@ -94,6 +94,10 @@ def _ambiguous_bars(broker: Broker) -> Iterator[str]:
 
 
 def _troubled_orders(engine: Engine) -> Iterator[str]:
-    counts = engine.orders["status"].value_counts()
-    if found := [f"{counts[each]} {each}" for each in (REFUSED, CUT, EXPIRED) if each in counts]:
-        yield f"Of {counts.sum()} orders: {', '.join(found)}. The orders table gives each reason."
+    """Without counts, so that the backtests of a grid can share one sentence."""
+    troubled = engine.orders[engine.orders["status"].isin((REFUSED, CUT, EXPIRED))]
+    if len(troubled):
+        yield (
+            f"Not every order was filled as asked (mostly: {troubled['reason'].mode()[0]}). "
+            "The orders table lists them."
+        )

@@ -67,6 +67,8 @@ def _syntax_message(error: yaml.MarkedYAMLError, name: str) -> str:
     problem = ", ".join(part for part in (error.context, error.problem) if part)
     if "'\\t'" in problem:
         fix = "Indent with spaces, not tabs."
+    elif error.context_mark and "\N{NO-BREAK SPACE}" in (error.context_mark.get_snippet() or ""):
+        fix = "There is a no-break space, as pasted from a web page. Type a plain one."
     elif "double-quoted" in problem:
         fix = "Put a path that has backslashes in single quotes."
     else:

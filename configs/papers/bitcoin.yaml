@@ -5,7 +5,7 @@
 # Yahoo's Bitcoin does not reach back to 2012, so bring Bitstamp's prices for January 2012 to
 # March 2021: daily bars, or Kaggle's one-minute "Bitcoin Historical Data", which `resample` turns
 # into days. Name the file:
-#   foretest run configs/papers/bitcoin.yaml --set data.files=path/to/bitstamp.csv
+#   foretest run configs/papers/bitcoin.yaml --set data.files=/full/path/to/bitstamp.csv
 data:
   files: bitstamp.csv
   start: 2012-01-01

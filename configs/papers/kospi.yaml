@@ -3,7 +3,7 @@
 #
 # Yahoo's KOSPI does not reach back to 1989, so bring daily open, high, low and close for
 # 1989 to 1998, Saturdays included (2,928 days), and name the file:
-#   foretest run configs/papers/kospi.yaml --set data.files=path/to/kospi.csv
+#   foretest run configs/papers/kospi.yaml --set data.files=/full/path/to/kospi.csv
 data:
   files: kospi.csv
   start: 1989-01-01

@@ -82,7 +82,8 @@ def test_an_expired_order_is_listed_and_notified():
     result = run(strategy, ohlc(100, 100, 80))
     assert outcomes(result) == [("limit", "expired", "its validity ran out")]
     assert strategy.news == ["Submitted", "Accepted", "Expired"]
-    assert result.notes == ("Of 1 orders: 1 expired. The orders table gives each reason.",)
+    [note] = result.notes
+    assert "Not every order was filled as asked (mostly: its validity ran out)" in note
 
 
 def test_an_order_can_be_cancelled_on_its_own_bar():
