@@ -22,7 +22,7 @@ def scaled_returns(close: Floats) -> Floats:
 
 
 def future_closes(close: Floats, origins: Positions, horizon: int) -> Floats:
-    return close[origins[:, None] + np.arange(1, horizon + 1)]
+    return close.take(origins[:, None] + np.arange(1, horizon + 1))
 
 
 class Returns:

@@ -176,4 +176,5 @@ class TransformerBiLstm(_Attending):
             dense_units=self.dense_units,
             dropout=self.dropout,
             dense_dropout=self.dense_dropout,
+            reads_levels=self.target == "price",
         )

@@ -23,8 +23,10 @@ class Hybrid(nn.Module):
         dense_units: int,
         dropout: float,
         dense_dropout: float,
+        reads_levels: bool,
     ) -> None:
         super().__init__()
+        self.reads_levels = reads_levels
         self.embedding = Embedding(inputs=inputs, window=window, width=width)
         self.attention = SelfAttention(width=width, heads=heads, dropout=dropout)
         self.norm = nn.LayerNorm(width)
@@ -44,5 +46,9 @@ class Hybrid(nn.Module):
         states, _ = self.bilstm(self.convolution(self.norm(tokens)).relu())
         # The paper adds, then averages over channels. This order is the same sum at any width.
         per_bar = self.dropout(states).mean(dim=2) + tokens.mean(dim=2)
+        if self.reads_levels:
+            # The paper's residual path carries the input itself, which the embedding's channels
+            # average away. Levels need it: every other path saturates outside the training range.
+            per_bar = per_bar + windows.mean(dim=2)
         forecast: Tensor = self.output(self.dense(self.recency * per_bar))
         return forecast

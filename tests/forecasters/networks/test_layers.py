@@ -69,3 +69,9 @@ def test_the_transformers_short_cut_equals_the_full_block():
     block, tokens = models.Transformer().build(1).blocks[0], torch.randn(4, 20, 16)
     full = block(tokens, newest_only=False)
     torch.testing.assert_close(block(tokens, newest_only=True), full[:, -1:])
+
+
+def test_the_hybrids_residual_path_carries_price_levels():
+    hybrid = models.TransformerBiLstm(target="price").build(1)
+    torch.nn.init.zeros_(hybrid.embedding.projection.weight)
+    assert hybrid(torch.randn(8, 10, 1)).std() > 1e-3
