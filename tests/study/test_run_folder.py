@@ -83,7 +83,11 @@ def test_an_earlier_run_is_replaced_only_when_asked(tmp_path):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [(".", "not a run folder"), ("A.csv", "is a file"), ("A.csv/run", "Cannot write .*Not a directory")],
+    [
+        (".", "not a run folder"),
+        ("A.csv", "is a file"),
+        ("A.csv/run", "Cannot write .*Not a directory"),
+    ],
 )
 def test_other_files_are_never_replaced(tmp_path, out, message):
     with pytest.raises(InputError, match=message):
