@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager
@@ -26,6 +25,7 @@ STARTUP_SECONDS = 2.0
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+_KEEPS_DYING = "its worker died each time. If memory ran out, lower --jobs."
 
 Finished = Iterator[tuple[Job[Any], Any]]
 
@@ -70,18 +70,17 @@ class Workers:
         return self._count or int(cpu_count())
 
     def _run_away(self, jobs: Iterable[Job[Any]]) -> Finished:
-        waiting = iter(jobs)
-        suspects: deque[Job[Any]] = deque()
-        for job, future in self._completed(
-            waiting, at_once=2 * (self._count or os.cpu_count() or 1)
-        ):
-            if isinstance(future.exception(), BrokenExecutor):
-                suspects.append(job)
-            else:
-                yield job, _outcome(job, future)
-        # A dead worker takes every running job with it. Alone, only the culprit dies again.
-        for job, future in self._completed(iter(suspects), at_once=1):
-            yield job, _outcome(job, future)
+        # A dead worker takes every running job with it. Alone, only the culprit keeps dying.
+        for at_once in (2 * self._size(), 1, 1):
+            lost = []
+            for job, future in self._completed(iter(jobs), at_once):
+                if isinstance(future.exception(), BrokenExecutor):
+                    lost.append(job)
+                else:
+                    yield job, _outcome(job, future)
+            jobs = lost
+        for job in jobs:
+            yield job, Failure.of(job.subject, RunError(_KEEPS_DYING), job.place)
 
     def _completed(
         self, jobs: Iterator[Job[Any]], at_once: int
@@ -125,8 +124,8 @@ def _outcome(job: Job[Any], future: Future[Any]) -> Any:
     error = future.exception()
     if error is None:
         return future.result()
-    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
-        error = RunError("its worker died each time. If memory ran out, lower --jobs.")
+    if type(error).__name__ == "KilledWorker":  # Dask has retried it
+        error = RunError(_KEEPS_DYING)
     return Failure.of(job.subject, error, job.place)
 
 
