@@ -11,6 +11,7 @@ import typer
 
 from foretest.cli.options import Cluster, ConfigFile, Jobs, NoCache, Out, Overwrite, Set
 from foretest.core.errors import ForetestError
+from foretest.core.process import collect_garbage_seldom
 
 if TYPE_CHECKING:
     from foretest.study.plan import Study
@@ -25,6 +26,7 @@ app = typer.Typer(
 
 
 def main() -> None:
+    collect_garbage_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a path need not fit the terminal
     try:

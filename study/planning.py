@@ -3,24 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import backtrader as bt
-
-from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Variant
-from foretest.core.settings import Settings
+from foretest.core.run import NAIVE, NO_FORECASTER, Variant
 from foretest.forecasters.base import Forecaster
 from foretest.forecasters.ensemble import Ensemble
-from foretest.strategies.plan import check_fit, needs_forecasts, settings_class
-from foretest.study.catalogs import MODEL_CATALOG, RULE_CATALOG
+from foretest.study.catalogs import MODEL_CATALOG
 from foretest.study.config import Config, WalkForward
 from foretest.study.drafts import Draft, drafts
-from foretest.study.entries import Entry, ForecasterEntry
+from foretest.study.entries import ForecasterEntry
 from foretest.study.linking import link_ensembles
 from foretest.study.plan import (
-    Planned,
     PlannedEnsemble,
     PlannedForecaster,
     Study,
-    fields_of,
 )
 from foretest.study.source import ConfigLike, Source, read_source
 
@@ -40,7 +34,9 @@ def plan_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()) -
     ensembles = link_ensembles(planned, source)
     horizons = [each.settings.horizon for each in planned]
     forecasters = _with_naive(forecasters, max(horizons, default=1), source)
-    strategies = _plan_strategies(source, config, min(horizons, default=1))
+    from foretest.study.strategy_planning import plan_strategies  # backtrader is slow to import
+
+    strategies = plan_strategies(source, config, min(horizons, default=1))
     return Study(source, config, tuple(forecasters), tuple(ensembles), tuple(strategies))
 
 
@@ -89,43 +85,3 @@ def _with_naive(
         Variant(NAIVE, NAIVE, NAIVE), plugin, plugin.cls(horizon=horizon), ForecasterEntry()
     )
     return [naive, *(each for each in forecasters if each.label != NAIVE)]
-
-
-def _plan_strategies(source: Source, config: Config, horizon: int) -> list[Planned]:
-    given = source.data.get("strategies") or {"long_flat": {"rule": "threshold"}}
-    entries = {**given, BUY_AND_HOLD: given.get(BUY_AND_HOLD, BUY_AND_HOLD)}
-    source = replace(source, data={"strategies": entries})
-    return [
-        _plan_strategy(draft, config, horizon)
-        for draft in drafts(source, "strategies", RULE_CATALOG)
-    ]
-
-
-def _plan_strategy(draft: Draft, config: Config, horizon: int) -> Planned:
-    cls, search, error = draft.plugin.cls, draft.entry.search, draft.source.error
-    if not issubclass(cls, bt.Strategy):
-        raise error((*draft.key, "rule"), f"{cls.__name__} must subclass backtrader.Strategy.")
-    if needs_forecasts(cls) and not config.forecasters:
-        raise error(draft.key, "this rule trades forecasts. Add a model under `forecasters`.")
-    if search and (config.walk_forward is None or config.walk_forward.holdout is not None):
-        raise error(
-            (*draft.key, "search"),
-            "a strategy's search learns from earlier folds, and this study has one. "
-            "Set walk_forward.train and walk_forward.test, or use a grid.",
-        )
-    settings = draft.validate(settings_class(cls), {})
-    _check_strategy_label(draft, settings)
-    with draft.source.at(*draft.key):
-        check_fit(cls, settings, horizon)
-    return Planned(draft.variant, draft.plugin, settings, draft.entry)
-
-
-def _check_strategy_label(draft: Draft, settings: Settings) -> None:
-    label = draft.variant.family
-    is_plain_hold = (
-        draft.plugin.name == BUY_AND_HOLD
-        and draft.entry == Entry()
-        and fields_of(settings) == fields_of(type(settings)())
-    )
-    if label == "benchmark" or (label == BUY_AND_HOLD and not is_plain_hold):
-        raise draft.source.error(draft.key, f'the label "{label}" is reserved. Choose another.')

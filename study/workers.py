@@ -14,6 +14,7 @@ from importlib import import_module
 from typing import Any
 
 from foretest.core.errors import RunError
+from foretest.core.process import collect_garbage_seldom
 from foretest.core.user_code import UserCode
 from foretest.study.cluster import connect
 from foretest.study.fingerprint import own_source
@@ -162,6 +163,7 @@ def _unpack_and_attempt(source: str, code: UserCode | None, pickled_job: bytes) 
 
 
 def _become_worker(parent: int) -> None:
+    collect_garbage_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and stops us
     sys.stdout = sys.stderr  # a user's print must not end up in `signal --json`
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()

@@ -50,7 +50,7 @@ def stream_text(path: Path, head: bytes, origin: Origin) -> Table | None:
     """Parses straight from the disk, if the file is as plain throughout as its head."""
     if origin.options.encoding or not head.isascii() or b'"' in head or b"\0" in head:
         return None
-    with suppress(csv.Error, pa.ArrowInvalid, DataError), pa.OSFile(str(path)) as file:
+    with suppress(csv.Error, pa.ArrowInvalid, DataError), pa.memory_map(str(path)) as file:
         start = read_start(head, origin)
         file.seek(start.bytes_above)
         table = _table(start, file, _types(start), quoted=False) if start.square else None

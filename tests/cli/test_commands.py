@@ -70,7 +70,7 @@ def test_the_demo_prints_its_table_and_report_and_no_library_noise(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "unloaded"),
-    [(["--help"], "pandas"), (["run", "study.yaml"], "torch sklearn scipy arch quantstats")],
+    [(["--help"], "pandas"), (["run", "study.yaml"], "torch sklearn scipy arch backtrader")],
 )
 def test_help_and_config_errors_wait_for_no_heavy_library(tmp_path, arguments, unloaded):
     write_study(tmp_path, {"net": {"model": "cnn-lstm"}})
