@@ -1,7 +1,8 @@
 """Time the command from start to exit, and measure how it scales.
 
 python benchmarks/commands.py            # start-up, the demo, the cache, two cores
-python benchmarks/commands.py --scaling  # ten times the symbols, and ten times the bars
+python benchmarks/commands.py scaling    # ten times the symbols, and ten times the bars
+python benchmarks/commands.py models     # each model on the NASDAQ sample
 """
 
 import argparse
@@ -13,12 +14,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
 import yaml
+
+from foretest.forecasters.registry import MODELS
 
 Row = tuple[str, ...]
 
@@ -73,11 +77,13 @@ def everyday() -> Iterator[Row]:
     yield timed("The demo with a cost changed", "demo", "--set", "broker.commission_bps=2")
     cheaper = ("--set", "broker.commission_bps=3", "--set", "tearsheets=0")
     yield timed("The same without tearsheets", "demo", *cheaper)
+    demo = str(files("foretest.configs") / "demo.yaml")
+    yield timed("`signal` on the demo, cached", "signal", demo, "--max-age", "99999d")
+    yield timed("`audit` of the demo, cached", "audit", demo)
     study = write_study("ten", 10, 3500, forecasters={"lstm": "lstm"}, tearsheets=0)
     one, two = (measure("run", study, "--jobs", jobs, cold=True)[0] for jobs in "12")
     ratio = f"{one:.0f} s and {two:.0f} s: {one / two:.2f}x"
     yield "An LSTM on 10 symbols (100 fits), on one core and on two", ratio
-    yield timed("`signal` on that study, cached", "signal", study, "--max-age", "99999d")
 
 
 def scaling() -> Iterator[Row]:
@@ -96,10 +102,19 @@ def scaling() -> Iterator[Row]:
             smaller = seconds
 
 
+def models() -> Iterator[Row]:
+    yield from [("Model", "Time"), ("---", "---")]
+    for model in MODELS:
+        if model not in ("naive", "ensemble", "precomputed", "sklearn"):
+            alone = ("--set", f"forecasters={{it: {model}}}", "--set", "tearsheets=0")
+            yield f"`{model}`", f"{measure('demo', *alone, cold=True)[0]:.1f} s"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scaling", action="store_true")
-    rows = scaling if parser.parse_args().scaling else everyday
+    tables = {table.__name__: table for table in (everyday, scaling, models)}
+    parser.add_argument("table", nargs="?", choices=tables, default="everyday")
+    rows = tables[parser.parse_args().table]
     home = Path.cwd()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FORETEST_CACHE_DIR"] = str(Path(folder, "cache"))

@@ -49,10 +49,15 @@ def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
         verdict=board["verdict"].mask(yardstick),
         forecast_verdict=board["forecast_verdict"].mask(naive),
     )
-    # RMSE is in the units of a price, so across symbols only a relative error means anything.
-    unused = "mape" if len(run.market.bars) == 1 else "rmse"
-    board[unused] = float("nan")
+    board[_errors_to_hide(run)] = float("nan")
     return board.loc[best.sort_values()], len(board)
+
+
+def _errors_to_hide(run: Run) -> list[str]:
+    if run.scores.forecasts.groupby("forecaster")["step"].max().nunique() > 1:
+        return ["rmse", "mape"]  # side by side, they would flatter the shorter horizons
+    # RMSE is in the units of a price, so across symbols only a relative error means anything.
+    return ["mape" if len(run.market.bars) == 1 else "rmse"]
 
 
 def ranked_forecasters(run: Run) -> list[str]:

@@ -1,6 +1,7 @@
 """Progress on standard error: bars on a terminal, plain lines in a pipe."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from itertools import count
 from rich import progress as bars
 from rich.console import Console
 
-LINES_PER_STAGE = 4
+SECONDS_A_LINE = 10
 
 Advance = Callable[[], None]
 
@@ -45,11 +46,13 @@ def _bar(console: Console, name: str, total: int, cached: int) -> Iterator[Advan
 def _lines(name: str, total: int, cached: int) -> Advance:
     _say(f"{name}: {total - cached} to run, {cached} cached")
     finished = count(cached + 1)
-    every = max(10, total // LINES_PER_STAGE)
+    last_said = time.monotonic()
 
     def advance() -> None:
-        if (done := next(finished)) % every == 0 and done < total:
+        nonlocal last_said
+        if (done := next(finished)) < total and time.monotonic() - last_said > SECONDS_A_LINE:
             _say(f"{name}: {done} of {total}")
+            last_said = time.monotonic()
 
     return advance
 

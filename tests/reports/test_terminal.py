@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import small_studies
 from rich.cells import cell_len
 from rich.console import Console
 from small_studies import rows_of, run
 
 from foretest.core.market import Note
+from foretest.reports.leaderboard import shown_leaderboard
 from foretest.reports.terminal import print_run, print_table
 
 
@@ -97,3 +99,12 @@ def test_any_table_is_written_in_its_columns_usual_formats():
     )
     lines = printed(print_table, frame)
     assert [line.split() for line in lines[-2:]] == [["000660", "+12.3%", "1,200"], ["B", "-", "3"]]
+
+
+def test_raw_errors_of_different_horizons_are_not_set_side_by_side():
+    def shown_errors(horizon):
+        forecasters = {"near": "drift", "far": {"model": "drift", "horizon": horizon}}
+        board, _ = shown_leaderboard(small_studies.run(forecasters=forecasters), most_rows=10)
+        return board[["rmse", "rmse_vs_naive"]].count().tolist()
+
+    assert (shown_errors(1), shown_errors(5)) == ([3, 3], [0, 3])
