@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-import small_studies
 from rich.cells import cell_len
 from rich.console import Console
 from small_studies import rows_of, run
@@ -104,7 +103,7 @@ def test_any_table_is_written_in_its_columns_usual_formats():
 def test_raw_errors_of_different_horizons_are_not_set_side_by_side():
     def shown_errors(horizon):
         forecasters = {"near": "drift", "far": {"model": "drift", "horizon": horizon}}
-        board, _ = shown_leaderboard(small_studies.run(forecasters=forecasters), most_rows=10)
+        board, _ = shown_leaderboard(run(forecasters=forecasters), most_rows=10)
         return board[["rmse", "rmse_vs_naive"]].count().tolist()
 
     assert (shown_errors(1), shown_errors(5)) == ([3, 3], [0, 3])
