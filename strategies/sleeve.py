@@ -20,7 +20,6 @@ class Sleeve:
 
     def __init__(self, owner: bt.Strategy, feed: Feed) -> None:
         self.feed = feed
-        self._owner = owner
         self._broker: Broker = owner.broker
         self._holding = self._broker.getposition(feed)
         self._holding.target = 0.0
