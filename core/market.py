@@ -32,7 +32,7 @@ class Market:
     bars: Bars
     """The symbols that are forecast and traded."""
     bars_per_year: float
-    """Of `calendar`. It annualises scores; having seen every bar, it may shape no order."""
+    """It annualises scores; having seen every bar, it may shape no order."""
     benchmark: Bars = field(default_factory=dict)
     """At most one series, compared with but never traded."""
     notes: tuple[Note, ...] = ()

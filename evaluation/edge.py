@@ -74,6 +74,8 @@ def _enter(account: Account, hold: Account) -> _Contest | tuple[str, str]:
             f"The sample is too short: a test needs {MIN_OBSERVATIONS} bars in the market, "
             f"and it has {account.active_bars}."
         )
+    if not is_long_enough(hold.active_bars):
+        return NO_EVIDENCE, "Buy-and-hold could not buy, so there is no yardstick. Raise the cash."
     excesses = excess_returns(account, hold)
     if not all(map(_varies, excesses.values())):
         return NO_EVIDENCE, "Its returns hardly ever differ from a multiple of buy-and-hold's."

@@ -18,6 +18,8 @@ Starts = NDArray[np.intp]
 
 DAY = 86_400 * 10**6
 A_MONDAY = 4 * DAY
+FEWEST_CLOSES = 30
+"""Fewer make no range to trade on: a stop would fill in the jump from one to the next."""
 
 
 def resample(
@@ -31,6 +33,8 @@ def resample(
     starts = np.r_[0, np.flatnonzero(periods[1:] != periods[:-1]) + 1]
     times = (periods[starts] * length + A_MONDAY).view("M8[us]")
     long_bars = _long_bars(bars, starts, times)
+    if length < FEWEST_CLOSES * step and (bars["high"] == bars["low"]).all():
+        long_bars = long_bars.assign(**dict.fromkeys(("open", "high", "low"), long_bars["close"]))
     if (straddled := ends[starts] % length < step - 1).any():
         text = f"{counted(straddled, times, 'bar')} took in a short bar that opened earlier."
         notes.append(Note(symbol, text))

@@ -68,13 +68,18 @@ def _closes(table: Table, names: Names, listed: Sequence[str]) -> Groups:
         if holds_numbers(table, at) or (_TICKER.fullmatch(name) and not table.sample(at))
     }
     titles = list(closes.values())
-    no_tickers = QUOTE_WORDS | OTHER_FIGURES | {"high", "volume"}
+    no_tickers = QUOTE_WORDS | OTHER_FIGURES | {"high", "volume", "prc"}
     tickers = all(_TICKER.fullmatch(name) and no_tickers.isdisjoint(words(name)) for name in titles)
     if len(set(titles)) == len(titles) and (tickers or set(listed) & set(titles)):
         return {name: {at: "close"} for at, name in closes.items()}
     if len(closes) == 1 and OTHER_FIGURES.isdisjoint(words(titles[0])):
         return {"": dict.fromkeys(closes, "close")}
     return {}
+
+
+def _may_be_a_symbol(text: str) -> bool:
+    """Not the rest of a column's name, as in "Prev Close" or "Close price adjusted for splits"."""
+    return QUOTE_WORDS.isdisjoint(words(text)) and len(text.split()) <= 4
 
 
 def _symbol_and_field(name: str) -> tuple[str, str]:
@@ -84,7 +89,8 @@ def _symbol_and_field(name: str) -> tuple[str, str]:
     pairs = [
         (symbol, field)
         for symbol, field in (*cuts, *(cut[::-1] for cut in cuts))
-        if len(field) > 2 and role_of(field) in VALUES and QUOTE_WORDS.isdisjoint(words(symbol))
+        if len(field) > 2 and role_of(field) in VALUES and _may_be_a_symbol(symbol)
+        if not (field.casefold() == "prc" and role_of(symbol) in VALUES)  # OPEN_PRC is an open
     ]
 
     def merit(pair: tuple[str, str]) -> tuple[bool, int]:

@@ -47,6 +47,8 @@ class Account:
         self.cash = self.equity = float(costs.settings.cash)
         self.gross = 0.0
         """Long plus short value."""
+        self.reserved = 0.0
+        """Within a bar, the room that other symbols' resting orders lay claim to."""
         self.fills: list[float] = []
         """`FILL_FIELDS`, fill after fill."""
         self.fill_tickets: list[Ticket] = []
@@ -72,7 +74,7 @@ class Account:
         net = gross = 0.0
         for holding in self.held:
             tape = holding.tape
-            if tape.tick == tick and tape.bar >= tape.first_range:
+            if tape.tick == tick and tape.has_open[tape.bar]:
                 holding.mark = tape.open[tape.bar]
             value = holding.size * holding.mark
             net += value

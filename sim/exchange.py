@@ -36,7 +36,7 @@ class Exchange:
                 continue
             if ticket.expires is not None and tape.days[tape.bar] > ticket.expires:
                 self._book.end(ticket, EXPIRED, "its validity ran out")
-            elif ticket.kind != ON_CLOSE and tape.bar >= tape.first_range:
+            elif ticket.kind != ON_CLOSE and tape.has_open[tape.bar]:
                 from_open.append(ticket)
             elif ticket.kind != ON_CLOSE or self._is_session_over(ticket):
                 at_close.append(ticket)
@@ -84,11 +84,20 @@ class Exchange:
         by_symbol: dict[Holding, list[Ticket]] = {}
         for ticket in resting + self._trade_woken_at_once():
             by_symbol.setdefault(ticket.holding, []).append(ticket)
+        account, for_the_close = self._account, []
         for holding, tickets in by_symbol.items():
             tape, at = holding.tape, holding.tape.bar
-            self._trade_within(
-                tickets, Bar(tape.open[at], tape.high[at], tape.low[at], tape.close[at])
-            )
+            if not tape.has_range[at]:
+                for_the_close += tickets
+                continue
+            claim = _largest_position(holding, tickets)
+            bar = Bar(tape.open[at], tape.high[at], tape.low[at], tape.close[at])
+            self._trade_within(tickets, bar)
+            # Filled or not, or the next symbol's fill would depend on this one's whole bar.
+            account.reserved += max(claim - abs(holding.size) * holding.mark, 0.0)
+        account.reserved = 0.0
+        if for_the_close := [each for each in for_the_close if each.status == PENDING]:
+            self._trade_close(for_the_close)
 
     def _trade_woken_at_once(self) -> list[Ticket]:
         """Exits are live from their entry's fill. Return those that must wait for a price."""
@@ -119,13 +128,36 @@ class Exchange:
 
 
 def _in_order_of_touch(tickets: list[Ticket], bar: Bar) -> list[Touch]:
-    """A bar does not say whether its high or its low came first, so stops beat limits."""
+    """A bar does not say whether its high or its low came first.
+
+    So stops beat limits, and then the side of the open that ends worse comes first.
+    """
     touches = []
     for ticket in tickets:
         is_limit = ticket.stop is None
         if ticket.status == PENDING and (price := price_within(ticket, bar)) is not None:
             touches.append(Touch(is_limit, price, ticket))
-    return sorted(touches, key=lambda touch: (touch.is_limit, abs(touch.price - bar.open)))
+    if len(touches) < 2:
+        return touches
+    touches.sort(key=lambda touch: abs(touch.price - bar.open))
+    gains: dict[tuple[bool, bool], float] = {}
+    for is_limit, price, ticket in touches:
+        gains.setdefault((is_limit, price > bar.open), _gain(ticket, price, bar.close))
+    return sorted(
+        touches, key=lambda touch: (touch.is_limit, gains[touch.is_limit, touch.price > bar.open])
+    )
+
+
+def _gain(ticket: Ticket, price: float, close: float) -> float:
+    """What a fill at that price has made by the close, as a share of the close."""
+    return (close - price if ticket.size > 0 else price - close) / close
+
+
+def _largest_position(holding: Holding, tickets: list[Ticket]) -> float:
+    """In money, if all its orders on one side were filled."""
+    buys = sum(each.remaining for each in tickets if each.size > 0 and not each.is_exit)
+    sells = sum(each.remaining for each in tickets if each.size < 0 and not each.is_exit)
+    return max(abs(holding.size + buys), abs(holding.size + sells)) * holding.mark
 
 
 def _limits_in_reach(touches: list[Touch]) -> list[Ticket]:

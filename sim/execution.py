@@ -125,5 +125,5 @@ class Execution:
         sale, tape = holding.pending, holding.tape
         if sale is None or tape is buyer or abs(sale.target) >= abs(self._account.weight(holding)):
             return False
-        is_later_today = tape.bar < tape.first_range and buyer.bar >= buyer.first_range
+        is_later_today = bool(buyer.has_open[buyer.bar]) and not tape.has_open[tape.bar]
         return tape.tick != buyer.tick or sale.reason == NO_VOLUME or is_later_today

@@ -58,6 +58,8 @@ class Line(bt.LineBuffer):
         return self._values[end - size : end] if end >= size else array.array("d")
 
     def datetime(self, ago: int = 0, tz: Any = None, naive: bool = True) -> dt.datetime:
+        if self.cursor.bar < 0 and ago == 0 and self._values:  # for a log line in start()
+            return bt.num2date(self._values[0])  # type: ignore[no-any-return]
         if self.cursor.bar + ago < 0:
             raise RunError(
                 f"The strategy asked for the time of a bar before {self.cursor.symbol}'s first. "

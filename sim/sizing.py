@@ -97,7 +97,7 @@ class Sizing:
         if reduces(held, size):
             return size
         equity = self._account.equity - elsewhere.cost
-        others = self._account.gross - abs(held) * price - elsewhere.value
+        others = self._account.gross + self._account.reserved - abs(held) * price - elsewhere.value
         limit = self._leverage * (equity - self._cost(size, price, ticket.limit))
         if others + abs(held + size) * price <= limit + ROUNDING * abs(equity):
             return size

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from foretest.core.calendar import is_intraday
 from foretest.core.forecast import Floats
+from foretest.sim.bar_shapes import has_open, has_range
 
 UNIX_EPOCH_DAY = 719_163  # backtrader counts days from the year 1
 
@@ -90,8 +91,7 @@ class Tape:
             packed(bars[name]) for name in ("open", "high", "low", "close", "volume")
         )
         self.days = packed(day_numbers(self.times))
-        self.first_range = first_true(np.greater(self.high, self.low))
-        """Bars before this one hold a close and nothing else, so they trade at the close."""
+        self.has_open, self.has_range = has_open(bars).tobytes(), has_range(bars).tobytes()
         self.bar = -1
         self.tick = -1
         """That of its latest bar. The bar is *fresh* while the clock shows the same."""

@@ -105,7 +105,7 @@ def check_strategy(
             raise LookAheadError(
                 f"look-ahead: the orders at {format_time(time)} change when the bars after "
                 f"{format_time(cut)} are removed. A strategy may read only the current bar and "
-                "earlier ones, and must act the same each time it is run."
+                "earlier ones (not `array` or `buflen`), and must act the same each time it is run."
             )
 
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from foretest.core.calendar import YEAR, bars_per_year
 from foretest.core.errors import DataError
 from foretest.core.market import Market
 from foretest.core.run import Record
 from foretest.marketdata.load import load_market
 from foretest.strategies.plan import check_calendar
+from foretest.study.config import WalkForward
 from foretest.study.engine import Engine
 from foretest.study.folds import Fold, make_folds, pin_holdout
 from foretest.study.forecast_table import ForecastTables
@@ -59,7 +61,16 @@ def load_data(study: Study) -> tuple[Study, Market]:
         with study.source.at("strategies", strategy.variant.family):
             check_calendar(strategy.settings, market.calendar)
     pinned = config.model_copy(update={"walk_forward": pin_holdout(market, config.walk_forward)})
+    if config.data.bars_per_year is None:
+        market = replace(market, bars_per_year=_tested_bars_per_year(market, pinned.walk_forward))
     return replace(study, config=pinned), market
+
+
+def _tested_bars_per_year(market: Market, scheme: WalkForward | None) -> float:
+    """The training years may have had another calendar. A short test borrows from them."""
+    calendar = market.calendar
+    since = min(make_folds(market, scheme)[0].begins, calendar[-1] - YEAR)
+    return bars_per_year(calendar[max(calendar.searchsorted(since, side="right") - 1, 0) :])
 
 
 def scorable_folds(study: Study, market: Market) -> list[Fold]:

@@ -128,6 +128,8 @@ def meaning(name: str) -> Meaning | None:
     name = re.sub(r"^\s*\d[ab]?\. ", "", name)  # Alpha Vantage numbers its columns
     whole = words(name)
     bare = words(re.sub(r"[(\[（].*[)\]）]", "", name))  # noqa: RUF001
+    if {"prev", "previous", "next"} & set(whole):
+        bare = whole  # "Close (prev)" is another day's
     core = [word for word in bare if word not in _BESIDE]
     distance = 1 + sum(_BESIDE.index(word) for word in bare if word in _BESIDE)
     for spelling, cost in (
