@@ -1,5 +1,7 @@
 import json
+import shutil
 from dataclasses import fields
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from synthetic import random_walk
 
 import foretest
 from foretest.core.errors import InputError, RunError
+from foretest.study.publishing import rebuild_report
 
 COLUMNS = {
     "forecasts": "symbol forecaster time step fold close predicted p_up lower upper actual",
@@ -143,3 +146,12 @@ def test_the_saved_config_repeats_grids_of_nested_settings_and_of_files(tmp_path
     first = foretest.run(config, out=tmp_path / "first", jobs=1)
     again = foretest.run(first.path / "config.yaml", save=False, jobs=1, cache=False)
     pd.testing.assert_frame_equal(again.forecasts, first.forecasts)
+
+
+@pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("saved_runs/*")))
+def test_a_folder_of_each_released_format_still_opens_and_makes_a_report(kept, tmp_path):
+    opened = rebuild_report(shutil.copytree(kept, tmp_path / "run"), ["drift"], csv=None)
+    last_equity = opened.equity.groupby(["forecaster", "strategy"])["equity"].last()
+    returns = opened.scores.backtests.set_index(["forecaster", "strategy"])["total_return"]
+    assert (last_equity / 100_000 - 1).to_dict() == pytest.approx(returns.to_dict())
+    assert len(opened.forecasts) == 3 * 60 and (opened.path / "report.html").exists()
