@@ -179,11 +179,12 @@ def _whole_range(quotes: Quotes, notes: list[Note]) -> dict[str, Floats]:
     elif len(close) and (lacking := {"high", "low"} - set(quotes.columns)):
         text = f"No column is named as the {' or '.join(sorted(lacking))}: open and close stand in."
         notes.append(Note(quotes.symbol, text))
+    high, low = (quotes.columns.get(role, close) for role in ("high", "low"))
     if (unopened := np.isnan(opening)).any():
         bars = counted(unopened, quotes.times, "bar")
         notes.append(Note(quotes.symbol, f"The close stands in for the missing open of {bars}."))
-        opening = np.where(unopened, close, opening)
-    high, low = (quotes.columns.get(role, close) for role in ("high", "low"))
+        # An order then fills at the close, and its exits must not trade on the range before that.
+        opening, high, low = (np.where(unopened, close, each) for each in (opening, high, low))
     sound = (high >= opening) & (high >= close) & (low <= opening) & (low <= close)
     if not sound.all():
         high, low = _widened(quotes, opening, high, low, notes)
