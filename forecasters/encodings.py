@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from foretest.core.forecast import Floats, Positions
+from foretest.core.forecast import Floats, Positions, targets
 from foretest.core.volatility import trailing_volatility
 
 OUTLIER = 6.0
@@ -19,10 +19,6 @@ VOLUME_HALF_LIFE = 20
 def scaled_returns(close: Floats) -> Floats:
     """Each bar's log return over the trailing volatility at its close. NaN at the first bar."""
     return np.diff(np.log(close), prepend=np.nan) / trailing_volatility(close)
-
-
-def future_closes(close: Floats, origins: Positions, horizon: int) -> Floats:
-    return close.take(origins[:, None] + np.arange(1, horizon + 1))
 
 
 class Returns:
@@ -45,7 +41,7 @@ class Returns:
         }
 
     def encode(self, close: Floats, origins: Positions, horizon: int) -> Floats:
-        moves = np.log(future_closes(close, origins, horizon) / close[origins, None])
+        moves = np.log(targets(close, origins, horizon) / close[origins, None])
         return np.clip(moves / _typical_moves(close, origins, horizon), -OUTLIER, OUTLIER)
 
     def decode(self, close: Floats, origins: Positions, outputs: Floats) -> Floats:
@@ -72,7 +68,7 @@ class Prices:
         return {name: bars[name].to_numpy() for name in ("open", "high", "low", "volume")}
 
     def encode(self, close: Floats, origins: Positions, horizon: int) -> Floats:
-        return (future_closes(close, origins, horizon) - self.low) / (self.span or 1.0)
+        return (targets(close, origins, horizon) - self.low) / (self.span or 1.0)
 
     def decode(self, close: Floats, origins: Positions, outputs: Floats) -> Floats:
         last, reach = close[origins, None], np.exp(MAX_LOG_MOVE)

@@ -8,11 +8,11 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from foretest.core.errors import DataError, suggest
-from foretest.core.forecast import FitLog, Floats, Positions
+from foretest.core.forecast import FitLog, Floats, Positions, targets
 from foretest.core.market import BAR_COLUMNS, Bars, union_calendar
 from foretest.core.settings import OneOrMore
 from foretest.forecasters.base import Forecaster
-from foretest.forecasters.encodings import Encoding, Prices, Returns, future_closes
+from foretest.forecasters.encodings import Encoding, Prices, Returns
 from foretest.forecasters.indicators import kim_indicators, warm_up
 from foretest.forecasters.samples import Samples, Split, Windows, pool
 from foretest.forecasters.scaling import Scaler
@@ -101,7 +101,7 @@ class Supervised(Forecaster):
             ends=origins,
             length=self.window,
             targets=self._encodings[symbol].encode(close, origins, self.horizon).astype(np.float32),
-            up=future_closes(close, origins, self.horizon) > close[origins, None],
+            up=targets(close, origins, self.horizon) > close[origins, None],
             times=times[origins],
             label_times=times[origins + self.horizon],
         )

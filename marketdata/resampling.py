@@ -9,14 +9,13 @@ from foretest.core.errors import DataError
 from foretest.core.forecast import Floats
 from foretest.core.market import Note
 from foretest.core.tables.vocabulary import adds_up, is_weighted_price
-from foretest.core.tables.zones import Times
+from foretest.core.tables.zones import DAY, Times
 from foretest.marketdata.cleaning import OFFSET, counted
 from foretest.marketdata.settings import DataSettings, bar_length
 
 Ticks = NDArray[np.int64]
 Starts = NDArray[np.intp]
 
-DAY = 86_400 * 10**6
 A_MONDAY = 4 * DAY
 FEWEST_CLOSES = 30
 """Fewer make no range to trade on: a stop would fill in the jump from one to the next."""

@@ -149,8 +149,8 @@ def _in_order_of_touch(tickets: list[Ticket], bar: Bar) -> list[Touch]:
 
 
 def _gain(ticket: Ticket, price: float, close: float) -> float:
-    """What a fill at that price has made by the close, as a share of the close."""
-    return (close - price if ticket.size > 0 else price - close) / close
+    """What a fill at that price has made by the close, for each unit."""
+    return close - price if ticket.size > 0 else price - close
 
 
 def _largest_position(holding: Holding, tickets: list[Ticket]) -> float:

@@ -24,7 +24,7 @@ class Allocator:
         self._clock = clock = self._broker.clock
         self._revisions = deque((clock.tick_of(time), each) for time, each in rule.p._revisions)
         self._waiting = [
-            (_joining_tick(feed, period), Sleeve(rule, feed))
+            (_joining_tick(feed, period), Sleeve(self._broker, feed))
             for feed, period in zip(rule.datas, rule._minperiods, strict=True)
         ]
         self._all_feeds = frozenset(rule.datas)

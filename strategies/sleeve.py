@@ -4,8 +4,6 @@ from array import array
 from functools import cached_property
 from math import isinf
 
-import backtrader as bt
-
 from foretest.core.errors import RunError
 from foretest.sim.broker import Broker
 from foretest.sim.feed import Feed
@@ -18,9 +16,9 @@ from foretest.strategies.volatility import yearly_volatility
 class Sleeve:
     """A rule's dealings in one symbol."""
 
-    def __init__(self, owner: bt.Strategy, feed: Feed) -> None:
+    def __init__(self, broker: Broker, feed: Feed) -> None:
         self.feed = feed
-        self._broker: Broker = owner.broker
+        self._broker = broker
         self._holding = self._broker.getposition(feed)
         self._holding.target = 0.0
         self._tape = feed.tape

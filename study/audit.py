@@ -19,7 +19,7 @@ from foretest.study.plan import Study
 from foretest.study.planning import plan_study
 from foretest.study.progress import Progress
 from foretest.study.replay_job import pair_name
-from foretest.study.simulation import Simulation, load_data, scorable_folds, simulate
+from foretest.study.simulation import Simulation, load_data, require_scorable, simulate
 from foretest.study.source import ConfigLike
 
 _PRICES = ["open", "high", "low", "close"]
@@ -58,8 +58,8 @@ def audit(
     """Check a study for look-ahead at `cuts` bars: half on fold edges, and half at random."""
     if cuts < 1:
         raise InputError(f"cuts is {cuts}, but must be at least 1.")
-    study, market = load_data(plan_study(config, overrides))
-    folds = scorable_folds(study, market)
+    study, market, folds = load_data(plan_study(config, overrides))
+    require_scorable(market, folds)
     times = _choose_cuts(market.calendar, folds, cuts, study.config.seed)
     with start_engine(jobs, cache, cluster, progress) as engine, TemporaryDirectory() as scratch:
         # The folds before a cut are served from the cache, so there has to be one.

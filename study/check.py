@@ -9,7 +9,7 @@ from foretest.evaluation.stationarity import dickey_fuller
 from foretest.study.folds import fold_table, joining_notes
 from foretest.study.forecasting import forecast_jobs
 from foretest.study.plan import Study
-from foretest.study.simulation import load_data, scorable_folds
+from foretest.study.simulation import load_data, require_scorable
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Checkup:
 
 
 def check(study: Study) -> Checkup:
-    study, market = load_data(study)
-    folds = scorable_folds(study, market)
+    study, market, folds = load_data(study)
+    require_scorable(market, folds)
     return Checkup(
         _symbols(market),
         market.bars_per_year,

@@ -24,7 +24,7 @@ from foretest.core.settings import (
 from foretest.marketdata.settings import DataSettings
 from foretest.sim.settings import BrokerSettings
 
-_REFIT_KEYS = ("train", "test", "window")
+REFIT_KEYS = ("train", "test", "window")
 
 
 def _size_or_moment(value: Any) -> Any:
@@ -65,14 +65,14 @@ class WalkForward(Settings):
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
-        clashing = [key for key in _REFIT_KEYS if key in self.model_fields_set]
+        clashing = [key for key in REFIT_KEYS if key in self.model_fields_set]
         if self.holdout is not None and clashing:
             raise ValueError(f"holdout fits once, so {clashing[0]} has no meaning. Remove one.")
         return self
 
     @model_serializer(mode="wrap")
     def _only_that_scheme(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unused = ("holdout",) if self.holdout is None else _REFIT_KEYS
+        unused = ("holdout",) if self.holdout is None else REFIT_KEYS
         return {key: value for key, value in serialize(self).items() if key not in unused}
 
 

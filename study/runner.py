@@ -17,7 +17,7 @@ from foretest.study.planning import plan_study
 from foretest.study.provenance import manifest, resolved_config
 from foretest.study.publishing import publish
 from foretest.study.seeds import seed_spread
-from foretest.study.simulation import Simulation, load_data, scorable_folds, simulate
+from foretest.study.simulation import Simulation, load_data, require_scorable, simulate
 from foretest.study.source import ConfigLike
 
 
@@ -53,8 +53,8 @@ def run(
     """
     study = plan_study(config, overrides)
     destination = Destination.choose(out, study.source.name, overwrite) if save else None
-    study, market = load_data(study)
-    folds = scorable_folds(study, market)
+    study, market, folds = load_data(study)
+    require_scorable(market, folds)
     with start_engine(jobs, cache, cluster, progress) as engine:
         simulation = simulate(study, market, folds, engine)
         _require_something_to_report(simulation, engine)

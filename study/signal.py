@@ -11,7 +11,6 @@ from foretest.core.errors import RunError
 from foretest.core.market import Market, Note
 from foretest.study.diagnostics import all_notes
 from foretest.study.engine import start_engine
-from foretest.study.folds import make_folds
 from foretest.study.freshness import parse_age, usual_age
 from foretest.study.plan import Study
 from foretest.study.planning import plan_study
@@ -81,8 +80,7 @@ def signal(
 ) -> Signal:
     """The forecasts and target positions at the last bar. Check `stale` and `failures`."""
     allowed_age = None if max_age is None else parse_age(max_age)
-    study, market = load_data(plan_study(config, overrides))
-    folds = make_folds(market, study.config.walk_forward)
+    study, market, folds = load_data(plan_study(config, overrides))
     with start_engine(jobs, cache, cluster, progress) as engine:
         simulation = simulate(study, market, folds, engine)
     return Signal(

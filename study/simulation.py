@@ -11,7 +11,6 @@ from foretest.core.market import Market
 from foretest.core.run import Record
 from foretest.marketdata.load import load_market
 from foretest.strategies.plan import check_calendar
-from foretest.study.config import WalkForward
 from foretest.study.engine import Engine
 from foretest.study.folds import Fold, make_folds, pin_holdout
 from foretest.study.forecast_table import ForecastTables
@@ -53,34 +52,32 @@ class Simulation:
         return stacked
 
 
-def load_data(study: Study) -> tuple[Study, Market]:
-    """The study's bars, and the study with what they settle."""
+def load_data(study: Study) -> tuple[Study, Market, list[Fold]]:
+    """The study with what its bars settle, the bars, and their folds."""
     config = study.config
     market = load_market(config.data, config.benchmark)
     for strategy in study.strategies:
         with study.source.at("strategies", strategy.variant.family):
             check_calendar(strategy.settings, market.calendar)
     pinned = config.model_copy(update={"walk_forward": pin_holdout(market, config.walk_forward)})
+    folds = make_folds(market, pinned.walk_forward)
     if config.data.bars_per_year is None:
-        market = replace(market, bars_per_year=_tested_bars_per_year(market, pinned.walk_forward))
-    return replace(study, config=pinned), market
+        market = replace(market, bars_per_year=_tested_bars_per_year(market.calendar, folds))
+    return replace(study, config=pinned), market, folds
 
 
-def _tested_bars_per_year(market: Market, scheme: WalkForward | None) -> float:
+def _tested_bars_per_year(calendar: pd.DatetimeIndex, folds: list[Fold]) -> float:
     """The training years may have had another calendar. A short test borrows from them."""
-    calendar = market.calendar
-    since = min(make_folds(market, scheme)[0].begins, calendar[-1] - YEAR)
+    since = min(folds[0].begins, calendar[-1] - YEAR)
     return bars_per_year(calendar[max(calendar.searchsorted(since, side="right") - 1, 0) :])
 
 
-def scorable_folds(study: Study, market: Market) -> list[Fold]:
-    folds = make_folds(market, study.config.walk_forward)
+def require_scorable(market: Market, folds: list[Fold]) -> None:
     if folds[0].begins == market.calendar[-1]:
         raise DataError(
             f"The {len(market.calendar)} bars leave no forecast to score after training. "
             "Lower walk_forward.train, or start earlier."
         )
-    return folds
 
 
 def simulate(study: Study, market: Market, folds: list[Fold], engine: Engine) -> Simulation:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from foretest.core.errors import ConfigError
+from foretest.study.config import REFIT_KEYS
 from foretest.study.explain import explain
 from foretest.study.yaml_source import Key, dotted, parse_yaml, read_yaml
 
@@ -18,7 +19,7 @@ ConfigLike = str | PathLike[str] | Mapping[str, Any]
 
 _RIVALS = {
     "data": [{"files"}, {"yahoo"}, {"sample"}],
-    "walk_forward": [{"holdout"}, {"train", "test", "window"}],
+    "walk_forward": [{"holdout"}, set(REFIT_KEYS)],
 }
 
 

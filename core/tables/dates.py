@@ -24,9 +24,8 @@ from foretest.core.tables.spelling import (
 )
 from foretest.core.tables.table import Cells, Table, is_text
 from foretest.core.tables.vocabulary import words
-from foretest.core.tables.zones import Offsets, Times, offsets_at_wall
+from foretest.core.tables.zones import DAY, Offsets, Times, are_midnights, offsets_at_wall
 
-DAY = 86_400 * 10**6
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _LATEST = 130 * 365 * DAY
 """A number that would fall after the year 2100 is no time."""
@@ -42,7 +41,7 @@ class Stamps:
 
 def read_stamps(table: Table, column: int, clock_column: int | None) -> Stamps:
     stamps = _stamps(table, column)
-    if clock_column is not None and not _has_times_of_day(stamps.wall):
+    if clock_column is not None and are_midnights(stamps.wall[~np.isnat(stamps.wall)]):
         texts = _clock_texts(table.columns[clock_column])
         stamps = _with_clocks(stamps.wall, texts, table, clock_column)
     if stamps.offsets is None and {"utc", "gmt"} & set(words(table.header.names[column])):
@@ -75,10 +74,6 @@ def _typed(cells: Cells) -> Stamps:
 
 def _in_utc(times: Times) -> Stamps:
     return Stamps(times, np.zeros(len(times), "m8[us]"))
-
-
-def _has_times_of_day(wall: Times) -> bool:
-    return bool((wall[~np.isnat(wall)].view(np.int64) % DAY).any())
 
 
 def _numbers(cells: Cells) -> Floats:

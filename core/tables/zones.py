@@ -9,6 +9,8 @@ from foretest.core.errors import DataError
 Times = NDArray[np.datetime64]
 Offsets = NDArray[np.timedelta64]
 
+DAY = 86_400 * 10**6
+"""In microseconds."""
 _ALMOST_A_DAY = np.timedelta64(20, "h")
 """Bars stamped at the close come 21 hours apart on a half day."""
 
@@ -23,7 +25,7 @@ def comes_daily(times: Times) -> bool:
 
 
 def are_midnights(times: Times) -> bool:
-    return not (times.view(np.int64) % (86_400 * 10**6)).any()
+    return not (times.view(np.int64) % DAY).any()
 
 
 def exchange_dates(wall: Times, offsets: Offsets | None, zone: str | None) -> tuple[Times, bool]:
