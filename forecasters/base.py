@@ -83,6 +83,8 @@ class Forecaster(Settings):
                 raise ConfigError(
                     f"{cls.__name__} needs a `{method}(self, {', '.join(arguments)})`."
                 )
+        if cls.__abstractmethods__:
+            raise ConfigError(f"{cls.__name__} needs a `{min(cls.__abstractmethods__)}` method.")
         _, *parameters = signature(cls.__init__).parameters.values()
         kinds = {each.kind for each in parameters} - {Parameter.VAR_POSITIONAL}
         if kinds != {Parameter.VAR_KEYWORD}:

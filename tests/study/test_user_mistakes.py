@@ -7,6 +7,7 @@ from small_studies import run
 from synthetic import bars_from_returns
 
 import foretest
+from foretest.forecasters.networks.base import Network
 
 
 class Returns(foretest.Forecaster):
@@ -24,11 +25,16 @@ class ForgetsOrigins(foretest.Forecaster):
         return bars["close"]
 
 
+class HasNoLayers(Network):
+    pass
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
         (Returns, "predicts 1.001 .* in the data's units"),
         (TakesSettingsItself, "Declare each setting as a field"),
+        (HasNoLayers, "needs a `build` method"),
         (ForgetsOrigins, r"needs a `predict\(self, bars, origins\)`"),
     ],
 )
