@@ -3,6 +3,7 @@
 python benchmarks/commands.py            # start-up, the demo, the cache, two cores
 python benchmarks/commands.py scaling    # ten times the symbols, and ten times the bars
 python benchmarks/commands.py models     # each model on the NASDAQ sample
+python benchmarks/commands.py gpu --files "prices/*.csv"    # networks on the CPU and on a GPU
 """
 
 import argparse
@@ -14,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -110,11 +112,35 @@ def models() -> Iterator[Row]:
             yield f"`{model}`", f"{measure('demo', *alone, cold=True)[0]:.1f} s"
 
 
+def gpu(prices: Path | None) -> Iterator[Row]:
+    yield from [("Work", "On the cores", "On the GPU"), ("---",) * 3]
+    passes = {"epochs": 20, "steps_per_epoch": None, "batch_size": 64, "early_stopping": False}
+    hybrid = {"model": "transformer_bilstm", "pooled": True, "window": 60, **passes}
+    wide = {"model": "lstm", "pooled": True, "inputs": ["ohlcv"], "steps_per_epoch": 100}
+    stocks = {"data": {"files": str(prices)}} if prices else {}
+    holdout, refits = {"holdout": 0.2}, {"train": 1000, "test": 40}
+    for number, (work, symbols, net, folds, data) in enumerate(
+        [
+            ("One pooled Transformer-BiLSTM", 10, hybrid, holdout, stocks),
+            ("320 LSTM fits", 10, {"model": "lstm"}, refits, stocks),
+            ("One LSTM pooled on 500 symbols", 500, wide, holdout, {}),
+        ]
+    ):
+        config = {"walk_forward": folds, "forecasters": {"net": net}, **data}
+        study = write_study(f"study{number}", symbols, 2260, **config)
+        on = [("--set", f"forecasters.net.device={device}") for device in ("cpu", "cuda")]
+        yield work, *(f"{measure('run', study, *each, cold=True)[0]:.1f} s" for each in on)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    tables = {table.__name__: table for table in (everyday, scaling, models)}
+    tables = {table.__name__: table for table in (everyday, scaling, models, gpu)}
     parser.add_argument("table", nargs="?", choices=tables, default="everyday")
-    rows = tables[parser.parse_args().table]
+    parser.add_argument("--files", type=Path, help="ten stocks, for gpu. Default: random walks")
+    args = parser.parse_args()
+    rows = tables[args.table]
+    if rows is gpu:
+        rows = partial(gpu, args.files and args.files.absolute())
     home = Path.cwd()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FORETEST_CACHE_DIR"] = str(Path(folder, "cache"))

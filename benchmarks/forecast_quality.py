@@ -20,21 +20,23 @@ import planted
 BARS = 4000
 RULES = {"ar1": planted.ar1, "nonlinear": planted.agreement, "weekday": planted.weekday}
 
-
-def study(data: object, models: Sequence[str], jobs: int | None) -> foretest.Result:
-    config = {"data": data, "forecasters": {model: {"model": model} for model in models}}
-    return foretest.run(config, save=False, jobs=jobs)
+Models = dict[str, dict[str, str]]
+"""Each one's entry in a config."""
 
 
-def harm(models: Sequence[str], files: Sequence[str], jobs: int | None) -> pd.DataFrame:
+def study(data: object, models: Models, jobs: int | None) -> foretest.Result:
+    return foretest.run({"data": data, "forecasters": models}, save=False, jobs=jobs)
+
+
+def harm(models: Models, files: Sequence[str], jobs: int | None) -> pd.DataFrame:
     sources = [{"sample": "nasdaq"}, *({"files": file} for file in files)]
     scores = pd.concat(study(data, models, jobs).scores.forecasts for data in sources)
-    table = scores.pivot(index="symbol", columns="forecaster", values="rmse_vs_naive")[models]
+    table = scores.pivot(index="symbol", columns="forecaster", values="rmse_vs_naive")[[*models]]
     summary = table.agg(["median", "max"]).rename({"max": "worst"})
     return pd.concat([table, summary]).dropna(axis=1, how="all")
 
 
-def learning(rule: Callable, models: Sequence[str], seeds: int, jobs: int | None) -> pd.DataFrame:
+def learning(rule: Callable, models: Models, seeds: int, jobs: int | None) -> pd.DataFrame:
     series = {f"seed{seed}": planted.plant(rule, BARS, seed=seed) for seed in range(seeds)}
     result = study({symbol: one.bars for symbol, one in series.items()}, models, jobs)
     hit_ratios = result.scores.forecasts.set_index(["forecaster", "symbol"]).hit_ratio
@@ -46,7 +48,7 @@ def learning(rule: Callable, models: Sequence[str], seeds: int, jobs: int | None
         share = one.rmse_share(origins, forecasts.predicted.to_numpy())
         gap = 100 * (hit_ratios[model, symbol] - one.true_hit_ratio(origins))
         rows.append({"model": model, "share of RMSE gain": share, "hit ratio gap, points": gap})
-    table = pd.DataFrame(rows).groupby("model").agg(["median", "min"]).loc[models]
+    table = pd.DataFrame(rows).groupby("model").agg(["median", "min"]).loc[[*models]]
     return table.rename(columns={"min": "worst"}).pipe(_with_flat_header)
 
 
@@ -61,13 +63,16 @@ def main() -> None:
     parser.add_argument("--checks", nargs="+", choices=["harm", *RULES], default=["harm", *RULES])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--device", help="for networks")
     args = parser.parse_args()
+    device = {"device": args.device} if args.device else {}
+    models = {model: {"model": model, **device} for model in args.models}
     for check in args.checks:
         if check == "harm":
-            title, table = "RMSE over naive's", harm(args.models, args.files, args.jobs)
+            title, table = "RMSE over naive's", harm(models, args.files, args.jobs)
         else:
             title = f"Against the true model, on {args.seeds} series of {BARS:,} bars: {check}"
-            table = learning(RULES[check], args.models, args.seeds, args.jobs)
+            table = learning(RULES[check], models, args.seeds, args.jobs)
         cells = table.astype(object).where(table.notna(), None)
         print(title, cells.to_markdown(floatfmt=".3f", missingval="-"), sep="\n\n", end="\n\n")
 

@@ -1,11 +1,13 @@
-"""Times the trainer beside neuralforecast and beside a plain torch loop, on one thread.
+"""Times the trainer beside neuralforecast and beside a plain torch loop.
 
     python -m venv .venv-peers && .venv-peers/bin/pip install -r benchmarks/peers.txt
     python benchmarks/training.py
     python benchmarks/training.py --rows default --folds 1    # about two minutes a fold
+    python benchmarks/training.py --rows same --device cuda
+    python benchmarks/training.py --rows threads              # needs no peer
 
-The folds are the last of NASDAQ. Times are CPU times, without imports. foretest's is a whole
-uncached study, with its replays and scores.
+The folds are the last of NASDAQ. Times leave out imports. They are CPU times, or wall times on a
+GPU or several threads. foretest's is a whole uncached study, with its replays and scores.
 """
 
 import argparse
@@ -14,6 +16,7 @@ import os
 import subprocess
 import tempfile
 import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +28,8 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import foretest
-from foretest.forecasters.networks.models import CnnLstm
+from foretest.forecasters.networks.base import Network
+from foretest.forecasters.networks.models import CnnLstm, Lstm, TransformerBiLstm
 
 HERE = Path(__file__).parent
 PEER_PYTHON = HERE.parent / ".venv-peers" / ("Scripts" if os.name == "nt" else "bin") / "python"
@@ -45,6 +49,7 @@ class Walk:
     bars: pd.DataFrame
     folds: int
     test: int
+    device: str
 
     def ours(self, **settings: object) -> Timed:
         train = len(self.bars) - self.folds * self.test - 1
@@ -52,17 +57,18 @@ class Walk:
             # The last bar is only ever a target, and as an origin it would begin one more fold.
             "data": {"nasdaq": self.bars.iloc[:-1]},
             "walk_forward": {"train": train, "test": self.test},
-            "forecasters": {"lstm": {"model": "lstm", **settings}},
+            "forecasters": {"lstm": {"model": "lstm", "device": self.device, **settings}},
         }
-        start = time.process_time()
+        clock = time.process_time if self.device == "cpu" else time.perf_counter
+        start = clock()
         forecasts = foretest.run(config, save=False, cache=False, jobs=1).forecasts
-        seconds = time.process_time() - start
+        seconds = clock() - start
         return Timed(seconds, forecasts.predicted[forecasts.forecaster == "lstm"].to_numpy())
 
     def peers(self, way: str, **settings: object) -> Timed:
         with tempfile.TemporaryDirectory() as folder:
             self.bars.to_csv(path := Path(folder) / "closes.csv")
-            arguments = [path, way, self.folds, self.test, json.dumps(settings)]
+            arguments = [path, way, self.device, self.folds, self.test, json.dumps(settings)]
             command = [PEER_PYTHON, HERE / "training_peer.py", *arguments]
             output = subprocess.check_output(list(map(str, command)), cwd=folder, text=True)
         answer = json.loads(output.splitlines()[-1])
@@ -169,24 +175,44 @@ def throughput(bars: pd.DataFrame, epochs: int) -> None:
     show("CNN-LSTM training", rows, (",.0f", ".1f"))
 
 
+def threads(bars: pd.DataFrame, counts: list[int]) -> None:
+    """One fit at a batch of 1,024, the best of three."""
+
+    def seconds(network: type[Network], count: int) -> float:
+        model = network(batch_size=1024, early_stopping=False, epochs=10, threads=count)
+        return min(timeit.repeat(lambda: model.fit(bars), repeat=3, number=1))
+
+    rows = {}
+    for network in (Lstm, CnnLstm, TransformerBiLstm):
+        one = seconds(network, 1)
+        gains = {f"Speed with {count}": one / seconds(network, count) for count in counts}
+        rows[network.__name__] = {"Seconds on one thread": one, **gains}
+    show("Threads", rows, (".2f",) * (1 + len(counts)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    rows = ["same", "throughput", "default"]
+    rows = ["same", "throughput", "default", "threads"]
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows[:2])
     parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--test", type=int, default=250, help="bars in a fold")
     parser.add_argument("--steps", type=int, default=300, help="for the same LSTM")
     parser.add_argument("--epochs", type=int, default=10, help="for the throughput")
+    parser.add_argument("--threads", type=int, nargs="+", default=[2], help="to set beside one")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for the LSTMs")
     args = parser.parse_args()
     torch.set_num_threads(1)
     bars = nasdaq.load().drop(columns="Adj Close").rename(columns=str.lower).astype(float)
-    Walk(bars[:400], folds=1, test=100).ours(epochs=1)  # warm up
+    Walk(bars[:400], 1, 100, args.device).ours(epochs=1)  # warm up
+    walk = Walk(bars, args.folds, args.test, args.device)
     if "same" in args.rows:
-        same_lstm(Walk(bars, args.folds, args.test), args.steps)
+        same_lstm(walk, args.steps)
     if "default" in args.rows:
-        default_lstm(Walk(bars, args.folds, args.test))
+        default_lstm(walk)
     if "throughput" in args.rows:
         throughput(bars, args.epochs)
+    if "threads" in args.rows:
+        threads(bars, args.threads)
 
 
 if __name__ == "__main__":

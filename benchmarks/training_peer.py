@@ -1,7 +1,7 @@
 """neuralforecast's side of training.py, which runs it in the peers' environment.
 
-Takes a CSV of closes, the way to walk forward, a number of folds and of bars in each, and the
-LSTM's settings as JSON. Prints the CPU seconds taken and the one-step forecasts as JSON.
+Takes a CSV of closes, the way to walk forward, a device, a number of folds and of bars in each,
+and the LSTM's settings as JSON. Prints the seconds taken and the one-step forecasts as JSON.
 """
 
 import json
@@ -19,7 +19,7 @@ QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "logger": 
 
 
 def forecast(series: pd.DataFrame, settings: dict, **windows: int) -> list[float]:
-    model = NeuralForecast([LSTM(h=1, accelerator="cpu", **QUIET, **settings)], freq=1)
+    model = NeuralForecast([LSTM(h=1, **QUIET, **settings)], freq=1)
     return model.cross_validation(series, step_size=1, **windows)["LSTM"].tolist()
 
 
@@ -35,17 +35,19 @@ def fold_by_fold(series: pd.DataFrame, settings: dict, folds: int, test: int) ->
 
 
 def main() -> None:
-    path, way, folds, test, settings = sys.argv[1:]
+    path, way, device, folds, test, given = sys.argv[1:]
+    settings = json.loads(given) | {"accelerator": device, "devices": 1}
+    clock = time.process_time if device == "cpu" else time.perf_counter
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     torch.set_num_threads(1)
     close = pd.read_csv(path)["close"]
     series = pd.DataFrame({"unique_id": "series", "ds": close.index, "y": close})
-    forecast(series[:100], json.loads(settings) | {"max_steps": 1}, n_windows=1)  # warm up
+    forecast(series[:100], settings | {"max_steps": 1}, n_windows=1)  # warm up
     walk = {"with_refits": with_refits, "fold_by_fold": fold_by_fold}[way]
-    start = time.process_time()
-    prices = walk(series, json.loads(settings), int(folds), int(test))
-    print(json.dumps({"seconds": time.process_time() - start, "prices": prices}))
+    start = clock()
+    prices = walk(series, settings, int(folds), int(test))
+    print(json.dumps({"seconds": clock() - start, "prices": prices}))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,10 @@ class RunError(ForetestError):
     """The input was fine, but the work failed: a diverged fit, an outage, a full disk."""
 
 
+class CrowdedError(RunError):
+    """A job ran out of memory or lost its worker. That may be the other jobs' doing."""
+
+
 class LookAheadError(RunError):
     """A forecaster or a strategy read the future."""
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from foretest.core.errors import ConfigError, suggest
+from foretest.core.process import refusing_to_exit
 from foretest.core.tracebacks import user_traceback
 from foretest.core.user_code import UserCode
 
@@ -96,7 +97,8 @@ def _from_file(path: Path, root: Path, class_name: str) -> Plugin:
 @contextmanager
 def _importing(name: str) -> Iterator[None]:
     try:
-        yield
+        with refusing_to_exit():
+            yield
     except (Exception, SystemExit) as error:
         raise ConfigError(f"{name} could not be imported.\n{user_traceback(error)}") from None
 

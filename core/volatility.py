@@ -14,7 +14,6 @@ def trailing_volatility(close: Floats, half_life: float = HALF_LIFE) -> Floats:
 
     It is `FLOOR` at the first bar and for as long as prices have never moved.
     """
-    returns = pd.Series(np.log(close)).diff()
-    variance = (returns**2).ewm(halflife=half_life).mean().fillna(0.0).to_numpy()
-    volatility: Floats = np.maximum(np.sqrt(variance), FLOOR)
+    squares = pd.Series(np.diff(np.log(close), prepend=np.nan) ** 2, copy=False)
+    volatility: Floats = np.fmax(np.sqrt(squares.ewm(halflife=half_life).mean().to_numpy()), FLOOR)
     return volatility

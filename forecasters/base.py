@@ -6,7 +6,7 @@ from inspect import Parameter, signature
 from typing import Annotated, Any, ClassVar, Self
 
 import pandas as pd
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from foretest.core.errors import ConfigError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
@@ -31,6 +31,8 @@ class Forecaster(Settings):
     """Symbols whose last known close joins the bars, as a column named after the symbol."""
     closes_no_later: Annotated[tuple[str, ...], OneOrMore] = ()
     """The `other_symbols` whose daily bar closes no later than ours. The rest come a bar late."""
+    threads: int = Field(1, ge=1, le=1024)
+    """Cores that each fit may use: for networks, `sklearn` and your own models."""
 
     trusted: ClassVar[bool] = False
     """True only for built-in models that run no outside code. Every run checks the rest for
@@ -67,6 +69,14 @@ class Forecaster(Settings):
     def validation_bars(self, available: int) -> int:
         """How many of that many training bars `validation` holds out."""
         return int(self.validation if self.validation >= 1 else self.validation * available)
+
+    @classmethod
+    def can_use_threads(cls) -> bool:
+        return not cls.trusted
+
+    def uses_gpu(self) -> bool:
+        """Such fits all run in one process, several at a time."""
+        return False
 
     def check_symbols(self, symbols: Sequence[str]) -> None:
         """Raise a `ConfigError`, before any training, if these symbols cannot be forecast."""
@@ -110,6 +120,14 @@ class Forecaster(Settings):
         if pooled and cls.fit_pooled is Forecaster.fit_pooled:
             raise ValueError("this model is fitted on one symbol at a time. Remove the setting.")
         return pooled
+
+    @model_validator(mode="after")
+    def _threads_count_cores(self) -> Self:
+        if not isinstance(self.threads, int) or self.threads < 1:  # a subclass may redeclare it
+            raise ValueError("threads is the number of cores for each fit, so it is 1 or more.")
+        if self.threads > 1 and not self.can_use_threads():
+            raise ValueError("this model is fitted on one core. Remove threads.")
+        return self
 
     @model_validator(mode="after")
     def _declares_only_its_inputs(self) -> Self:

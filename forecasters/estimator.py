@@ -1,5 +1,6 @@
 """Any scikit-learn regressor or classifier as a forecaster."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -32,7 +33,8 @@ class Estimator(DirectionClassifier, Regressor):
     estimator: EstimatorSource = Field("sklearn.linear_model:BayesianRidge", validate_default=True)
     """An import path: `module:Class`, `module.Class` or `file.py:Class`. In Python, an object."""
     params: dict[str, Any] = Field({})
-    """The estimator's own parameters. An unset `random_state` gets the study's seed."""
+    """The estimator's own parameters. An unset `random_state` gets the study's seed, and an unset
+    `n_jobs` gets `threads`."""
     inputs: Inputs = ("close",)
     """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
     window: Window = 5
@@ -56,13 +58,20 @@ class Estimator(DirectionClassifier, Regressor):
         return log
 
     def fit_model(self, inputs: Floats, labels: NDArray[np.int_] | Floats) -> Model:
+        from joblib import parallel_config
+
         model = self._create()
+        n_jobs = _unset(model, "n_jobs")
+        model.set_params(**dict.fromkeys(_innermost(n_jobs), self.threads))
         try:
-            model.fit(inputs, labels)
+            with parallel_config(backend="threading") if n_jobs else nullcontext():
+                model.fit(inputs, labels)
         except (ValueError, ArithmeticError) as error:
             raise RunError(
                 f"{self.estimator.name} could not be fitted: {error}\nChange its params."
             ) from error
+        # A forest's threads would add up its trees' forecasts in whatever order they finished.
+        model.set_params(**dict.fromkeys(n_jobs, 1))
         return model
 
     def _predict_recent(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
@@ -83,12 +92,7 @@ class Estimator(DirectionClassifier, Regressor):
 
     def _create(self) -> Model:
         model = self.estimator.create(self.params)
-        unseeded = [
-            name
-            for name, value in model.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        model.set_params(**dict.fromkeys(unseeded, self.seed))
+        model.set_params(**dict.fromkeys(_unset(model, "random_state"), self.seed))
         return model
 
     @model_validator(mode="after")
@@ -108,3 +112,22 @@ class Estimator(DirectionClassifier, Regressor):
         if hasattr(model, "_parameter_constraints"):
             model._validate_params()
         return self
+
+
+def _unset(model: Model, parameter: str) -> list[str]:
+    """Its names in the model and in the model's parts, where it has no value."""
+    return [
+        name
+        for name, value in model.get_params().items()
+        if name.rpartition("__")[2] == parameter and value is None
+    ]
+
+
+def _innermost(n_jobs: list[str]) -> list[str]:
+    """If a whole and its parts both ran in parallel, their threads would multiply."""
+    owners = {name: name.removesuffix("n_jobs") for name in n_jobs}
+    return [
+        name
+        for name, owner in owners.items()
+        if not any(other != name and other.startswith(owner) for other in n_jobs)
+    ]

@@ -39,8 +39,9 @@ class Scaler:
 
     @classmethod
     def _from(cls, centre: pd.Series, spread: pd.Series, *, middle: float, limit: float) -> Self:
-        gain = 1 / spread.where(spread > ROUNDING * centre.abs())
-        return cls(centre.fillna(0.0).to_numpy(), gain.fillna(0.0).to_numpy(), middle, limit)
+        centres, spreads = centre.to_numpy(), spread.to_numpy()
+        gain = 1 / np.where(spreads > ROUNDING * np.abs(centres), spreads, np.inf)
+        return cls(np.where(np.isnan(centres), 0.0, centres), gain, middle, limit)
 
     def __call__(self, inputs: pd.DataFrame) -> Singles:
         offsets = np.nan_to_num((inputs.to_numpy() - self.centre) * self.gain)

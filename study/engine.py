@@ -10,6 +10,7 @@ from foretest.core.market import Note
 from foretest.study.cache import Cache
 from foretest.study.job import Failure, Job, Output
 from foretest.study.progress import Progress
+from foretest.study.watch import Watch
 from foretest.study.workers import Workers
 
 
@@ -28,8 +29,14 @@ class Engine:
         pending = [job for job in jobs if outcomes[id(job)] is None]
         failed: set[str] = set()
         costly, cached = sum(job.seconds > 0 for job in jobs), len(jobs) - len(pending)
-        with self.progress.stage(stage, costly, cached) as advance:
-            for job, outcome in self.workers.run(pending, lambda job: job.subject not in failed):
+        watch = Watch(lambda: self.workers.cores)
+        with (
+            self.progress.stage(stage, costly, cached) as advance,
+            watch.speaking(self.progress.say),
+        ):
+            for job, outcome in self.workers.run(
+                pending, lambda job: job.subject not in failed, watch
+            ):
                 outcomes[id(job)] = outcome
                 if isinstance(outcome, Failure):
                     failed.add(job.subject)

@@ -84,6 +84,18 @@ class ForecastJob(Job[FoldOutput]):
         return self.forecaster.plugin
 
     @property
+    def threads(self) -> int:
+        return 1 if self.uses_gpu else self.forecaster.settings.threads
+
+    @property
+    def could_use_more_threads(self) -> bool:
+        return self.forecaster.settings.can_use_threads() and not self.uses_gpu
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.forecaster.settings.uses_gpu()
+
+    @property
     def pasts(self) -> Bars:
         return {symbol: self.bars[symbol].iloc[:size] for symbol, size in self.train_sizes.items()}
 

@@ -1,18 +1,19 @@
 """A job: a pure function of its fields, which is why it can be cached and run anywhere."""
 
-import threading
 from abc import ABC, abstractmethod
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from foretest.core.errors import ForetestError, InputError, LookAheadError
+from foretest.core.errors import CrowdedError, ForetestError, InputError, LookAheadError
 from foretest.core.plugins import Plugin
+from foretest.core.process import refusing_to_exit
+from foretest.core.threads import using_threads
 from foretest.core.tracebacks import user_line, user_traceback
+from foretest.core.turns import private, turn
+from foretest.core.user_code import UserCode
 
 Output = TypeVar("Output")
-
-# Jobs seed the process's global generators, so a threaded cluster worker must take turns.
-_ONE_AT_A_TIME = threading.RLock()
 
 
 class Job(ABC, Generic[Output]):
@@ -38,6 +39,19 @@ class Job(ABC, Generic[Output]):
     def plugin_used(self) -> Plugin | None:
         return None
 
+    @property
+    def threads(self) -> int:
+        """How many cores it takes."""
+        return 1
+
+    @property
+    def could_use_more_threads(self) -> bool:
+        return False
+
+    @property
+    def uses_gpu(self) -> bool:
+        return False
+
     def inputs(self) -> Any:
         """All that the output depends on."""
         return self
@@ -48,6 +62,7 @@ class Failure:
     subject: str
     message: str
     is_bad_input: bool = False
+    is_crowded: bool = False
 
     @classmethod
     def of(cls, subject: str, error: BaseException, place: str = "") -> "Failure":
@@ -55,14 +70,25 @@ class Failure:
         if isinstance(error, LookAheadError):
             cause += f"\n{user_line(error)}"
         message = f"{place}: {cause}" if place else cause
-        return cls(subject, message.strip(), isinstance(error, InputError))
+        kinds = isinstance(error, InputError), isinstance(error, CrowdedError)
+        return cls(subject, message.strip(), *kinds)
 
 
 def attempt(job: Job[Output]) -> Output | Failure:
-    with _ONE_AT_A_TIME:
+    with turn(), ExitStack() as stack:
         try:
             if job.plugin_used and (code := job.plugin_used.user_code):
-                code.load()  # another file's neighbours may have the same names as its own
+                # Another file's neighbours may have the same names as its own.
+                code.load()
+                stack.enter_context(private(lambda: code, UserCode.load))
+            if job.seconds:
+                stack.enter_context(using_threads(job.threads))
             return job.run()
         except (Exception, SystemExit) as error:
             return Failure.of(job.subject, error, job.place)
+
+
+def attempt_here(job: Job[Output]) -> Output | Failure:
+    """In the process that runs the study, which no job may end."""
+    with turn(), refusing_to_exit():
+        return attempt(job)

@@ -29,6 +29,10 @@ class Progress:
         else:
             yield _lines(name, total, cached)
 
+    def say(self, line: str) -> None:
+        if self.shown:
+            _say(line)
+
 
 def _bar(console: Console, name: str, total: int, cached: int) -> Iterator[Advance]:
     columns = (

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from foretest.core.turns import private
 from foretest.study.fingerprint import fingerprint
 
 Answer = TypeVar("Answer")
@@ -28,12 +29,12 @@ def seeded(seed: int, call: Callable[[], Answer]) -> Answer:
 
 @contextmanager
 def _global_generators(seed: int) -> Iterator[None]:
-    with ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())
+    with ExitStack() as stack:
+        stack.enter_context(private(random.getstate, random.setstate))
+        stack.enter_context(private(np.random.get_state, np.random.set_state))
         random.seed(seed)
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
+            stack.enter_context(private(torch.get_rng_state, torch.set_rng_state))
             torch.manual_seed(seed)
         yield

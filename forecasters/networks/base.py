@@ -1,6 +1,8 @@
 """What makes a torch module a forecaster. torch itself is imported only to fit or to predict."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,10 +10,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from foretest.core.errors import CrowdedError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
 from foretest.forecasters.networks.shrinkage import credible_weights
 from foretest.forecasters.networks.training import Training
-from foretest.forecasters.samples import Samples, Split
+from foretest.forecasters.samples import Samples, Split, Windows
 from foretest.forecasters.supervised import Regressor
 
 if TYPE_CHECKING:
@@ -39,29 +42,54 @@ class Network(Training, Regressor):
     def build(self, inputs: int) -> "nn.Module":
         """A module from (batch, window, inputs) to (batch, horizon)."""
 
+    @classmethod
+    def can_use_threads(cls) -> bool:
+        return True
+
+    def uses_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
     def learn(self, split: Split) -> FitLog:
-        from foretest.forecasters.networks.runtime import repeatable
-        from foretest.forecasters.networks.trainer import infer, train
+        from foretest.forecasters.networks.trainer import train
 
         validation = _thinned(split.validation)
-        self._weights = np.ones(self.horizon)
-        with repeatable(self.seed, self.device):
-            module = self.build(split.train.channels).to(self.device)
-            log = train(module, split.train, validation, self)
-            if self._shrinks and len(validation):
-                self._weights = credible_weights(infer(module, validation), validation)
-        self._module = module.cpu()
-        return replace(log, notes=split.notes + self._notes(log, validation))
+        # Outside code may build another module each time, from the same settings.
+        recipe = (type(self), self.model_dump_json()) if self.trusted else None
+        with self._running(split.train):
+            self._module = self.build(split.train.channels)
+            log, outputs = train(self._module, split.train, validation, self, recipe)
+        self._module.cpu()
+        shrinks = self._shrinks and len(validation)
+        self._weights = credible_weights(outputs, validation) if shrinks else np.ones(self.horizon)
+        return replace(log, notes=split.notes + log.notes + self._notes(log, validation))
 
     def predict(self, bars: pd.DataFrame, origins: Positions) -> Forecast:
-        from foretest.forecasters.networks.runtime import repeatable
-        from foretest.forecasters.networks.trainer import infer_in_full_batches
+        from foretest.forecasters.networks.trainer import infer
 
         windows = self.windows(bars, origins)
-        with repeatable(self.seed, self.device):
-            outputs = infer_in_full_batches(self._module.to(self.device), windows)
-        self._module.cpu()
+        with self._running(windows):
+            outputs = infer(self._module.to(self.device), windows)
+            self._module.cpu()
         return Forecast(prices=self.prices(bars, origins, self._weights * outputs))
+
+    @contextmanager
+    def _running(self, windows: Windows) -> Iterator[None]:
+        from foretest.forecasters.networks import cuda
+        from foretest.forecasters.networks.runtime import repeatable
+
+        try:
+            with repeatable(self.seed, self.device, 1 if self.uses_gpu() else self.threads):
+                yield
+        except RuntimeError as error:
+            if not cuda.is_out_of_memory(error):
+                raise
+            cuda.release_memory()
+            raise CrowdedError(
+                "The GPU ran out of memory. Lower batch_size from "
+                f"{self.batch_size_for(len(windows), self.window)}, or window from {self.window}. "
+                f"The bars' inputs, {windows.features.nbytes / 1e6:,.1f} MB, must fit there too; "
+                "to use fewer, lower walk_forward.train and make its window rolling."
+            ) from None
 
     @property
     def _shrinks(self) -> bool:

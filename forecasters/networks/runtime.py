@@ -1,29 +1,31 @@
 """Runs torch repeatably, and leaves its global state as it was found."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 
 from foretest.core.errors import ConfigError
+from foretest.core.turns import private
+from foretest.forecasters.networks import cuda
 
 
 @contextmanager
-def repeatable(seed: int, device_name: str) -> Iterator[None]:
-    """One thread, because the order of a parallel sum changes its last bits, and a seed."""
+def repeatable(seed: int, device_name: str, threads: int = 1) -> Iterator[None]:
+    """A seed, and a fixed number of threads: the order of a parallel sum changes its last bits."""
     device = _available(device_name)
-    accelerators = [] if device.type == "cpu" else [device.index or 0]
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(accelerators, device_type=device.type), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
-            for index in accelerators:
-                state = torch.Generator(device).manual_seed(seed).get_state()
-                torch.get_device_module(device).set_rng_state(state, index)
-            yield
-    finally:
+    with ExitStack() as stack:
+        stack.enter_context(private(torch.get_num_threads, torch.set_num_threads))
         torch.set_num_threads(threads)
+        stack.enter_context(private(torch.get_rng_state, torch.set_rng_state))
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            stack.enter_context(cuda.running_on(device, seed))
+        elif device.type == "mps":
+            stack.enter_context(private(torch.mps.get_rng_state, torch.mps.set_rng_state))
+            torch.mps.manual_seed(seed)
+        with torch.enable_grad():
+            yield
 
 
 def _available(name: str) -> torch.device:

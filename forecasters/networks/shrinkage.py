@@ -1,6 +1,7 @@
 """Shrinks forecasts towards "no change", as far as validation fails to bear them out."""
 
 import numpy as np
+import pandas as pd
 
 from foretest.core.forecast import Floats
 from foretest.forecasters.samples import Samples
@@ -19,7 +20,7 @@ def credible_weights(outputs: Floats, validation: Samples) -> Floats:
     gain = 2 * WEIGHTS * np.mean(outputs * targets, axis=0) - WEIGHTS**2 * np.mean(
         outputs**2, axis=0
     )
-    observations = len(np.unique(validation.times)) / np.arange(1, targets.shape[1] + 1)
+    observations = len(pd.unique(validation.times)) / np.arange(1, targets.shape[1] + 1)
     log_likelihood = observations * gain / (2 * noise)
     posterior = np.exp(log_likelihood - log_likelihood.max(axis=0))
     weights: Floats = (WEIGHTS * posterior).sum(axis=0) / posterior.sum(axis=0)

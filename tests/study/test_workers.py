@@ -4,15 +4,17 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
 import pytest
-from small_studies import LOGGING_MODEL, command, logged_fits, start_command, write_study
+from small_studies import LOGGING_MODEL, command, logged_fits, start_command, wait_for, write_study
 
 import foretest
+from foretest.study import watch
 
 CODE = (
     LOGGING_MODEL
@@ -40,6 +42,25 @@ CODE = (
                 os._exit(1)
 
 
+    class Quits(Logged):
+        def before_fit(self, past):
+            os._exit(0)
+
+
+    class Forks(Logged):
+        def before_fit(self, past):
+            if (child := os.fork()) == 0:
+                os._exit(7)
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+    class Stalls(Logged):
+        def before_fit(self, past):
+            import time
+
+            time.sleep(2 if len(past) == 400 else 0)
+
+
     import backtrader as bt
 
 
@@ -57,14 +78,6 @@ PLAIN = {"plain": {"rule": "mine.py:Plain", "size": 7}}
 def assert_same_numbers(first, second):
     for name in ("forecasts", "fills", "equity"):
         pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), check_exact=True)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return value
 
 
 def is_gone(process):
@@ -95,6 +108,29 @@ def test_a_dead_worker_loses_only_the_forecaster_that_keeps_killing_it(tmp_path)
         foretest.run(write_study(tmp_path, forecasters, code=CODE), save=False, jobs=2)
     assert (tmp_path / "died").exists()
     assert set(caught.value.result.forecasts["forecaster"]) == {"naive", "once"}
+
+
+@pytest.mark.parametrize("code", [CODE, "import os; os._exit(0)"], ids=["in a fit", "on import"])
+def test_code_that_ends_the_process_cannot_pass_for_a_finished_run(tmp_path, code):
+    write_study(tmp_path, {"mine": "mine.py:Quits"}, code=code)
+    finished = command("run", "study.yaml", "--jobs", 1, cwd=tmp_path)
+    assert finished.returncode != 0
+    assert "os._exit(0) was called" in " ".join((finished.stdout + finished.stderr).split())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="forks")
+def test_a_forked_child_may_still_end_itself(tmp_path):
+    write_study(tmp_path, {"mine": "mine.py:Forks"}, code=CODE)
+    assert command("run", "study.yaml", "--jobs", 1, cwd=tmp_path).returncode == 0
+
+
+def test_a_job_that_takes_far_longer_than_its_siblings_is_named_once(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(watch, "LONG_SECONDS", 0.5)
+    monkeypatch.setattr(watch, "FAR_LONGER", 2)
+    config = write_study(tmp_path, {"mine": "mine.py:Stalls"}, code=CODE)
+    foretest.run(config, save=False, jobs=1, progress=True)
+    said = [line for line in capsys.readouterr().err.splitlines() if "no job like it" in line]
+    assert [line.partition(" has run")[0] for line in said] == ["mine: A, fold 2"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
@@ -148,22 +184,22 @@ def cluster(tmp_path_factory):
             )
             stack.callback(process.wait)
             stack.callback(process.kill)
+            return process
 
-        start("scheduler", "--port", "0")
-        for _ in range(2):
-            start("worker", "--nthreads", "1", "--no-nanny")
+        scheduler = start("scheduler", "--port", "0")
+        workers = [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
         from distributed import Client
 
         with Client(scheduler_file=address_file, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
-        yield address
+        yield SimpleNamespace(address=address, scheduler=scheduler, workers=workers)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, cluster):
     config = write_study(tmp_path, {"mine": "mine.py:Gated"}, code=CODE, strategies=PLAIN)
     process = start_command(
-        "run", config, "--cluster", cluster, "--out", "out", "--no-cache", cwd=tmp_path
+        "run", config, "--cluster", cluster.address, "--out", "out", "--no-cache", cwd=tmp_path
     )
     marker = wait_for(lambda: next(tmp_path.glob("waiting-*"), None))
     victim = psutil.Process(int(marker.name.removeprefix("waiting-")))
@@ -174,3 +210,26 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, cluster
     assert process.returncode == 0, errors
     local = foretest.run(config, save=False, cache=False, jobs=1)
     assert_same_numbers(foretest.load_run(tmp_path / "out"), local)
+
+
+def test_a_lost_scheduler_is_named_in_one_line(tmp_path, cluster, private_cache):
+    config = write_study(tmp_path, {"mine": "mine.py:Gated"}, code=CODE)
+    process = start_command("run", config, "--cluster", cluster.address, cwd=tmp_path)
+    wait_for(lambda: len(list(private_cache.glob("jobs/*/[0-9a-f]*"))) == 2)
+    cluster.scheduler.kill()
+    _, errors = process.communicate(timeout=120)
+    said = [line for line in errors.splitlines() if not line.startswith("Fits:")]
+    assert process.returncode == 1
+    assert len(said) == 1 and f"{cluster.address} no longer answers" in said[0], errors
+
+
+def test_a_cluster_that_loses_every_worker_says_so(tmp_path, cluster, monkeypatch):
+    monkeypatch.setattr("foretest.study.cluster.NO_WORKER_SECONDS", 1)
+    config = write_study(tmp_path, {"mine": "mine.py:Gated"}, code=CODE)
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(foretest.run, config, save=False, cluster=cluster.address)
+        wait_for(lambda: any(tmp_path.glob("waiting-*")))
+        for worker in cluster.workers:
+            worker.kill()
+        with pytest.raises(foretest.ForetestError, match="has no workers"):
+            running.result(timeout=120)

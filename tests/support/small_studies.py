@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from textwrap import dedent
 
 import yaml
@@ -60,6 +61,14 @@ def command(*arguments, cwd):
     process = start_command(*arguments, cwd=cwd)
     out, err = process.communicate(timeout=300)
     return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
 
 
 LOGGING_MODEL = """

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from gpu import each_device
 from planted import agreement, ar1, noise, plant
 from pydantic import ValidationError
 from synthetic import bars_from_returns, random_walk
@@ -39,23 +40,26 @@ def rmse_vs_naive(bars, origins, prices):
 
 
 @each_network
-def test_defaults_do_no_harm_on_noise(network):
+@each_device
+def test_defaults_do_no_harm_on_noise(network, device):
     bars = plant(noise, 3000).bars
-    origins, prices = forecast(network(), bars, 1000)
+    origins, prices = forecast(network(device=device), bars, 1000)
     assert rmse_vs_naive(bars, origins, prices[:, 0]) < 1.01
 
 
 @each_network
-def test_defaults_learn_an_autoregression(network):
+@each_device
+def test_defaults_learn_an_autoregression(network, device):
     series = plant(ar1, 8000)
-    origins, prices = forecast(network(), series.bars, 3000)
+    origins, prices = forecast(network(device=device), series.bars, 3000)
     assert series.rmse_share(origins, prices[:, 0]) > (0.65 if network in MAX_POOLING else 0.75)
 
 
 @each_network
-def test_defaults_learn_a_rule_that_no_linear_model_can(network):
+@each_device
+def test_defaults_learn_a_rule_that_no_linear_model_can(network, device):
     series = plant(agreement, 8000)
-    origins, prices = forecast(network(), series.bars, 3000)
+    origins, prices = forecast(network(device=device), series.bars, 3000)
     assert series.rmse_share(origins, prices[:, 0]) > 0.4
 
 
@@ -69,9 +73,10 @@ def test_a_leading_symbol_is_used_at_the_step_it_leads_by():
     assert np.corrcoef(moves[:, 1], lead[origins])[0, 1] > 0.9
 
 
-def test_pooling_learns_from_histories_too_short_alone():
+@each_device
+def test_pooling_learns_from_histories_too_short_alone(device):
     series = {str(seed): plant(ar1, 4000, seed=seed) for seed in range(20)}
-    model = models.Lstm(pooled=True)
+    model = models.Lstm(pooled=True, device=device)
     model.fit_pooled({symbol: one.bars.iloc[:250] for symbol, one in series.items()})
     model._symbol, origins = "3", np.arange(250, 3999)
     prices = model.predict(series["3"].bars, origins).prices
@@ -109,8 +114,9 @@ def test_the_seed_alone_decides_and_torchs_state_is_left_alone():
 
 
 @each_network
-def test_later_bars_change_not_even_the_last_bit_of_a_forecast(network):
-    bars, model = random_walk(800), network(**QUICK)
+@each_device
+def test_later_bars_change_not_even_the_last_bit_of_a_forecast(network, device):
+    bars, model = random_walk(800), network(device=device, **QUICK)
     origins, prices = forecast(model, bars, 200)
     for count in (1, 3, 50, 415):
         fewer = model.predict(bars.iloc[: 200 + count], origins[:count]).prices

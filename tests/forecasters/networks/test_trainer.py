@@ -104,14 +104,16 @@ def test_an_output_that_would_broadcast_is_refused():
 
 @pytest.mark.parametrize("early_stopping", [True, False])
 def test_early_stopping_keeps_the_best_epoch_and_without_it_the_last_stays(early_stopping):
-    network, validation = models.Lstm(units=8).build(2), noise(200, seed=1)
+    network, samples = models.Lstm(units=8).build(2), noise(230)
+    validation = samples[30:]
     plan = Training(epochs=12, patience=2, early_stopping=early_stopping, learning_rate=0.02)
-    log = train(network, noise(30), validation, plan)
+    log, outputs = train(network, samples[:30], validation, plan)
     best = int(np.argmin(log.validation_loss))
     kept = np.mean((infer(network, validation) - validation.targets) ** 2)
     assert best + 3 < 12
     assert len(log.train_loss) == len(log.validation_loss) == (best + 3 if early_stopping else 12)
     assert kept == pytest.approx(log.validation_loss[best if early_stopping else -1])
+    np.testing.assert_allclose(outputs, infer(network, validation), atol=1e-6)
 
 
 @pytest.mark.parametrize("rate", [1e6, 1e300])
