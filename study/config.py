@@ -101,7 +101,7 @@ class Config(Settings):
     tearsheets: int = Field(default=2, ge=0)
     """How many of the best backtests get a quantstats tearsheet."""
     seed: int = Field(default=0, ge=0, lt=2**32)
-    """With the names of a job, it decides all that is random in it."""
+    """Decides all that is random. Variants draw alike, so only their settings tell them apart."""
 
     @field_validator("data", mode="before")
     @classmethod

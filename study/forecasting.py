@@ -71,7 +71,7 @@ def _jobs(
                     fold.number,
                     {symbol: bars[symbol].iloc[s.start : s.stop] for symbol, s in spans.items()},
                     {symbol: span.split - span.start for symbol, span in spans.items()},
-                    derive_seed(study.config.seed, planned.label, name, fold.number, repeat),
+                    derive_seed(study.config.seed, name, fold.number, repeat),
                     outside_inputs,
                     may_grow=fold is folds[-1],
                 )

@@ -15,6 +15,7 @@ Answer = TypeVar("Answer")
 
 
 def derive_seed(*names: str | int | None) -> int:
+    """No label is ever among the names, or the points of a grid would differ by their luck."""
     return int(fingerprint(*names)[:8], 16) >> 1
 
 

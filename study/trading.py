@@ -44,7 +44,7 @@ def trade_all(
             signals.get(label),
             _broker(study, strategy),
             {fold.number: fold.begins for fold in folds} if strategy.search else {},
-            derive_seed(study.config.seed, label, strategy.label),
+            derive_seed(study.config.seed),
             digests.get(label, bars_digest),
         )
         for label, strategy in _pairs(study, list(tables))
