@@ -11,6 +11,7 @@ from foretest.core.backtest import Backtest, Stance
 from foretest.core.errors import ConfigError, DataError, RunError
 from foretest.core.market import Bars, union_calendar
 from foretest.core.settings import Settings
+from foretest.sim.account import Holding
 from foretest.sim.broker import Broker
 from foretest.sim.engine import Engine
 from foretest.sim.feed import Feed
@@ -130,10 +131,17 @@ def _backtest(engine: Engine, starts: Mapping[str, pd.Timestamp]) -> Backtest:
         trades=trades_table(account, fills),
         orders=engine.orders,
         stances=tuple(
-            Stance(each.tape.symbol, float(each.size), account.weight(each), each.target)
+            Stance(each.tape.symbol, float(each.size), account.weight(each), _target(each))
             for each in account.holdings
             if each.tape.symbol in starts
         ),
         notes=notes_on(engine),
         read_raw_arrays=any(line.was_read_raw for feed in engine.datas for line in feed.lines),
     )
+
+
+def _target(holding: Holding) -> float | None:
+    """A trim to `max_weight` comes before what the rule last asked for."""
+    if holding.target is None or holding.pending is None:
+        return holding.target
+    return holding.pending.target

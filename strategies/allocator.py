@@ -30,7 +30,7 @@ class Allocator:
         self._all_feeds = frozenset(rule.datas)
         self._sleeves: list[Sleeve] = []
         self._feeds: tuple[Feed, ...] = ()
-        self._schedules: dict[str, bytes] = {}
+        self._schedules: dict[str | None, bytes] = {}
         self._next_change = 0
         self._adopt(rule.settings)
 
@@ -47,6 +47,9 @@ class Allocator:
                 )
             for sleeve in self._sleeves:
                 sleeve.pursue(weights.get(sleeve.feed, 0.0), settings)
+        if self._max_weight:
+            for sleeve in self._sleeves:
+                sleeve.trim(self._max_weight)
 
     def _catch_up(self, tick: int) -> None:
         """Take in the settings and the symbols whose time has come."""
@@ -59,6 +62,7 @@ class Allocator:
 
     def _adopt(self, settings: RuleSettings) -> None:
         self._rule.settings = self._settings = settings
+        self._max_weight = settings.max_weight
         if settings.schedule not in self._schedules:
             first, calendar = self._clock.first, self._clock.times
             is_due = decision_bars(settings.schedule, calendar[first:])

@@ -15,8 +15,9 @@ class Strategy(Rule):
     """Write `signal` to judge each symbol alone, or `weights` to judge them together.
 
     Declare settings in a nested `Settings` class, and read them from `self.settings`. The shared
-    ones (schedule, volatility targeting, cap, band, stops) are applied to what you return, and an
-    order is placed only when the result changes. Indicators go in `__init__`, as in backtrader.
+    ones (schedule, volatility targeting, cap, band, stops) are applied to what you return. An
+    order is placed when the result changes, or a schedule calls for rebalancing. Indicators go in
+    `__init__`, as in backtrader.
     """
 
     Settings: ClassVar[Any] = RuleSettings

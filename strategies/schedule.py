@@ -34,8 +34,10 @@ Schedule = Annotated[
 ]
 
 
-def decision_bars(schedule: str, times: pd.DatetimeIndex) -> NDArray[np.bool_]:
+def decision_bars(schedule: str | None, times: pd.DatetimeIndex) -> NDArray[np.bool_]:
     """Whether the rule decides, for each bar from the replay's first."""
+    if schedule is None:
+        return np.ones(len(times), dtype=bool)
     if time := TIME_OF_DAY.fullmatch(schedule):
         if len(times) > 1 and not is_intraday(times) and (time[3] or int(time[1] + time[2])):
             raise ConfigError(

@@ -11,14 +11,15 @@ class RuleSettings(Settings):
 
     step: int | None = Field(default=None, ge=1)
     """Which step of the forecast to trade. Default: the last."""
-    schedule: Schedule = "1"
-    """When to decide: every so many bars, daily, weekly, monthly, or at a time such as 15:30."""
+    schedule: Schedule | None = None
+    """When to decide and rebalance: every so many bars, daily, weekly, monthly, or at a time such
+    as 15:30. Default: decide on every bar, and trade only when a weight changes."""
     min_hold: int = Field(default=0, ge=0)
     """The fewest bars for which a side is held. Stops may end it sooner."""
     target_volatility: float | None = Field(default=None, gt=0, le=5)
     """Scale each weight by this over its symbol's recent yearly volatility."""
     max_weight: float | None = Field(default=None, gt=0, le=100)
-    """The largest share of equity to ask for in one symbol, long or short."""
+    """The largest share of equity to hold in one symbol, long or short. More is trimmed."""
     band: float = Field(default=0, ge=0, lt=1)
     """Skip a trade that would change the weight by less than this. An exit is never skipped."""
     stop_loss: float | None = Field(default=None, gt=0, lt=1)

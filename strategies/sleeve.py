@@ -2,7 +2,7 @@
 
 from array import array
 from functools import cached_property
-from math import isinf
+from math import copysign, isinf
 
 from foretest.core.errors import RunError
 from foretest.sim.broker import Broker
@@ -31,8 +31,14 @@ class Sleeve:
             weight *= min(scale, self._broker.settings.max_leverage)
         if settings.max_weight:
             weight = max(min(weight, settings.max_weight), -settings.max_weight)
-        if weight != holding.target or holding.missed or holding.stopped:
+        if weight != holding.target or holding.missed or holding.stopped or settings.schedule:
             self._change(weight if weight == weight else 0.0, settings)
+
+    def trim(self, max_weight: float) -> None:
+        """Cut back a position that has outgrown the cap. The rule's own target stands."""
+        weight = self._expected()
+        if abs(weight) > max_weight + DUST:
+            self._broker.aim(self._holding, copysign(max_weight, weight))
 
     def _change(self, weight: float, settings: RuleSettings) -> None:
         holding = self._holding
@@ -41,8 +47,10 @@ class Sleeve:
         if holding.stopped and self._sits_out(weight, settings):
             return
         target = holding.target or 0.0
-        if abs(weight - target) <= DUST * abs(target) and not holding.missed:
-            return  # the same forecast return, worked out from another price
+        # The same forecast return, worked out from another price, differs by rounding.
+        is_new = abs(weight - target) > DUST * abs(target) or holding.missed
+        if not (is_new or (settings.schedule and abs(weight - self._expected()) > DUST)):
+            return
         leaves_side = weight * target <= 0
         if leaves_side and target and self._tape.bar - self._side_since < settings.min_hold:
             return

@@ -1,6 +1,8 @@
 """From a config's `strategies` to planned ones."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import backtrader as bt
 
@@ -21,11 +23,25 @@ from foretest.study.source import Source
 def plan_strategies(source: Source, config: Config, horizon: int) -> list[Planned]:
     given = source.data.get("strategies") or {"long_flat": {"rule": "threshold"}}
     entries = {**given, BUY_AND_HOLD: given.get(BUY_AND_HOLD, BUY_AND_HOLD)}
-    source = replace(source, data={"strategies": entries})
+    source = replace(source, data={"strategies": _upgraded(entries)})
     return [
         _plan_strategy(draft, config, horizon)
         for draft in drafts(source, "strategies", RULE_CATALOG)
     ]
+
+
+def _upgraded(entries: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A config saved by 0.1.0 has `schedule: 1` for no schedule, even on its yardstick."""
+
+    def is_every_bar(entry: Any) -> bool:
+        return isinstance(entry, Mapping) and entry.get("schedule") == "1"
+
+    if not is_every_bar(entries[BUY_AND_HOLD]):
+        return entries
+    return {
+        label: {**entry, "schedule": None} if is_every_bar(entry) else entry
+        for label, entry in entries.items()
+    }
 
 
 def _plan_strategy(draft: Draft, config: Config, horizon: int) -> Planned:
