@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from foretest.core.calendar import format_time
+from foretest.sim.account import Holding
 from foretest.sim.protection import PROTECTIVE_KINDS, Protection
 from foretest.sim.tape import Clock
 from foretest.sim.ticket import CANCELLED, CUT, FILLED, PENDING, REFUSED, TARGET, Ticket
+
+Opening = tuple[Ticket, float, int]
+"""The order that opened a position, its price and its bar."""
 
 
 class Listener(Protocol):
@@ -22,6 +26,7 @@ class Book:
         self.live: dict[Ticket, None] = {}
         """Those that may trade, oldest first."""
         self.protection: Protection | None = None
+        self._openings: dict[Holding, Opening] = {}
         self._clock = clock
         self._listener = listener
 
@@ -58,13 +63,29 @@ class Book:
         if holding.exits and (opened or not holding.size):
             exits, holding.exits = holding.exits, []
             self._cancel(exits, ticket, "the position was closed")
-        if self.protection and opened:
-            guards = self.protection.exits(ticket, price, self._clock.tick)
-            self.tickets += guards
-            woken += guards
+        if opened:
+            self._openings[holding] = (ticket, price, holding.tape.bar)
+            if self.protection:
+                guards = self.protection.exits(ticket, price, self._clock.tick)
+                self.tickets += guards
+                woken += guards
         for each in woken:
             self._wake(each)
         return woken
+
+    def protect(self, protection: Protection | None) -> None:
+        """Guard new positions so, and at this close move the stops of those that are open."""
+        if protection == self.protection:
+            return
+        self.protection = protection
+        for holding, (entry, price, bar) in self._openings.items():
+            stale = [each for each in holding.exits if each.kind in PROTECTIVE_KINDS]
+            self._cancel(stale, entry, "the rule's stops changed")
+            if protection and holding.size:
+                closes = holding.tape.close[bar : holding.tape.bar + 1]
+                for guard in protection.exits(entry, price, self._clock.tick, closes):
+                    self.tickets.append(guard)
+                    self._wake(guard)
 
     def end(self, ticket: Ticket, status: str, reason: str = "") -> None:
         if ticket.status != PENDING:

@@ -1,6 +1,7 @@
 """Cerebro, with a run loop that does only what the strategy can notice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 
@@ -10,6 +11,7 @@ import pandas as pd
 from foretest.sim.broker import Broker
 from foretest.sim.feed import Feed
 from foretest.sim.indicators import Indicators, Step, fault_behind
+from foretest.sim.revision import Params, keeping_own_lines, revise
 from foretest.sim.tables import orders_table
 
 ORDER_HOOKS = ("notify_order", "notify_trade", "_notify")
@@ -22,11 +24,17 @@ class Engine(bt.Cerebro):
     orders: pd.DataFrame
     """As they stood after the last bar. What `stop()` then does would never be sent."""
 
-    def __init__(self, feeds: Sequence[Feed], broker: Broker) -> None:
+    def __init__(
+        self, feeds: Sequence[Feed], broker: Broker, revisions: Sequence[tuple[int, Params]]
+    ) -> None:
+        """Each of `revisions` gives the strategy new params from that tick on."""
         super().__init__()
         self.setbroker(broker)
         for feed in feeds:
             self.adddata(feed)
+        self._revisions = revisions
+        self._tapes = [feed.tape for feed in feeds]
+        self._fresh = broker.clock.fresh_tapes(self._tapes)
         self.first_next: int | None = None
         """The tick at which every feed and indicator was ready."""
 
@@ -42,18 +50,59 @@ class Engine(bt.Cerebro):
     _runnext = _runonce
 
     def _replay(self, strategy: bt.Strategy) -> None:
-        broker: Broker = self._broker
-        clock, trade = broker.clock, broker.next
-        tapes = [feed.tape for feed in self.datas]
-        fresh = clock.fresh_tapes(tapes)
-        indicators = Indicators(strategy, clock)
-        indicators.warm_up(tapes, fresh)
-        steps = self._steps(strategy, indicators)
-        for _ in clock.run(fresh, clock.first, len(fresh)):
+        [(_, _, params)] = self.strats[0]
+        start = self._broker.clock.first
+        steps = self._warm_up(strategy, start)
+        for tick, revised in self._revisions:
+            self._trade(steps, start, tick)
+            with keeping_own_lines(strategy):
+                with self._as_at_the_start():
+                    revise(strategy, params, revised)
+                steps = self._warm_up(strategy, tick)
+            start, params = tick, revised
+        self._trade(steps, start, len(self._fresh))
+
+    def _trade(self, steps: list[Step], start: int, stop: int) -> None:
+        trade = self._broker.next
+        for _ in self._broker.clock.run(self._fresh, start, stop):
             trade()
             if not self._event_stop:
                 for step in steps:
                     step()
+
+    @contextmanager
+    def _as_at_the_start(self) -> Iterator[None]:
+        """Show `__init__` and `start` what they first saw: no bar, and the initial cash."""
+        self._rewind()
+        account = self._broker.account
+        balance = account.cash, account.equity
+        account.cash = account.equity = self._broker.startingcash
+        yield
+        account.cash, account.equity = balance
+
+    def _rewind(self) -> None:
+        self._broker.clock.tick = -1
+        for tape in self._tapes:
+            tape.wind_to(-1)
+
+    def _warm_up(self, strategy: bt.Strategy, start: int) -> list[Step]:
+        """Bring a newly built strategy to the tick before `start`, and return its steps."""
+        self._timers = sorted(self._pretimers, key=lambda timer: not timer.p.cheat)
+        if self._timers:
+            self._wind_timers(start)
+        indicators = Indicators(strategy, self._broker.clock)
+        indicators.warm_up(self._tapes, self._fresh, start)
+        return self._steps(strategy, indicators)
+
+    def _wind_timers(self, start: int) -> None:
+        """In silence, or they would ring again for days that have passed."""
+        clock = self._broker.clock
+        for timer in self._timers:
+            timer.start(self.datas[0])
+        for _ in clock.run(self._fresh, 0, start):
+            for timer in self._timers if clock.tick >= clock.first else ():
+                timer.check(self._timer_time())
+        self._rewind()
 
     def _steps(self, strategy: bt.Strategy, indicators: Indicators) -> list[Step]:
         """What follows the broker on each tick, in backtrader's order."""
@@ -65,7 +114,7 @@ class Engine(bt.Cerebro):
         steps: list[Step] = []
         if notifier.is_heard:
             steps.append(partial(self._collect_news, strategy))
-        if self._timers or self._timerscheat:
+        if self._timers:
             steps.append(self._ring_timers)
         steps += indicators.steps()
         if is_watched or _overrides(strategy, VALUE_HOOKS):
@@ -80,12 +129,14 @@ class Engine(bt.Cerebro):
 
     def _ring_timers(self) -> None:
         """A `cheat` timer would see the whole bar before its open, so it too rings after it."""
+        self._check_timers(self.runningstrats, self._timer_time())
+
+    def _timer_time(self) -> float:
         clock = self._broker.clock
-        now = clock.days[clock.tick]
+        now: float = clock.days[clock.tick]
         if not clock.is_intraday:  # a daily bar is seen once its whole day has passed
             now = bt.date2num(datetime.combine(bt.num2date(now), self.datas[0].p.sessionend))
-        for cheat in (True, False):
-            self._check_timers(self.runningstrats, now, cheat=cheat)
+        return now
 
     def _collect_news(self, strategy: bt.Strategy) -> None:
         queue = self._broker.notifier.queue
@@ -101,8 +152,11 @@ class Engine(bt.Cerebro):
         if strategy._getminperstatus() > 0:
             strategy.prenext()
             return
-        self.first_next = self._broker.clock.tick
-        strategy.nextstart()
+        if self.first_next is None:
+            self.first_next = self._broker.clock.tick
+            strategy.nextstart()
+        else:
+            strategy.next()
         steps[place] = strategy.next
 
     def _watch(self, strategy: bt.Strategy) -> None:

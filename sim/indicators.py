@@ -38,16 +38,16 @@ class Indicators:
         """What to call on each tick, once the feeds have moved."""
         return [self._hand_out, *self._stepped] if self._withheld else self._stepped
 
-    def warm_up(self, tapes: Sequence[Tape], fresh: Sequence[Sequence[Tape]]) -> None:
-        """Bring everything to the tick before the first. Only stepped indicators cost time."""
+    def warm_up(self, tapes: Sequence[Tape], fresh: Sequence[Sequence[Tape]], start: int) -> None:
+        """Bring everything to the tick before `start`. Only stepped indicators cost time."""
         clock, steps = self._clock, self.steps()
         if self._stepped:
-            for _ in clock.run(fresh, 0, clock.first):
+            for _ in clock.run(fresh, 0, start):
                 for step in steps:
                     step()
             return
         for tape in tapes:
-            tape.wind_to(clock.first - 1)
+            tape.wind_to(start - 1)
         for tape, line, values in self._withheld:
             line.array.extend(values[: tape.bar + 1])
             line.advance(tape.bar + 1)

@@ -1,7 +1,7 @@
 """One strategy, one forecaster and one account, from the first forecast to the last bar."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import cast
 
 import backtrader as bt
 import numpy as np
@@ -16,11 +16,16 @@ from foretest.sim.broker import Broker
 from foretest.sim.engine import Engine
 from foretest.sim.feed import Feed
 from foretest.sim.notes import notes_on
+from foretest.sim.revision import Params
 from foretest.sim.rule import Revisions, Rule, hosted, own_params
 from foretest.sim.settings import BrokerSettings
 from foretest.sim.tables import equity_table, fills_of, fills_table
 from foretest.sim.tape import Clock, Tape
 from foretest.sim.trades import trades_table
+
+
+class SkippedError(RunError):
+    """The strategy declined these settings, as backtrader lets it do in an optimisation."""
 
 
 def replay(
@@ -37,37 +42,31 @@ def replay(
     """Trade each symbol from the close of its bar in `starts`. Earlier bars only warm up.
 
     `forecasts` holds one forecaster's `symbol time step close predicted p_up lower upper`.
-    Each of `revisions` replaces a rule's settings from that bar's decision on.
+    Each of `revisions` replaces the settings from that bar's decision on.
     A replay that is cut short can spare the strategy its `stop()`, which may expect trades.
     """
     revisions = sorted(revisions, key=lambda revision: revision[0])
-    _check(strategy, bars, forecasts, broker, revisions)
+    _check(strategy, bars, forecasts, broker)
     clock = Clock(union_calendar(bars), min(starts.values()))
     if forecasts is not None:
         forecasts = _traded_step(forecasts, strategy, settings, revisions)
     feeds = _feeds(bars, starts, forecasts, clock)
-    engine = Engine(feeds, Broker(broker, feeds, clock))
-    cls = hosted(cast("type", strategy), calls_stop)
-    engine.addstrategy(cls, **_params(strategy, settings, revisions))
+    changes = _changes(strategy, settings, revisions, clock)
+    engine = Engine(feeds, Broker(broker, feeds, clock), changes)
+    engine.addstrategy(hosted(cast("type", strategy), calls_stop), **_params(strategy, settings))
     if not engine.run():
-        raise RunError(f"{strategy.__name__} raised StrategySkipError, so there is no backtest.")
+        raise SkippedError(
+            f"{strategy.__name__} raised StrategySkipError, so there is no backtest."
+        )
     return _backtest(engine, starts)
 
 
 def _check(
-    strategy: type[bt.Strategy],
-    bars: Bars,
-    forecasts: pd.DataFrame | None,
-    broker: BrokerSettings,
-    revisions: Revisions,
+    strategy: type[bt.Strategy], bars: Bars, forecasts: pd.DataFrame | None, broker: BrokerSettings
 ) -> None:
-    name, is_rule = strategy.__name__, issubclass(strategy, Rule)
-    if forecasts is None and is_rule and strategy.needs_forecasts:
-        raise ConfigError(f"{name} trades forecasts. Add a forecaster under `forecasters`.")
-    if revisions and not is_rule:
+    if forecasts is None and issubclass(strategy, Rule) and strategy.needs_forecasts:
         raise ConfigError(
-            f"{name} reads its params once, so they cannot be searched fold by fold. "
-            "Use `grid`, or subclass foretest.Strategy."
+            f"{strategy.__name__} trades forecasts. Add a forecaster under `forecasters`."
         )
     for symbol, frame in bars.items():
         if broker.max_volume_share and len(frame) and not (frame["volume"] > 0).any():
@@ -111,13 +110,23 @@ def _feeds(
     ]
 
 
-def _params(
-    strategy: type[bt.Strategy], settings: Settings, revisions: Revisions
-) -> dict[str, Any]:
+def _changes(
+    strategy: type[bt.Strategy], settings: Settings, revisions: Revisions, clock: Clock
+) -> list[tuple[int, Params]]:
+    """The revisions that change anything within these bars."""
+    changes = []
+    for time, revised in revisions:
+        if time <= clock.times[-1] and dict(revised) != dict(settings):
+            changes.append((max(clock.tick_of(time), clock.first), _params(strategy, revised)))
+            settings = revised
+    return changes
+
+
+def _params(strategy: type[bt.Strategy], settings: Settings) -> Params:
     known = own_params(strategy)
     params = {name: value for name, value in settings if name in known}
     if issubclass(strategy, Rule):
-        params |= {"_settings": settings, "_revisions": revisions}
+        params["_settings"] = settings
     return params
 
 

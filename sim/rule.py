@@ -16,7 +16,7 @@ Revisions = Sequence[tuple[pd.Timestamp, Settings]]
 class Rule(bt.Strategy):
     """A strategy that is handed its settings whole. They say which step of a forecast it trades."""
 
-    params: Any = (("_settings", None), ("_revisions", ()))
+    params: Any = (("_settings", None),)
 
     needs_forecasts: ClassVar[bool] = False
     """True lets a study with no forecaster be refused before anything runs."""
@@ -37,7 +37,10 @@ def hosted(strategy: Any, calls_stop: bool) -> Any:
     """A subclass that reads the time off our clock, and sizes target weights at the fill."""
 
     class Hosted(strategy):
-        def __init__(self) -> None:
+        def __new__(cls, *feeds: Any, _in_place_of: Any = None) -> Any:
+            return super().__new__(cls) if _in_place_of is None else _in_place_of
+
+        def __init__(self, _in_place_of: Any = None) -> None:
             clock = self.broker.clock
             self.lines.lines[0] = self.line = Line("datetime", clock, clock.days)
             super().__init__()

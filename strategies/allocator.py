@@ -1,7 +1,6 @@
 """Asks a rule for its weights when its schedule says so, and has each symbol pursue its own."""
 
 import sys
-from collections import deque
 
 import backtrader as bt
 
@@ -19,27 +18,22 @@ NEVER = sys.maxsize
 class Allocator:
     def __init__(self, rule: bt.Strategy) -> None:
         self._rule = rule
-        self._weights = rule.weights
         self._broker: Broker = rule.broker
-        self._clock = clock = self._broker.clock
-        self._revisions = deque((clock.tick_of(time), each) for time, each in rule.p._revisions)
-        self._waiting = [
-            (_joining_tick(feed, period), Sleeve(self._broker, feed))
-            for feed, period in zip(rule.datas, rule._minperiods, strict=True)
-        ]
+        self._clock = self._broker.clock
+        self._all_sleeves = [Sleeve(self._broker, feed) for feed in rule.datas]
         self._all_feeds = frozenset(rule.datas)
         self._sleeves: list[Sleeve] = []
         self._feeds: tuple[Feed, ...] = ()
-        self._schedules: dict[str | None, bytes] = {}
-        self._next_change = 0
         self._adopt(rule.settings)
 
     def decide(self) -> None:
-        tick = self._clock.tick
-        if tick >= self._next_change:
-            self._catch_up(tick)
-        if self._is_due[tick] and self._feeds:
-            weights, settings = self._weights(self._feeds), self._settings
+        tick, settings = self._clock.tick, self._rule.settings
+        if settings is not self._settings:
+            self._adopt(settings)
+        if tick >= self._next_joins:
+            self._admit(tick)
+        if self._is_due[tick]:
+            weights = self._weights(self._feeds) if self._feeds else {}
             if weights is None or not self._all_feeds.issuperset(weights):
                 raise RunError(
                     f"{type(self._rule).__name__}.weights must return a dict whose keys are its "
@@ -51,25 +45,28 @@ class Allocator:
             for sleeve in self._sleeves:
                 sleeve.trim(self._max_weight)
 
-    def _catch_up(self, tick: int) -> None:
-        """Take in the settings and the symbols whose time has come."""
-        while self._revisions and self._revisions[0][0] <= tick:
-            self._adopt(self._revisions.popleft()[1])
-        self._sleeves = [sleeve for joins, sleeve in self._waiting if joins <= tick]
-        self._feeds = tuple(sleeve.feed for sleeve in self._sleeves)
-        changes = [when for when, _ in (*self._revisions, *self._waiting) if when > tick]
-        self._next_change = min(changes, default=NEVER)
-
     def _adopt(self, settings: RuleSettings) -> None:
-        self._rule.settings = self._settings = settings
-        self._max_weight = settings.max_weight
-        if settings.schedule not in self._schedules:
-            first, calendar = self._clock.first, self._clock.times
-            is_due = decision_bars(settings.schedule, calendar[first:])
-            self._schedules[settings.schedule] = bytes(first) + is_due.tobytes()
-        self._is_due = self._schedules[settings.schedule]
+        """At the start, and at each new pick of a search."""
+        rule, clock = self._rule, self._clock
+        self._settings, self._max_weight = settings, settings.max_weight
+        self._weights = rule.weights
+        is_due = decision_bars(settings.schedule, clock.times[clock.first :])
+        self._is_due = bytes(clock.first) + is_due.tobytes()
+        self._joins = dict(
+            zip(rule.datas, map(_joining_tick, rule.datas, rule._minperiods), strict=True)
+        )
+        self._next_joins = 0
         protection = Protection(settings.stop_loss, settings.take_profit, settings.trailing_stop)
-        self._broker.book.protection = None if protection == Protection() else protection
+        self._broker.book.protect(None if protection == Protection() else protection)
+
+    def _admit(self, tick: int) -> None:
+        """A symbol that a new pick's indicators are not ready for keeps its sleeve, to go flat."""
+        self._feeds = tuple(feed for feed, joins in self._joins.items() if joins <= tick)
+        active = {*self._feeds, *(sleeve.feed for sleeve in self._sleeves)}
+        self._sleeves = [sleeve for sleeve in self._all_sleeves if sleeve.feed in active]
+        self._next_joins = min(
+            (when for when in self._joins.values() if when > tick), default=NEVER
+        )
 
 
 def _joining_tick(feed: Feed, warm_up_bars: int) -> int:

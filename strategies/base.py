@@ -1,7 +1,6 @@
 """The base of target-weight rules, built in or the user's."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 from foretest.core.errors import RunError
@@ -21,6 +20,7 @@ class Strategy(Rule):
     """
 
     Settings: ClassVar[Any] = RuleSettings
+    _allocator: Allocator | None = None
 
     def __init_subclass__(cls) -> None:
         """A `next` of the user's own waits for its indicators, as it would in backtrader."""
@@ -51,8 +51,6 @@ class Strategy(Rule):
         self.next()
 
     def next(self) -> None:
+        if self._allocator is None:
+            self._allocator = Allocator(self)
         self._allocator.decide()
-
-    @cached_property
-    def _allocator(self) -> Allocator:
-        return Allocator(self)

@@ -1,8 +1,11 @@
 """What a study needs to know of a strategy before it runs."""
 
 from datetime import date, datetime, time, timedelta
+from dis import get_instructions
 from functools import cache
-from inspect import isroutine
+from inspect import getmembers, isfunction, isroutine
+from itertools import pairwise
+from types import FunctionType
 from typing import Any
 
 import backtrader as bt
@@ -68,6 +71,23 @@ def check_fit(strategy: type[bt.Strategy], settings: Settings, horizon: int) -> 
             f"step is {settings.step}, but the horizon is {horizon}. "
             "Lower step, or raise the horizon."
         )
+
+
+def check_searchable(strategy: type[bt.Strategy], name: str) -> None:
+    """Refuse to search a setting that only the first bar reads."""
+    methods = getmembers(strategy, isfunction)
+    if [method for method, function in methods if _reads(function, name)] == ["nextstart"]:
+        raise ConfigError(
+            f"{strategy.__name__} reads {name} only in nextstart(), which runs once, so no later "
+            "pick could act. Read it in __init__ or next(), or use a grid."
+        )
+
+
+def _reads(function: FunctionType, setting: str) -> bool:
+    names = (instruction.argval for instruction in get_instructions(function))
+    return any(
+        owner in ("p", "params", "settings") and name == setting for owner, name in pairwise(names)
+    )
 
 
 def check_calendar(settings: Settings, calendar: pd.DatetimeIndex) -> None:

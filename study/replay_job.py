@@ -1,8 +1,11 @@
 """One strategy trading one forecaster's forecasts, across all folds in one replay."""
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -14,8 +17,9 @@ from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
 from foretest.core.run import NO_FORECASTER
 from foretest.core.settings import Settings
-from foretest.evaluation.trading import sharpe_ratio
-from foretest.sim.replay import replay
+from foretest.evaluation.trading import bar_returns, sharpe_ratio
+from foretest.sim.replay import SkippedError, replay
+from foretest.sim.rule import Revisions
 from foretest.sim.settings import BrokerSettings
 from foretest.study.job import Job
 from foretest.study.leaks import check_strategy
@@ -24,8 +28,6 @@ from foretest.study.search import Picks, minimize
 from foretest.study.seeding import seeded
 
 SECONDS_PER_BAR = 2e-5
-
-Revisions = Sequence[tuple[pd.Timestamp, Settings]]
 
 
 def pair_name(forecaster: str, strategy: str) -> str:
@@ -118,18 +120,30 @@ class ReplayJob(Job[ReplayOutput]):
         """For each fold but the first, the settings with the best net Sharpe ratio before it."""
         search = self.strategy.search
         assert search
-        equities: dict[str, pd.Series] = {}
+        folds = dict(list(self.fold_starts.items())[1:])
+        merits: dict[str, dict[int, float]] = {}
 
-        def loss(picks: Picks, before: pd.Timestamp) -> float:
-            # A replay is causal, so one serves every fold that tries these settings.
-            if repr(picks) not in equities:
-                table = self._replay(revised(self.strategy.settings, picks)).equity
-                equities[repr(picks)] = table.set_index("time")["equity"]
-            equity = equities[repr(picks)]
-            returns = equity[equity.index < before].pct_change().dropna().to_numpy()
-            return -float(np.nan_to_num(sharpe_ratio(returns, bars_per_year=1)))
+        def loss(picks: Picks, fold: int) -> float:
+            if repr(picks) not in merits:
+                remaining = {each: start for each, start in folds.items() if each >= fold}
+                merits[repr(picks)] = self._merits(picks, remaining)
+            return -merits[repr(picks)][fold]
 
-        return {
-            fold: minimize(search, partial(loss, before=start), self.seed)
-            for fold, start in list(self.fold_starts.items())[1:]
-        }
+        return {fold: minimize(search, partial(loss, fold=fold), self.seed) for fold in folds}
+
+    def _merits(self, picks: Picks, folds: Mapping[int, pd.Timestamp]) -> dict[int, float]:
+        """A candidate's merit before each fold. A replay is causal, so one serves them all."""
+        quiet = replace(self, is_cut_short=True)
+        try:
+            with redirect_stdout(io.StringIO()):
+                equity = quiet._replay(revised(self.strategy.settings, picks)).equity
+        except SkippedError:
+            return dict.fromkeys(folds, -inf)
+        bars_before = equity["time"].searchsorted(list(folds.values()))
+        return {fold: _merit(equity[:bars]) for fold, bars in zip(folds, bars_before, strict=True)}
+
+
+def _merit(equity: pd.DataFrame) -> float:
+    """What a strategy's search maximises, from a candidate's equity table. Idleness scores 0."""
+    returns = bar_returns(equity["equity"].to_numpy())
+    return float(np.nan_to_num(sharpe_ratio(returns, bars_per_year=1)))

@@ -8,7 +8,7 @@ import backtrader as bt
 
 from foretest.core.run import BUY_AND_HOLD
 from foretest.core.settings import Settings
-from foretest.strategies.plan import check_fit, needs_forecasts, settings_class
+from foretest.strategies.plan import check_fit, check_searchable, needs_forecasts, settings_class
 from foretest.study.catalogs import RULE_CATALOG
 from foretest.study.config import Config
 from foretest.study.drafts import Draft, drafts
@@ -60,6 +60,9 @@ def _plan_strategy(draft: Draft, config: Config, horizon: int) -> Planned:
     _check_strategy_label(draft, settings)
     with draft.source.at(*draft.key):
         check_fit(cls, settings, horizon)
+    for name in search.space if search else ():
+        with draft.source.at(*draft.key, "search", name):
+            check_searchable(cls, name)
     return Planned(draft.variant, draft.plugin, settings, draft.entry)
 
 

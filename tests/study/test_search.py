@@ -1,5 +1,6 @@
 """Grids, searches, seeds and ensembles."""
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +68,72 @@ def test_a_strategys_search_uses_only_earlier_folds():
     assert (picks[1], picks[5]) == ("0", "5000")
     stands_aside = bars.index[200 + 100 * picks[picks == "5000"].index[0] + 1]
     assert rows_of(result.fills, forecaster="up")["time"].max() <= stands_aside
+
+
+class Sided(bt.Strategy):
+    params = (("side", 1),)
+
+    def __init__(self):
+        if self.p.side == 0:
+            raise bt.errors.StrategySkipError
+        self.weight = 0.5 * self.p.side
+
+    def next(self):
+        self.order_target_percent(target=self.weight)
+
+    def stop(self):
+        print("finished")
+
+
+def searched_sides(bars, sides=(1, -1)):
+    strategies = {"tuned": {"rule": Sided, "search": {"side": list(sides)}}}
+    return run(bars, {}, walk_forward={"train": 10, "test": 50}, strategies=strategies)
+
+
+@pytest.mark.parametrize(
+    ("crash", "picks"), [(-1, ["-1", "-1"]), (0, ["1", "-1"]), (9, ["1", "-1"])]
+)
+def test_a_strategys_search_sees_every_bar_before_the_fold_and_none_of_it(crash, picks):
+    returns = np.tile([0.002, 0.0], 80)
+    returns[60 + crash] = -0.3  # fold 1 begins at bar 60
+    assert searched_sides(bars_from_returns(returns)).picks["value"].tolist() == picks
+
+
+def test_a_plain_strategy_trades_the_best_of_the_earlier_folds_on_one_account(capsys):
+    bars = bars_from_returns(ar1_returns(610, 0) + np.repeat([0.003, -0.003], [160, 450]))
+    result = searched_sides(bars)
+    assert capsys.readouterr().out == "finished\n"
+    fixed = run(
+        bars,
+        {},
+        walk_forward={"train": 10, "test": 50},
+        strategies={"fixed": {"rule": Sided, "grid": {"side": [1, -1]}}},
+    )
+    returns = fixed.equity.pivot(index="time", columns="strategy", values="equity").pct_change()
+    sharpe = (returns.expanding().mean() / returns.expanding().std()).shift().iloc[50::50]
+    sides = np.where(sharpe["fixed[side=1]"] > sharpe["fixed[side=-1]"], 1, -1)
+    assert result.picks["value"].astype(int).tolist() == sides.tolist() and len(set(sides)) == 2
+    orders = rows_of(result.orders, strategy="tuned")
+    assert orders["target"].tolist() == (0.5 * np.repeat([1, *sides], 50)).tolist()
+
+
+def test_a_candidate_that_the_strategy_skips_is_never_picked():
+    choppy = bars_from_returns(np.tile([0.0001, -0.0001], 60))  # both sides lose their costs
+    assert "0" not in set(searched_sides(choppy, [0, 1, -1]).picks["value"])
+
+
+def test_a_setting_that_no_later_pick_could_reach_is_refused():
+    class Once(bt.Strategy):
+        params = (("size", 1),)
+
+        def nextstart(self):
+            self.size = self.p.size
+
+        def next(self):
+            self.buy(size=self.size)
+
+    with pytest.raises(foretest.ForetestError, match=r"search\.size: Once reads size only in next"):
+        run(None, {}, strategies={"it": {"rule": Once, "search": {"size": [1, 2]}}})
 
 
 def test_every_variant_of_a_grid_counts_as_a_trial():

@@ -1,0 +1,156 @@
+"""A running strategy takes on new settings, and keeps what it knows of its own trading.
+
+Its `__init__` and `start` run twice more on the same object: with the old settings, and with the
+new. Whatever comes out different depends on the settings, and is taken from the new build.
+Everything else, such as `self.order`, keeps the value it has reached. It is a three-way merge.
+"""
+
+import io
+import pickle
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from functools import cached_property
+from math import isnan
+from numbers import Real
+from types import FunctionType, ModuleType
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+from backtrader.lineroot import LineRoot
+
+from foretest.core.errors import RunError
+from foretest.sim.lineage import tree
+from foretest.sim.tape import Tape
+
+Params = Mapping[str, Any]
+
+_NEVER_COPIED = (
+    *(LineRoot, bt.Timer, bt.Cerebro, bt.BrokerBase, bt.Position, Tape),
+    *(type, FunctionType, ModuleType),
+)
+"""Two of these are alike only if they are one and the same."""
+
+
+def revise(strategy: bt.Strategy, old: Params, new: Params) -> None:
+    """Call it with the feeds rewound. The strategy is left with new, empty indicators."""
+    retired = list(strategy.getindicators())
+    running = {
+        name: value
+        for name, value in vars(strategy).items()
+        if not isinstance(getattr(type(strategy), name, None), cached_property)
+    }
+    old_build, new_build = _build(strategy, old), _build(strategy, new)
+    _Merge(strategy, old_build).entries(running, old_build, new_build, "self")
+    # One that the strategy has put aside while trading must fail, not repeat its last value.
+    for line in (line for each in retired for node in tree(each) for line in node.lines):
+        line.reset()
+
+
+def _build(strategy: bt.Strategy, params: Params) -> dict[str, Any]:
+    """Start it afresh in place, so that helpers and lambdas that hold `self` stay right."""
+    feeds = strategy.cerebro.datas
+    strategy.cerebro._pretimers.clear()
+    strategy._stage1()
+    strategy.__dict__ = {}
+    type(strategy)(*feeds, _in_place_of=strategy, **params)._start()
+    build: dict[str, Any] = vars(strategy)
+    return build
+
+
+@contextmanager
+def keeping_own_lines(strategy: bt.Strategy) -> Iterator[None]:
+    """What `next` wrote into the strategy's own lines cannot be worked out again."""
+    written = [line.array for line in strategy.lines[1:]]
+    yield
+    for line, values in zip(strategy.lines[1:], written, strict=True):
+        for bar, value in enumerate(values):
+            if isnan(line.array[bar]):
+                line.array[bar] = value
+
+
+class _Merge:
+    """Writes into the new build the running values that the settings have no part in."""
+
+    def __init__(self, strategy: bt.Strategy, old_build: dict[str, Any]) -> None:
+        self._strategy = strategy
+        self._old_build = old_build
+        self._opened: set[int] = set()
+
+    def entries(
+        self, running: dict[Any, Any], old: dict[Any, Any], new: dict[Any, Any], path: str
+    ) -> None:
+        if isinstance(old, defaultdict):
+            self._fill(old, running)
+        for key, value in running.items():
+            if key in old and (key in new or isinstance(new, defaultdict)):
+                place = f"{path}.{key}" if isinstance(key, str) else path
+                new[key] = self._value(value, old[key], new[key], place)
+            elif key not in old:
+                new.setdefault(key, value)
+
+    def _fill(self, old: defaultdict[Any, Any], keys: Iterable[Any]) -> None:
+        """Its factory may read the settings off the strategy, and must find the old ones."""
+        new_build, self._strategy.__dict__ = vars(self._strategy), self._old_build
+        old.update({key: old[key] for key in keys})
+        self._strategy.__dict__ = new_build
+
+    def _value(self, running: Any, old: Any, new: Any, path: str) -> Any:
+        if _alike(old, new):
+            return running
+        if not type(running) is type(old) is type(new) or id(new) in self._opened:
+            return new
+        if isinstance(new, list | tuple) and len(running) == len(old) == len(new):
+            items = [self._value(*each, path) for each in zip(running, old, new, strict=True)]
+            if isinstance(new, tuple):
+                return tuple.__new__(type(new), items)
+            new[:] = items
+        elif isinstance(new, dict):
+            self._opened.add(id(new))
+            self.entries(running, old, new, path)
+        elif _is_helper(new):
+            self._opened.add(id(new))
+            self.entries(vars(running), vars(old), vars(new), path)
+        elif isinstance(new, deque) and not old and not new:
+            self._opened.add(id(new))
+            new.extend(running)
+        elif _is_buffer(new) and not _alike(running, old):
+            raise RunError(
+                f"The strategy builds {path} from a searched setting and changes it while "
+                "trading, so it cannot be carried to a new pick. Use an indicator or a deque."
+            )
+        return new
+
+
+def _is_helper(value: Any) -> bool:
+    """An object that is no more than its attributes, as a sizer is."""
+    is_opaque = callable(value) or isinstance(value, (Sized, io.IOBase, *_NEVER_COPIED))
+    return hasattr(value, "__dict__") and not is_opaque
+
+
+def _is_buffer(value: Any) -> bool:
+    """Emptied, it would pass for full, since the count of its values is kept elsewhere."""
+    if isinstance(value, list):
+        return all(item is None or isinstance(item, Real) for item in value)
+    return isinstance(value, np.ndarray)
+
+
+def _alike(first: Any, second: Any) -> bool:
+    """`==` will not do: lines and arrays overload it, and most objects lack it."""
+    if first is second:
+        return True
+    try:
+        return _contents(first) == _contents(second)
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+        return False
+
+
+def _contents(value: Any) -> bytes:
+    _Pickler(stream := io.BytesIO()).dump(value)
+    return stream.getvalue()
+
+
+class _Pickler(pickle.Pickler):
+    def persistent_id(self, value: Any) -> int | None:
+        return id(value) if isinstance(value, _NEVER_COPIED) else None
