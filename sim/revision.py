@@ -21,6 +21,7 @@ import numpy as np
 from backtrader.lineroot import LineRoot
 
 from foretest.core.errors import RunError
+from foretest.sim.feed import Feed
 from foretest.sim.lineage import tree
 from foretest.sim.tape import Tape
 
@@ -102,11 +103,8 @@ class _Merge:
         if not type(running) is type(old) is type(new) or id(new) in self._opened:
             return new
         if isinstance(new, list | tuple) and len(running) == len(old) == len(new):
-            items = [self._value(*each, path) for each in zip(running, old, new, strict=True)]
-            if isinstance(new, tuple):
-                return tuple.__new__(type(new), items)
-            new[:] = items
-        elif isinstance(new, dict):
+            return self._items(running, old, new, path)
+        if isinstance(new, dict):
             self._opened.add(id(new))
             self.entries(running, old, new, path)
         elif _is_helper(new):
@@ -116,11 +114,35 @@ class _Merge:
             self._opened.add(id(new))
             new.extend(running)
         elif _is_buffer(new) and not _alike(running, old):
-            raise RunError(
-                f"The strategy builds {path} from a searched setting and changes it while "
-                "trading, so it cannot be carried to a new pick. Use an indicator or a deque."
-            )
+            raise _cannot_carry(path, "fills it while trading", "Use an indicator or a deque")
         return new
+
+    def _items(self, running: Any, old: Any, new: Any, path: str) -> Any:
+        """They are matched by position, which must not pair one feed with another's indicator."""
+        if any(map(_is_of_another_feed, running, old)):
+            raise _cannot_carry(path, "reorders it while trading", "Sort a copy")
+        items = [self._value(*each, path) for each in zip(running, old, new, strict=True)]
+        if isinstance(new, tuple):
+            return tuple.__new__(type(new), items)
+        new[:] = items
+        return new
+
+
+def _cannot_carry(path: str, change: str, remedy: str) -> RunError:
+    return RunError(
+        f"The strategy builds {path} from a searched setting and {change}, so it cannot be "
+        f"carried over to a new pick. {remedy}."
+    )
+
+
+def _is_of_another_feed(running: Any, built: Any) -> bool:
+    def feeds(item: Any) -> set[int]:
+        item = vars(item) if _is_helper(item) else item
+        parts = item.values() if isinstance(item, dict) else item
+        is_record = isinstance(item, dict | list | tuple)
+        return {id(part) for part in parts if isinstance(part, Feed)} if is_record else set()
+
+    return not feeds(built) <= feeds(running)
 
 
 def _is_helper(value: Any) -> bool:

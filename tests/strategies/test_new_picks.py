@@ -228,6 +228,20 @@ def test_a_buffer_that_cannot_be_carried_is_an_error(zeros):
         run(Ring, ohlc(1, 2, 3), revisions=[on(8, period=2)])
 
 
+def test_a_reordered_list_is_an_error_rather_than_a_feed_with_anothers_indicator():
+    class Ranks(bt.Strategy):
+        params = (("period", 1),)
+
+        def __init__(self):
+            self.ranked = [(data, bt.ind.SMA(data, period=self.p.period)) for data in self.datas]
+
+        def next(self):
+            self.ranked.sort(key=lambda pair: pair[1][0])
+
+    with pytest.raises(RunError, match=r"builds self\.ranked .* reorders it"):
+        run(Ranks, {"A": ohlc(9, 9, 9), "B": ohlc(1, 1, 1)}, revisions=[on(8, period=2)])
+
+
 def test_an_indicator_of_an_earlier_pick_cannot_be_read():
     class Aside(WithItsOwnIndicator):
         def nextstart(self):
