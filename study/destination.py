@@ -1,22 +1,29 @@
-"""Where a run folder goes, and how it appears there whole or not at all."""
+"""Where a run folder goes, and how it appears there whole or not at all.
 
+A folder that exists is never moved or deleted, since the user may keep files of their own in it.
+"""
+
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, count
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from foretest.core.errors import InputError, RunError
+from foretest.reports.tearsheet import tearsheet_name
 
 RUNS = Path("runs")
 _SCRATCH_PREFIX = ".foretest-partial-"
+_SUMMARY, _REPORT = "summary.json", "report.html"
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,11 @@ class Destination:
             numbered = (Path(f"{self.path}-{number}") for number in count(2))
             return next(path for path in chain([self.path], numbered) if _moved(folder, path))
         self._check_is_free()
-        if self.path.exists():
-            self.path.rename(folder.with_name("replaced"))
+        if _is_run_folder(self.path):
+            _replace_run(self.path, folder)
+            return self.path
+        with suppress(FileNotFoundError):
+            self.path.rmdir()
         return folder.rename(self.path)
 
     def _check_is_free(self) -> None:
@@ -73,7 +83,7 @@ class Destination:
             raise InputError(f"{path} {what}. Give --out a new folder.")
         if not (path.is_dir() and any(path.iterdir())):
             return
-        if not all((path / name).exists() for name in ("manifest.json", "forecasts.parquet")):
+        if not _is_run_folder(path):
             raise InputError(f"{path} is not empty, and not a run folder. Give --out a new folder.")
         if not self.overwrite:
             raise InputError(f"{path} holds an earlier run. Choose another, or add --overwrite.")
@@ -83,6 +93,41 @@ class Destination:
             self._check_is_free()
         nearest = next(parent for parent in self.path.parents if os.path.lexists(parent))
         tempfile.TemporaryFile(dir=nearest).close()
+
+
+def _is_run_folder(path: Path) -> bool:
+    """By what its manifest says: the user's own folder may well have files of these names."""
+    return {"format_version", "foretest"} <= _read_json(path / "manifest.json").keys()
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def _replace_run(path: Path, new: Path) -> None:
+    """Swap the run's own files by renaming, and touch no other.
+
+    No folder opens without its summary, so that goes first and comes last: a kill in between
+    leaves no mix of two runs to be read, and the same command mends it.
+    """
+    for tearsheet in _tearsheets(path):
+        tearsheet.unlink(missing_ok=True)
+    for name in (_REPORT, _SUMMARY):
+        (path / name).unlink(missing_ok=True)
+    files = [each.relative_to(new) for each in new.rglob("*") if each.is_file()]
+    for file in sorted(files, key=lambda each: (each.name == _SUMMARY, each.name == _REPORT)):
+        (path / file).parent.mkdir(exist_ok=True)
+        (new / file).replace(path / file)
+
+
+def _tearsheets(path: Path) -> list[Path]:
+    """Those that the run in this folder may have written."""
+    backtests = _read_json(path / _SUMMARY).get("backtests", [])
+    names = [tearsheet_name(row["forecaster"], row["strategy"]) for row in backtests]
+    return [path / "tearsheets" / name for name in names]
 
 
 def _moved(folder: Path, path: Path) -> bool:
@@ -99,4 +144,6 @@ def _remove_abandoned(parent: Path) -> None:
     for folder in parent.glob(f"{_SCRATCH_PREFIX}*"):
         owner = folder.name.removeprefix(_SCRATCH_PREFIX).partition("-")[0]
         if owner.isdigit() and not psutil.pid_exists(int(owner)):
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(folder / "run", ignore_errors=True)
+            with suppress(OSError):  # 0.1.0 also moved the folder it replaced here
+                folder.rmdir()
