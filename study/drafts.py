@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from foretest.core.errors import suggest
 from foretest.core.plugins import Catalog, Plugin
@@ -14,6 +14,8 @@ from foretest.study.entries import Entry, ForecasterEntry, variant_label
 from foretest.study.plan import fields_of, with_values
 from foretest.study.source import Source
 from foretest.study.yaml_source import Key
+
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,24 @@ def drafts(source: Source, section: str, catalog: Catalog) -> Iterator[Draft]:
             yield draft
 
 
+def entries(source: Source, section: str, entry_class: type[AnyEntry]) -> dict[str, AnyEntry]:
+    """Each label's own keys, which tell how large the study is before anything is expanded."""
+    return {
+        str(family): _entry(source, (section, str(family)), raw, entry_class)
+        for family, raw in source.data.get(section, {}).items()
+    }
+
+
+def _entry(source: Source, key: Key, raw: Any, entry_class: type[AnyEntry]) -> AnyEntry:
+    given = raw if isinstance(raw, Mapping) else {}
+    own = {name: given[name] for name in entry_class.model_fields if name in given}
+    return source.validate(entry_class, own, key)
+
+
 def _expand(source: Source, key: Key, raw: Any, catalog: Catalog) -> Iterator[Draft]:
+    entry = _entry(source, key, raw, ForecasterEntry if catalog is MODEL_CATALOG else Entry)
     values = dict(raw) if isinstance(raw, Mapping) else {catalog.noun: raw}
-    entry_class = ForecasterEntry if catalog is MODEL_CATALOG else Entry
-    own = {name: values.pop(name) for name in entry_class.model_fields if name in values}
-    entry = source.validate(entry_class, own, key)
+    values = {name: values[name] for name in values if name not in type(entry).model_fields}
     for name in entry.grid:
         source = source.redirect((*key, name), (*key, "grid", name))
     find = cache(lambda named: catalog.find(named, source.folder))

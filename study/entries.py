@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from foretest.core.settings import Settings
 
 MAX_VARIANTS = 1000
+"""Of one entry."""
 
 Choices = Annotated[tuple[Any, ...], Field(min_length=1)]
 
@@ -73,6 +74,11 @@ class Search(Settings):
     def is_exhaustive(self) -> bool:
         return self.sampler != "tpe" and len(self.choices) == len(self.space)
 
+    @property
+    def candidates(self) -> int:
+        """How many it tries in a fold."""
+        return _size(self.choices) if self.is_exhaustive else self.trials
+
     def extremes(self) -> Iterator[tuple[str, Any]]:
         """The values to check before any training: each choice, and each range's ends."""
         for name, values in self.space.items():
@@ -98,6 +104,15 @@ class Entry(Settings):
             raise ValueError(f'"{min(both)}" is in both grid and search. Remove one.')
         return self
 
+    @property
+    def variants(self) -> int:
+        return _size(self.grid)
+
+    @property
+    def candidates(self) -> int:
+        """How many settings are tried in a fold, over all variants."""
+        return self.variants * (self.search.candidates if self.search else 1)
+
     def points(self) -> list[dict[str, Any]]:
         """Each combination on the grid; without a grid, one empty one."""
         return [dict(zip(self.grid, row, strict=True)) for row in product(*self.grid.values())]
@@ -115,8 +130,12 @@ class ForecasterEntry(Entry):
         return seeds
 
 
+def _size(grid: Mapping[str, Choices]) -> int:
+    return prod(map(len, grid.values()))
+
+
 def _check_size(grid: Mapping[str, Choices]) -> None:
-    if (size := prod(map(len, grid.values()))) > MAX_VARIANTS:
+    if (size := _size(grid)) > MAX_VARIANTS:
         raise ValueError(
             f"{size:,} combinations are over the limit of {MAX_VARIANTS:,}. Use fewer."
         )

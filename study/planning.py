@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from foretest.core.run import NAIVE, NO_FORECASTER, Variant
+from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Variant
 from foretest.forecasters.base import Forecaster
 from foretest.forecasters.ensemble import Ensemble
 from foretest.study.catalogs import MODEL_CATALOG
 from foretest.study.config import Config, WalkForward
-from foretest.study.drafts import Draft, drafts
-from foretest.study.entries import ForecasterEntry
+from foretest.study.drafts import Draft, drafts, entries
+from foretest.study.entries import Entry, ForecasterEntry
 from foretest.study.linking import link_ensembles
 from foretest.study.plan import (
     PlannedEnsemble,
@@ -17,6 +17,8 @@ from foretest.study.plan import (
     Study,
 )
 from foretest.study.source import ConfigLike, Source, read_source
+
+MAX_BACKTESTS = MAX_FITS_A_FOLD = 10_000
 
 _NOT_SEARCHABLE = ("horizon", "pooled", "other_symbols", "closes_no_later")
 
@@ -27,6 +29,7 @@ def plan_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()) -
     source = read_source(config_like, overrides)
     config = _with_defaults(source.validate(Config, source.data), source)
     source = replace(source, timezone=config.data.timezone)
+    _check_size(source)
     planned = [
         _plan_forecaster(draft, config) for draft in drafts(source, "forecasters", MODEL_CATALOG)
     ]
@@ -46,6 +49,29 @@ def _with_defaults(config: Config, source: Source) -> Config:
     if config.forecasters and config.walk_forward is None:
         return config.model_copy(update={"walk_forward": WalkForward()})
     return config
+
+
+def _check_size(source: Source) -> None:
+    forecasters = entries(source, "forecasters", ForecasterEntry)
+    strategies = entries(source, "strategies", Entry)
+    own = [entry for label, entry in forecasters.items() if label != NAIVE]
+    fits = sum(entry.candidates * (len(entry.seeds) or 1) for entry in own)
+    if fits > MAX_FITS_A_FOLD:
+        raise source.error(
+            ("forecasters",),
+            f"grids, searches and seeds multiply to {fits:,} fits a fold, over the limit of "
+            f"{MAX_FITS_A_FOLD:,}. Use fewer.",
+        )
+    # Naive trades too, and so does each single seed beside the mean of all.
+    traded = 1 + sum(entry.variants * (1 + len(entry.seeds)) for entry in own)
+    tried = sum(each.candidates for label, each in strategies.items() if label != BUY_AND_HOLD) or 1
+    if traded * tried > MAX_BACKTESTS:
+        raise source.error(
+            ("strategies",),
+            f"{traded:,} forecasters (with naive and each seed) under {tried:,} strategies (with "
+            f"each candidate of a search) make {traded * tried:,} backtests, over the limit of "
+            f"{MAX_BACKTESTS:,}. Use smaller grids.",
+        )
 
 
 def _plan_forecaster(draft: Draft, config: Config) -> PlannedForecaster | PlannedEnsemble:

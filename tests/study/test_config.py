@@ -163,3 +163,40 @@ def test_an_override_replaces_the_keys_it_cannot_stand_beside():
     planned = plan_study(config, ["data.sample=nasdaq", "walk_forward.train=500"]).config
     assert not planned.data.yahoo and planned.data.start.year == 2010
     assert (planned.walk_forward.holdout, planned.walk_forward.validation) == (None, 0)
+
+
+def sweep(name, count):
+    return {name: list(range(1, count + 1))}
+
+
+def sized(forecasters, *strategies):
+    return {
+        "data": {"sample": "nasdaq"},
+        "forecasters": {f"f{n}": {"model": "knn", **each} for n, each in enumerate(forecasters)},
+        "strategies": {f"s{n}": {"rule": "threshold", **each} for n, each in enumerate(strategies)},
+    }
+
+
+THRESHOLDS, WINDOWS = sweep("threshold_bps", 1000), sweep("window", 1000)
+
+
+@pytest.mark.parametrize(
+    ("config", "count"),
+    [
+        (sized([{"grid": WINDOWS}], {"grid": THRESHOLDS}), "1,001,000 backtests"),
+        (sized([{}] * 10, {"grid": THRESHOLDS}), "11,000 backtests"),
+        (sized([{}], *[{"grid": THRESHOLDS}] * 6), "12,000 backtests"),
+        (sized([sweep("seeds", 9)], {"grid": THRESHOLDS}), "11,000 backtests"),
+        (sized([{}], {"grid": THRESHOLDS, "search": sweep("min_hold", 6)}), "12,000 backtests"),
+        (sized([{"grid": WINDOWS, **sweep("seeds", 11)}]), "11,000 fits a fold"),
+        (sized([{"grid": WINDOWS, "search": {"k": {"low": 1, "high": 9}}}]), "20,000 fits a fold"),
+    ],
+)
+def test_a_study_too_large_is_refused_before_any_variant_is_looked_at(config, count):
+    config["forecasters"]["f0"]["model"] = "no such model"
+    with pytest.raises(ConfigError, match=f"{count}, over the limit of 10,000"):
+        plan_study(config)
+
+
+def test_a_thousand_variants_of_a_rule_over_nine_forecasters_are_allowed():
+    assert len(plan_study(sized([{}] * 9, {"grid": THRESHOLDS})).strategies) == 1001
