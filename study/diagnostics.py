@@ -71,6 +71,7 @@ def all_notes(simulation: Simulation) -> tuple[Note, ...]:
         *simulation.market.notes,
         *joining_notes(simulation.market, simulation.folds),
         *(Note(job.forecaster.variant.family, text) for job, out in fits for text in out.log.notes),
+        *simulation.twin_notes,
         *_replay_notes(simulation),
         *_deaf_strategies(simulation),
     ]
@@ -93,5 +94,6 @@ def _deaf_strategies(simulation: Simulation) -> Iterator[Note]:
     for (_, strategy), output in simulation.backtests.items():
         fills.setdefault(strategy, []).append(output.backtest.fills)
     for strategy, (first, *others) in fills.items():
-        if len(first) and others and all(map(first.equals, others)):
+        is_under_all = others and len(others) + 1 == len(simulation.tables)
+        if len(first) and is_under_all and all(map(first.equals, others)):
             yield Note(strategy, "It trades alike under every forecaster: none earned its result.")

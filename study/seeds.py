@@ -29,7 +29,9 @@ def seed_spread(simulation: Simulation, engine: Engine) -> pd.DataFrame:
     ).record()
     variants = tuple(Variant(label, owner, owner) for label, owner in owners.items())
     forecasters, backtests = describe(replace(record, forecasters=record.forecasters + variants))
-    return _summarise([forecasters.assign(strategy=""), backtests], owners)
+    pairs = zip(backtests["forecaster"].map(owners), backtests["strategy"], strict=True)
+    shown = backtests[[pair in simulation.backtests for pair in pairs]]
+    return _summarise([forecasters.assign(strategy=""), shown], owners)
 
 
 def _summarise(scores: list[pd.DataFrame], owners: dict[str, str]) -> pd.DataFrame:

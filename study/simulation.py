@@ -7,7 +7,7 @@ import pandas as pd
 
 from foretest.core.calendar import YEAR, bars_per_year
 from foretest.core.errors import DataError
-from foretest.core.market import Market
+from foretest.core.market import Market, Note
 from foretest.core.run import Record
 from foretest.marketdata.load import load_market
 from foretest.strategies.plan import check_calendar
@@ -28,6 +28,7 @@ class Simulation:
     forecasts: Forecasts
     tables: Mapping[str, pd.DataFrame]
     backtests: Mapping[Pair, ReplayOutput]
+    twin_notes: tuple[Note, ...] = ()
 
     def record(self) -> Record:
         study = self.study

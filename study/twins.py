@@ -1,0 +1,122 @@
+"""Variants of a grid that came out the same, since a setting did not act. The first stands for all.
+
+It takes the whole test to tell, so this comes after the stages that must not see the future.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from textwrap import shorten
+from typing import TypeVar
+
+from foretest.core.backtest import Backtest
+from foretest.core.market import Note
+from foretest.core.run import NAIVE, NO_FORECASTER
+from foretest.study.fingerprint import fingerprint
+from foretest.study.plan import Planned
+from foretest.study.simulation import Simulation
+from foretest.study.trading import Pair
+
+Name = TypeVar("Name")
+
+LONGEST_LIST = 2000
+"""In characters: a sweep can have a thousand twins."""
+
+
+def without_twins(simulation: Simulation) -> Simulation:
+    return _without_twin_strategies(_without_twin_forecasters(simulation))
+
+
+def _without_twin_forecasters(simulation: Simulation) -> Simulation:
+    study, forecasts = simulation.study, simulation.forecasts
+    families = _grid_families([*study.forecasters, *study.ensembles])
+    groups = _twins(
+        {
+            label: (families[label], fingerprint(table.drop(columns="forecaster")))
+            for label, table in simulation.tables.items()
+            if label in families
+        }
+    )
+    dropped = {label for _, *others in groups for label in others}
+    return replace(
+        simulation,
+        forecasts=replace(
+            forecasts,
+            by_seed={key: each for key, each in forecasts.by_seed.items() if key[0] not in dropped},
+            fits=[(job, output) for job, output in forecasts.fits if job.subject not in dropped],
+        ),
+        tables={label: each for label, each in simulation.tables.items() if label not in dropped},
+        backtests={
+            pair: each for pair, each in simulation.backtests.items() if pair[0] not in dropped
+        },
+        twin_notes=tuple(
+            _note(family, "made the same forecasts", listed)
+            for family, listed in _listings(groups, families)
+        ),
+    )
+
+
+def _without_twin_strategies(simulation: Simulation) -> Simulation:
+    families = _grid_families(simulation.study.strategies)
+    groups = _twins(
+        {
+            (forecaster, strategy): (forecaster, families[strategy], _dealings(output.backtest))
+            for (forecaster, strategy), output in simulation.backtests.items()
+            if strategy in families
+        }
+    )
+    dropped = {pair for _, *others in groups for pair in others}
+    return replace(
+        simulation,
+        backtests={
+            pair: each for pair, each in simulation.backtests.items() if pair not in dropped
+        },
+        twin_notes=(*simulation.twin_notes, *_strategy_notes(simulation, groups, families)),
+    )
+
+
+def _grid_families(planned: Sequence[Planned]) -> dict[str, str]:
+    return {each.label: each.variant.family for each in planned if each.variant.grid}
+
+
+def _dealings(backtest: Backtest) -> str:
+    """Orders count too: two stops that were never reached differ in tomorrow's signal."""
+    return fingerprint(backtest.equity, backtest.fills, backtest.orders, backtest.pending)
+
+
+def _twins(outcomes: Mapping[Name, Hashable]) -> list[list[Name]]:
+    groups = defaultdict(list)
+    for name, outcome in outcomes.items():
+        groups[outcome].append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _strategy_notes(
+    simulation: Simulation, groups: list[list[Pair]], families: Mapping[str, str]
+) -> Iterator[Note]:
+    """Forecasters with the same twins share a note. That `naive` never trades is no news."""
+    by_forecaster = defaultdict(list)
+    for group in groups:
+        forecaster = group[0][0]
+        if forecaster != NAIVE or len(simulation.backtests[group[0]].backtest.orders):
+            by_forecaster[forecaster].append([strategy for _, strategy in group])
+    forecasters = defaultdict(list)
+    for forecaster, own_groups in by_forecaster.items():
+        for listing in _listings(own_groups, families):
+            forecasters[listing].append(forecaster)
+    for (family, listed), labels in forecasters.items():
+        under = "" if labels == [NO_FORECASTER] else f" under {', '.join(labels)}"
+        yield _note(family, f"traded the same{under}", listed)
+
+
+def _listings(groups: list[list[str]], families: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each grid's label, with its twins as `a = b; c = d`."""
+    equations = defaultdict(list)
+    for group in groups:
+        equations[families[group[0]]].append(" = ".join(group))
+    return [(family, "; ".join(each)) for family, each in equations.items()]
+
+
+def _note(family: str, likeness: str, listed: str) -> Note:
+    listed = shorten(listed, LONGEST_LIST, placeholder=" and more")
+    return Note(family, f"These {likeness}, so only the first is shown and counted: {listed}.")
