@@ -62,9 +62,13 @@ def show_signal(signal: "Signal") -> None:
     print_table(signal.bars, console, "Last bars")
     forecasts = signal.forecasts.drop(columns=["time", "close"])
     print_table(forecasts, console, f"Forecasts, with {signal.interval:.0%} intervals")
-    print_table(signal.positions, console, "Positions (target: the share of equity to hold next)")
-    if len(signal.pending_orders):
-        print_table(signal.pending_orders, console, "Pending orders")
+    print_table(signal.positions, console, "Positions (target: the share of equity last ordered)")
+    for title, orders in {
+        "Pending orders": signal.pending_orders,
+        "Dormant orders (live only once their parent has filled)": signal.dormant_orders,
+    }.items():
+        if len(orders):
+            print_table(orders.dropna(axis=1, how="all"), console, title)
 
 
 def show_settings(described: Described) -> None:

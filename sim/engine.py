@@ -11,6 +11,7 @@ import pandas as pd
 from foretest.sim.broker import Broker
 from foretest.sim.feed import Feed
 from foretest.sim.indicators import Indicators, Step, fault_behind
+from foretest.sim.pending import pending_table
 from foretest.sim.revision import Params, keeping_own_lines, revise
 from foretest.sim.tables import orders_table
 
@@ -22,7 +23,8 @@ class Engine(bt.Cerebro):
     params = (("stdstats", False),)
 
     orders: pd.DataFrame
-    """As they stood after the last bar. What `stop()` then does would never be sent."""
+    pending: pd.DataFrame
+    """Both as they stood after the last bar. What `stop()` then does would never be sent."""
 
     def __init__(
         self, feeds: Sequence[Feed], broker: Broker, revisions: Sequence[tuple[int, Params]]
@@ -46,6 +48,7 @@ class Engine(bt.Cerebro):
                 raise fault.with_traceback(error.__traceback__) from None
             raise
         self.orders = orders_table(self._broker.account, self._broker.book.tickets)
+        self.pending = pending_table(self._broker.account, self._broker.book)
 
     _runnext = _runonce
 

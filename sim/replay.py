@@ -139,6 +139,7 @@ def _backtest(engine: Engine, starts: Mapping[str, pd.Timestamp]) -> Backtest:
         fills=fills_table(account, fills, broker.ruined_at),
         trades=trades_table(account, fills),
         orders=engine.orders,
+        pending=engine.pending,
         stances=tuple(
             Stance(each.tape.symbol, float(each.size), account.weight(each), _target(each))
             for each in account.holdings

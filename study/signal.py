@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from typing import Any
 
 import pandas as pd
 
@@ -17,12 +18,12 @@ from foretest.study.planning import plan_study
 from foretest.study.simulation import Simulation, load_data, simulate
 from foretest.study.source import ConfigLike
 from foretest.study.strict_json import to_json
+from foretest.study.twins import without_twins
 
 FORMAT_VERSION = 1
 
 _FORECAST = ["symbol", "forecaster", "time", "step", "close", "predicted", "lower", "upper", "p_up"]
 _POSITION = ["forecaster", "strategy", "symbol", "target", "weight", "size"]
-_ORDER = ["forecaster", "strategy", "symbol", "time", "kind", "size", "target", "price"]
 _HOUR = timedelta(hours=1)
 
 
@@ -34,6 +35,7 @@ class Signal:
     forecasts: pd.DataFrame
     positions: pd.DataFrame
     pending_orders: pd.DataFrame
+    dormant_orders: pd.DataFrame
     interval: float
     notes: tuple[Note, ...]
     failures: tuple[Note, ...]
@@ -54,18 +56,23 @@ class Signal:
             raise RunError("\n".join(problems))
 
     def to_json(self) -> str:
-        tables = ("bars", "forecasts", "positions", "pending_orders")
+        tables = ("bars", "forecasts", "positions", "pending_orders", "dormant_orders")
         return to_json(
             {
                 "format_version": FORMAT_VERSION,
                 "time": self.bars["time"].max(),
                 "stale": self.stale,
                 "interval": self.interval,
-                **{name: getattr(self, name).to_dict("records") for name in tables},
+                **{name: _records(getattr(self, name)) for name in tables},
                 "notes": list(map(asdict, self.notes)),
                 "failures": list(map(asdict, self.failures)),
             }
         )
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With None for every kind of missing value, a time's too."""
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
 def signal(
@@ -82,12 +89,12 @@ def signal(
     allowed_age = None if max_age is None else parse_age(max_age)
     study, market, folds = load_data(plan_study(config, overrides))
     with start_engine(jobs, cache, cluster, progress) as engine:
-        simulation = simulate(study, market, folds, engine)
+        simulation = without_twins(simulate(study, market, folds, engine))
     return Signal(
         _last_bars(market, allowed_age),
         _last_forecasts(simulation),
         _positions(simulation),
-        _pending_orders(simulation),
+        *_waiting_orders(simulation),
         study.config.interval,
         all_notes(simulation),
         engine.failure_notes(),
@@ -121,6 +128,9 @@ def _positions(simulation: Simulation) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_POSITION).astype({"target": float})
 
 
-def _pending_orders(simulation: Simulation) -> pd.DataFrame:
-    orders = simulation.stacked("orders")
-    return orders.loc[orders["status"] == "pending", _ORDER].reset_index(drop=True)
+def _waiting_orders(simulation: Simulation) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Those that can trade on the next bar, and those that sleep until their parent fills."""
+    orders = simulation.stacked("pending")
+    is_live = orders["parent"].isna()
+    live, dormant = orders[is_live].drop(columns="parent"), orders[~is_live]
+    return live.reset_index(drop=True), dormant.reset_index(drop=True)

@@ -1,12 +1,15 @@
 import json
+from datetime import timedelta
 
 import backtrader as bt
 import pandas as pd
 import pytest
+from replays import FREE, ohlc, run, script
 from small_studies import rows_of, study
 from synthetic import random_walk
 
 import foretest
+from foretest.cli.display import show_signal
 from foretest.study.freshness import usual_age
 
 BARS = random_walk(420)
@@ -43,6 +46,97 @@ def test_a_plain_strategy_shows_its_position_and_pending_orders():
     assert (mine["strategy"], mine["size"], mine["target"]) == ("mine", 3, None)
     assert [(order["size"], order["price"]) for order in document["pending_orders"]] == [(5, 1.0)]
     assert (document["format_version"], document["time"]) == (1, BARS.index[-1].isoformat())
+
+
+def signal_of(strategy, bars, broker=None, **settings):
+    """The JSON for one strategy that trades from the first bar, which is Monday 6 January."""
+    config = {
+        "data": {"files": {"A": bars}},
+        "strategies": {"mine": {"rule": strategy, **settings}},
+        "broker": FREE | (broker or {}),
+    }
+    return json.loads(foretest.signal(config, jobs=1).to_json(), parse_constant=pytest.fail)
+
+
+def listed(document, *keys, table="pending_orders"):
+    mine = [order for order in document[table] if order["strategy"] == "mine"]
+    return [pytest.approx(tuple(order[key] for key in keys)) for order in mine]
+
+
+class Growing(foretest.Strategy):
+    def signal(self, data):
+        return 0.2 if len(data) == 1 else 0.5
+
+
+def test_a_rules_stops_stand_where_they_are_now_and_cover_what_is_held_now():
+    document = signal_of(Growing, ohlc(100, 100, 100, 120, 115), stop_loss=0.2, trailing_stop=0.1)
+    assert listed(document, "kind", "size", "price", "trail_percent", "reduce_only", "oco") == [
+        ("stop_loss", -500, 80, None, True, 1),
+        ("trailing_stop", -500, 108, 0.1, True, 1),
+    ]
+
+
+def test_a_trailing_stop_has_moved_in_the_signal_but_not_in_the_orders_table():
+    trailing = script(lambda s: s.sell(size=5, exectype=bt.Order.StopTrail, trailamount=10))
+    bars = ohlc(100, 120, 115)
+    assert listed(signal_of(trailing, bars), "price", "trail_amount") == [(110, 10)]
+    assert run(trailing, bars).orders["price"].tolist() == [90]
+
+
+@pytest.mark.parametrize("terms", [{}, {"exectype": bt.Order.Stop, "price": 99}])
+def test_a_partly_filled_order_shows_what_is_left_and_waits_for_no_stop_again(terms):
+    big, bars = script(lambda s: s.buy(size=1000, **terms)), ohlc(*[100] * 4, volume=1000)
+    document = signal_of(big, bars, {"max_volume_share": 0.1})
+    assert listed(document, "kind", "size", "price") == [("market", 700, None)]
+
+
+def test_a_stop_limit_shows_both_prices_until_its_stop_is_touched():
+    order = script(lambda s: s.buy(size=5, exectype=bt.Order.StopLimit, price=105, plimit=106))
+    keys = "kind", "price", "limit_price"
+    assert listed(signal_of(order, ohlc(100, 100)), *keys) == [("stop_limit", 105, 106)]
+    assert listed(signal_of(order, ohlc(100, 110)), *keys) == [("limit", 106, 106)]
+
+
+def bracket(**terms):
+    return script(
+        lambda s: s.buy_bracket(size=100, price=95, stopprice=90, limitprice=110, **terms)
+    )
+
+
+def test_a_brackets_exits_are_dormant_until_its_entry_fills():
+    document = signal_of(bracket(valid=timedelta(5)), ohlc(100, 100))
+    assert listed(document, "id", "size", "valid_until") == [(0, 100, "2020-01-11T00:00:00")]
+    assert listed(document, "parent", "oco", "size", "price", table="dormant_orders") == [
+        (0, 1, -100, 90),
+        (0, 1, -100, 110),
+    ]
+
+
+def test_a_brackets_exits_sell_only_what_its_entry_has_bought():
+    document = signal_of(bracket(), ohlc(100, 95, volume=300), {"max_volume_share": 0.1})
+    assert listed(document, "size", "price", "reduce_only", "valid_until") == [
+        (70, 95, False, None),
+        (-30, 90, True, None),
+        (-30, 110, True, None),
+    ]
+    assert document["dormant_orders"] == []
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [bracket(valid=timedelta(1)), script(lambda s: s.buy(size=1, transmit=False))],
+    ids=["expires with the last bar", "never transmitted"],
+)
+def test_an_order_that_can_no_longer_trade_is_not_listed(strategy):
+    document = signal_of(strategy, ohlc(100, 100))
+    assert document["pending_orders"] == document["dormant_orders"] == []
+
+
+def test_the_terminal_keeps_dormant_orders_apart(capsys):
+    config = {"data": {"files": {"A": ohlc(100, 100)}}, "strategies": {"mine": bracket()}}
+    show_signal(foretest.signal(config, jobs=1))
+    live, dormant = capsys.readouterr().out.split("Pending orders")[1].split("Dormant orders")
+    assert ("95.00" in live, "110.00" in live, "110.00" in dormant) == (True, False, True)
 
 
 def test_old_bars_are_stale_unless_allowed():
