@@ -158,7 +158,7 @@ class Engine(bt.Cerebro):
         if self.first_next is None:
             self.first_next = self._broker.clock.tick
             strategy.nextstart()
-        else:
+        else:  # it has started already, under earlier settings
             strategy.next()
         steps[place] = strategy.next
 

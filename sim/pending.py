@@ -104,6 +104,8 @@ def _oco_groups(ids: dict[Ticket, int]) -> dict[Ticket, int]:
     """For each order that another's fill would cancel, the first id of their group."""
     groups = defaultdict(list)
     for ticket in ids:
-        if tie := ticket.parent or (ticket.rivals and ticket.rivals[0]):
-            groups[tie, ticket.parent is None].append(ticket)
+        if ticket.parent:
+            groups["exits of", ticket.parent].append(ticket)
+        elif ticket.rivals:
+            groups["rivals of", ticket.rivals[0]].append(ticket)
     return {each: ids[group[0]] for group in groups.values() if len(group) > 1 for each in group}

@@ -82,6 +82,7 @@ class _Merge:
     def entries(
         self, running: dict[Any, Any], old: dict[Any, Any], new: dict[Any, Any], path: str
     ) -> None:
+        """Of a dict, or of an object's attributes. `path` names it in an error."""
         if isinstance(old, defaultdict):
             self._fill(old, running)
         for key, value in running.items():
@@ -98,6 +99,7 @@ class _Merge:
         self._strategy.__dict__ = new_build
 
     def _value(self, running: Any, old: Any, new: Any, path: str) -> Any:
+        """The running one if the settings make no difference; else the new, part by part."""
         if _alike(old, new):
             return running
         if not type(running) is type(old) is type(new) or id(new) in self._opened:
@@ -147,7 +149,7 @@ def _is_of_another_feed(running: Any, built: Any) -> bool:
 
 def _is_helper(value: Any) -> bool:
     """An object that is no more than its attributes, as a sizer is."""
-    is_opaque = callable(value) or isinstance(value, (Sized, io.IOBase, *_NEVER_COPIED))
+    is_opaque = isinstance(value, (Sized, io.IOBase, *_NEVER_COPIED))
     return hasattr(value, "__dict__") and not is_opaque
 
 

@@ -97,6 +97,19 @@ def test_a_stop_limit_shows_both_prices_until_its_stop_is_touched():
     assert listed(signal_of(order, ohlc(100, 110)), *keys) == [("limit", 106, 106)]
 
 
+def test_orders_that_cancel_each_other_share_a_number():
+    def place(strategy):
+        strategy.buy(size=1, exectype=bt.Order.Limit, price=80)
+        dip = strategy.buy(size=1, exectype=bt.Order.Limit, price=90)
+        strategy.buy(size=1, exectype=bt.Order.Stop, price=110, oco=dip)
+
+    assert listed(signal_of(script(place), ohlc(100, 100)), "id", "oco") == [
+        (0, None),
+        (1, 1),
+        (2, 1),
+    ]
+
+
 def bracket(**terms):
     return script(
         lambda s: s.buy_bracket(size=100, price=95, stopprice=90, limitprice=110, **terms)
