@@ -41,6 +41,8 @@ class Backtest:
     `time` is the signal bar's. An order has a signed `size` or a `target` weight. `status` is
     filled, cut, refused, expired, cancelled or pending; `reason` explains all but the first.
     """
+    pending: pd.DataFrame
+    """The orders that wait for the next bar, as they stand now. docs/signal.md has the columns."""
     stances: tuple[Stance, ...]
     notes: tuple[str, ...] = ()
     """Sentences for the user: ruin, symbols that ended early, bars that held stop and target."""

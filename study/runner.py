@@ -19,6 +19,7 @@ from foretest.study.publishing import publish
 from foretest.study.seeds import seed_spread
 from foretest.study.simulation import Simulation, load_data, require_scorable, simulate
 from foretest.study.source import ConfigLike
+from foretest.study.twins import without_twins
 
 
 class IncompleteRunError(RunError):
@@ -58,7 +59,7 @@ def run(
     with start_engine(jobs, cache, cluster, progress) as engine:
         simulation = simulate(study, market, folds, engine)
         _require_something_to_report(simulation, engine)
-        result = _score(simulation, engine)
+        result = _score(without_twins(simulation), engine)
         if destination:
             result = publish(result, destination, study.config.tearsheets, engine)
     if result.failures:

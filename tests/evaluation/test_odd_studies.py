@@ -56,10 +56,10 @@ def ordinary():
 
 
 def test_the_headline_names_the_winners_and_counts_the_trials(ordinary):
-    assert ordinary.trials == 6  # an idle naive is no trial
+    assert ordinary.trials == 5  # an idle naive is no trial, nor is a classifier's twin
     assert ordinary.headline.startswith("momentum beat the naive forecast")
     assert ordinary.headline.endswith(
-        "show an edge over buy-and-hold after costs, allowing for 6 trials."
+        "show an edge over buy-and-hold after costs, allowing for 5 trials."
     )
     assert ordinary.overfitting_probability < 0.05
 

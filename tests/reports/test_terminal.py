@@ -24,7 +24,8 @@ def words_of(lines, label):
 
 @pytest.fixture(scope="module")
 def grid():
-    rules = {"long_flat": {"rule": "threshold", "grid": {"threshold_bps": list(range(24))}}}
+    caps = [percent / 100 for percent in range(4, 100, 4)]
+    rules = {"long_flat": {"rule": "threshold", "grid": {"max_weight": caps}}}
     return run(forecasters={"a_long_name_for_drift": {"model": "drift"}}, strategies=rules)
 
 
