@@ -1,7 +1,6 @@
 """The base of target-weight rules, built in or the user's."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 from foretest.core.errors import RunError
@@ -15,11 +14,13 @@ class Strategy(Rule):
     """Write `signal` to judge each symbol alone, or `weights` to judge them together.
 
     Declare settings in a nested `Settings` class, and read them from `self.settings`. The shared
-    ones (schedule, volatility targeting, cap, band, stops) are applied to what you return, and an
-    order is placed only when the result changes. Indicators go in `__init__`, as in backtrader.
+    ones (schedule, volatility targeting, cap, band, stops) are applied to what you return. An
+    order is placed when the result changes, or a schedule calls for rebalancing. Indicators go in
+    `__init__`, as in backtrader.
     """
 
     Settings: ClassVar[Any] = RuleSettings
+    _allocator: Allocator | None = None
 
     def __init_subclass__(cls) -> None:
         """A `next` of the user's own waits for its indicators, as it would in backtrader."""
@@ -50,8 +51,6 @@ class Strategy(Rule):
         self.next()
 
     def next(self) -> None:
+        if self._allocator is None:
+            self._allocator = Allocator(self)
         self._allocator.decide()
-
-    @cached_property
-    def _allocator(self) -> Allocator:
-        return Allocator(self)

@@ -1,12 +1,14 @@
 """From a config's `strategies` to planned ones."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import backtrader as bt
 
 from foretest.core.run import BUY_AND_HOLD
 from foretest.core.settings import Settings
-from foretest.strategies.plan import check_fit, needs_forecasts, settings_class
+from foretest.strategies.plan import check_fit, check_searchable, needs_forecasts, settings_class
 from foretest.study.catalogs import RULE_CATALOG
 from foretest.study.config import Config
 from foretest.study.drafts import Draft, drafts
@@ -21,11 +23,25 @@ from foretest.study.source import Source
 def plan_strategies(source: Source, config: Config, horizon: int) -> list[Planned]:
     given = source.data.get("strategies") or {"long_flat": {"rule": "threshold"}}
     entries = {**given, BUY_AND_HOLD: given.get(BUY_AND_HOLD, BUY_AND_HOLD)}
-    source = replace(source, data={"strategies": entries})
+    source = replace(source, data={"strategies": _upgraded(entries)})
     return [
         _plan_strategy(draft, config, horizon)
         for draft in drafts(source, "strategies", RULE_CATALOG)
     ]
+
+
+def _upgraded(entries: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A config saved by 0.1.0 has `schedule: 1` for no schedule, even on its yardstick."""
+
+    def is_every_bar(entry: Any) -> bool:
+        return isinstance(entry, Mapping) and entry.get("schedule") == "1"
+
+    if not is_every_bar(entries[BUY_AND_HOLD]):
+        return entries
+    return {
+        label: {**entry, "schedule": None} if is_every_bar(entry) else entry
+        for label, entry in entries.items()
+    }
 
 
 def _plan_strategy(draft: Draft, config: Config, horizon: int) -> Planned:
@@ -44,6 +60,9 @@ def _plan_strategy(draft: Draft, config: Config, horizon: int) -> Planned:
     _check_strategy_label(draft, settings)
     with draft.source.at(*draft.key):
         check_fit(cls, settings, horizon)
+    for name in search.space if search else ():
+        with draft.source.at(*draft.key, "search", name):
+            check_searchable(cls, name)
     return Planned(draft.variant, draft.plugin, settings, draft.entry)
 
 
