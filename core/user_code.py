@@ -1,13 +1,14 @@
 """A user's Python files, read once and then imported from memory.
 
 What runs is therefore exactly what was hashed for the cache, even if the file is edited
-meanwhile, and it runs on workers that cannot see the user's disk.
+meanwhile, and it runs on workers that cannot see the user's disk. Each study imports them afresh,
+so that nothing they remember, such as a data file's content, outlasts it.
 """
 
 import hashlib
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.abc import MetaPathFinder, SourceLoader
@@ -16,8 +17,8 @@ from importlib.util import spec_from_loader
 from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
+from uuid import uuid4
 
-from foretest.core.file_reads import Reads, recording_reads
 from foretest.core.tracebacks import is_installed
 
 
@@ -25,6 +26,7 @@ from foretest.core.tracebacks import is_installed
 class SourceFile(SourceLoader):
     path: str
     content: bytes
+    study: str = field(default_factory=lambda: _FINDER.study)
 
     def get_filename(self, fullname: str) -> str:
         return self.path
@@ -64,22 +66,20 @@ class UserCode:
         if self.folder not in sys.path:
             sys.path.append(self.folder)  # for imports that reading the source cannot reveal
         _FINDER.serve(self.imported)
-        _FINDER.files[name] = self.main
-        with recording_reads() as reads:
-            module = import_module(name)
-        _READ_ON_IMPORT.setdefault(self.digest, reads)
-        return module
+        _FINDER.serve({name: self.main})
+        return import_module(name)
 
     def digest_as_loaded(self) -> str:
-        """Also of the data it read on import, and of modules that it finds through `sys.path`."""
+        """Also of the modules that it finds through `sys.path`."""
         folders = [self.folder, *(entry for entry in sys.path if not is_installed(Path(entry)))]
         files = _imports_of(Path(self.main.path), self.package, folders)
         elsewhere = [_as_first_seen(files[name]) for name in files if name not in self.imported]
-        parts = self.digest, _READ_ON_IMPORT[self.digest], elsewhere
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return hashlib.sha256(repr((self.digest, elsewhere)).encode()).hexdigest()
 
 
-_READ_ON_IMPORT: dict[str, Reads] = {}
+def import_afresh() -> None:
+    """Called as a study begins. Files read from now on differ from all read before."""
+    _FINDER.study = uuid4().hex
 
 
 @cache  # Python imports a module once, so a later edit does not change what runs
@@ -132,6 +132,7 @@ def _is_library(module: str) -> bool:
 class _MemoryFinder(MetaPathFinder):
     def __init__(self) -> None:
         self.files: dict[str, SourceFile] = {}
+        self.study: str = ""
 
     def serve(self, files: Mapping[str, SourceFile]) -> None:
         if self not in sys.meta_path:
@@ -148,4 +149,4 @@ class _MemoryFinder(MetaPathFinder):
         return spec_from_loader(fullname, self.files[fullname]) if fullname in self.files else None
 
 
-_FINDER = _MemoryFinder()
+_FINDER: _MemoryFinder = _MemoryFinder()

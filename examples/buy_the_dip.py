@@ -10,6 +10,7 @@ class BuyTheDip(foretest.Strategy):
     """Long while a symbol is oversold and its forecast is up."""
 
     needs_forecasts = True
+    reads = ()  # it opens no file, so its results may be cached
 
     class Settings(foretest.Strategy.Settings):
         period: int = Field(default=5, ge=2)

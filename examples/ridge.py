@@ -10,6 +10,7 @@ import foretest
 class LaggedRidge(foretest.Forecaster):
     lags: int = 5
     alpha: float = 0.1
+    reads = ()  # it opens no file, so its results may be cached
 
     def fit(self, past):
         log_close = np.log(past["close"])

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from inspect import Parameter, signature
+from os import PathLike
 from typing import Annotated, Any, ClassVar, Self
 
 import pandas as pd
@@ -37,6 +38,9 @@ class Forecaster(Settings):
     trusted: ClassVar[bool] = False
     """True only for built-in models that run no outside code. Every run checks the rest for
     look-ahead."""
+
+    reads: ClassVar[Sequence[str | PathLike[str]]]
+    """The files that the class opens for itself, if any. Only a class that says so is cached."""
 
     _seed: int = 0
     _symbol: str = ""
@@ -81,8 +85,12 @@ class Forecaster(Settings):
     def check_symbols(self, symbols: Sequence[str]) -> None:
         """Raise a `ConfigError`, before any training, if these symbols cannot be forecast."""
 
+    def outside_code(self) -> tuple[type, ...]:
+        """The classes behind it that might read a file, or the future."""
+        return () if self.trusted else (type(self),)
+
     def outside_inputs(self) -> bytes:
-        """Whatever else shapes the forecasts, such as a file's content. It joins the cache key."""
+        """Whatever else shapes the forecasts, such as a database. It joins the cache key."""
         return b""
 
     @classmethod
@@ -95,6 +103,8 @@ class Forecaster(Settings):
                 )
         if cls.__abstractmethods__:
             raise ConfigError(f"{cls.__name__} needs a `{min(cls.__abstractmethods__)}` method.")
+        if "reads" in cls.model_fields:
+            raise ConfigError(f"{cls.__name__}.reads is no setting. Write it without a type.")
         _, *parameters = signature(cls.__init__).parameters.values()
         kinds = {each.kind for each in parameters} - {Parameter.VAR_POSITIONAL}
         if kinds != {Parameter.VAR_KEYWORD}:

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from foretest.core.errors import RunError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
 from foretest.forecasters.direction import DirectionClassifier, MaxRows
-from foretest.forecasters.estimator_source import EstimatorSource
+from foretest.forecasters.estimator_source import EstimatorSource, NamedEstimator
 from foretest.forecasters.samples import Split
 from foretest.forecasters.supervised import Inputs, Regressor, Window
 from foretest.forecasters.tabular import (
@@ -23,6 +23,9 @@ from foretest.forecasters.tabular import (
     latest,
     table,
 )
+
+KNOWN_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
+"""Their estimators learn from the rows that they are given, and open no file."""
 
 UNCONVERGED = "The estimator had not converged in some training window. See its params."
 
@@ -45,6 +48,13 @@ class Estimator(DirectionClassifier, Regressor):
     """Train on at most this many recent rows."""
 
     _regressors: list[Model]
+
+    def outside_code(self) -> tuple[type, ...]:
+        subclass = () if type(self) is Estimator else (type(self),)
+        is_named = isinstance(self.estimator, NamedEstimator)
+        estimator = type(self._create())
+        is_known = is_named and estimator.__module__.partition(".")[0] in KNOWN_LIBRARIES
+        return subclass if is_known else (*subclass, estimator)
 
     def learn(self, split: Split) -> FitLog:
         from sklearn.base import is_classifier

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from foretest.core.errors import RunError
-from foretest.core.file_reads import are_unchanged
 from foretest.core.storage import cache_folder, replacing
 from foretest.study.fingerprint import OpaqueError, environment, fingerprint
 
@@ -38,7 +37,7 @@ class Cache:
             return None
 
     def get(self, key: str | None) -> Any:
-        """None if the entry is missing or damaged, or a file that it was made from has changed."""
+        """None if the entry is missing or damaged."""
         if key is None:
             return None
         try:
@@ -46,10 +45,7 @@ class Cache:
         except OSError:
             return None
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if checksum != _checksum(key, payload):
-            return None
-        value = pickle.loads(payload)
-        return value if are_unchanged(getattr(value, "reads", {})) else None
+        return pickle.loads(payload) if checksum == _checksum(key, payload) else None
 
     def put(self, key: str | None, value: Any) -> None:
         if key is None or not self.writable:

@@ -1,5 +1,6 @@
 """Getting jobs done: from the cache where it can, and by workers otherwise."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,9 +10,15 @@ from foretest.core.errors import InputError
 from foretest.core.market import Note
 from foretest.study.cache import Cache
 from foretest.study.job import Failure, Job, Output
-from foretest.study.progress import Progress
+from foretest.study.progress import Progress, say_once
 from foretest.study.watch import Watch
-from foretest.study.workers import Workers
+from foretest.study.workers import Finished, Workers
+
+WORTH_CACHING_SECONDS = 2.0
+UNDECLARED = (
+    "{} is run anew each time, because it does not say what it reads. To have it cached, add the "
+    'line `reads = []` to the class, or list the files that it opens: `reads = ["signals.csv"]`.'
+)
 
 
 @dataclass(frozen=True)
@@ -24,28 +31,47 @@ class Engine:
 
     def run(self, stage: str, jobs: Sequence[Job[Output]]) -> list[Output | None]:
         """Each job's output, or None if it failed or was skipped after its subject did."""
-        keys = {id(job): self._key(job) for job in jobs}
+        keys = {id(job): self.key(job, job.inputs()) for job in jobs}
         outcomes = {id(job): self.cache.get(keys[id(job)]) for job in jobs}
         pending = [job for job in jobs if outcomes[id(job)] is None]
-        failed: set[str] = set()
         costly, cached = sum(job.seconds > 0 for job in jobs), len(jobs) - len(pending)
-        watch = Watch(lambda: self.workers.cores)
-        with (
-            self.progress.stage(stage, costly, cached) as advance,
-            watch.speaking(self.progress.say),
-        ):
-            for job, outcome in self.workers.run(
-                pending, lambda job: job.subject not in failed, watch
-            ):
+        with self.progress.stage(stage, costly, cached) as advance:
+            for job, outcome in self._finished(pending):
                 outcomes[id(job)] = outcome
-                if isinstance(outcome, Failure):
-                    failed.add(job.subject)
-                else:  # at once, so that an interrupted run resumes from here
-                    self.cache.put(keys[id(job)], outcome)
+                if not isinstance(outcome, Failure):
+                    self.keep(job, keys[id(job)], outcome)  # at once, for an interrupted run
                 if job.seconds:
                     advance()
         # In the jobs' order, so that which worker was quickest does not decide what is reported.
         return [self._output_of(outcomes[id(job)]) for job in jobs]
+
+    def key(self, job: Job[Any], inputs: Any) -> str | None:
+        """None for what is not worth caching, or not safe to."""
+        is_cached = job.seconds and job.reads.allow_caching()
+        return self.cache.key(inputs, job.reads.digest) if is_cached else None
+
+    def keep(self, job: Job[Any], key: str | None, value: Any) -> None:
+        if key and job.reads.allow_caching():
+            self.cache.put(key, value)
+
+    def _finished(self, jobs: list[Job[Output]]) -> Finished:
+        failed: set[str] = set()
+        watch = Watch(lambda: self.workers.cores)
+        with watch.speaking(self.progress.say):
+            for job, outcome in self.workers.run(jobs, lambda j: j.subject not in failed, watch):
+                if isinstance(outcome, Failure):
+                    failed.add(job.subject)
+                yield job, outcome
+        self._advise_declaring(jobs, watch)
+
+    def _advise_declaring(self, jobs: list[Job[Output]], watch: Watch) -> None:
+        seconds: dict[str, float] = defaultdict(float)
+        for job in {job.subject: job for job in jobs if job.reads.undeclared}.values():
+            if self.cache.key(job.inputs()):  # nothing else keeps it from the cache
+                seconds[job.reads.undeclared] += sum(watch.seconds[job.subject])
+        for name in seconds:
+            if seconds[name] >= WORTH_CACHING_SECONDS:
+                say_once(UNDECLARED.format(name))
 
     def _output_of(self, outcome: Output | Failure | None) -> Output | None:
         if isinstance(outcome, Failure):
@@ -58,9 +84,6 @@ class Engine:
 
     def failure_notes(self) -> tuple[Note, ...]:
         return tuple(Note(each.subject, each.message) for each in self.failures.values())
-
-    def _key(self, job: Job[Any]) -> str | None:
-        return self.cache.key(job.inputs()) if job.seconds else None
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import pandas as pd
 
 from foretest.core.plugins import Plugin, source_digest
 from foretest.core.settings import Settings
+from foretest.core.user_code import UserCode
 
 _STAGES = ("core", "evaluation", "forecasters", "reports", "sim", "strategies", "study")
 
@@ -54,6 +55,8 @@ def _parts(value: Any) -> list[Any] | None:
         if value.digest is None:
             raise OpaqueError
         return [value.name, value.digest]
+    if isinstance(value, UserCode):
+        return [value.digest]
     if isinstance(value, pd.DataFrame):
         # Bars are hashed for every job, and taking out each column costs more than hashing it.
         is_uniform = set(value.dtypes) == {np.dtype(float)}

@@ -1,13 +1,12 @@
 """One forecaster on one fold, for one symbol or for all of them pooled."""
 
 import pickle
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import cloudpickle
 
-from foretest.core.file_reads import Reads, recording_reads
 from foretest.core.forecast import FitLog, Forecast, Positions
 from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
@@ -33,19 +32,12 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class KeptFit:
-    pickled: bytes
-    """Opened only by its job, which has loaded the model's code by then."""
-    reads: Reads
-
-
-@dataclass(frozen=True)
 class FoldOutput:
     forecasts: Mapping[str, Forecast]
     log: FitLog
     picks: Picks
-    reads: Reads
-    kept_fit: KeptFit | None
+    kept_fit: bytes | None
+    """A pickled `Fit`. Only its job opens it, having loaded the model's code by then."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,9 @@ class ForecastJob(Job[FoldOutput]):
     outside_inputs: str
     may_grow: bool
     """New bars lengthen only the last fold, so only its fit is worth keeping."""
-    kept_fit: KeptFit | None = None
+    kept_fit: bytes | None = None
+    suspects: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The origins at which to check for look-ahead, in place of the usual few."""
 
     @property
     def subject(self) -> str:
@@ -100,7 +94,7 @@ class ForecastJob(Job[FoldOutput]):
         return {symbol: self.bars[symbol].iloc[:size] for symbol, size in self.train_sizes.items()}
 
     def inputs(self) -> Any:
-        return self._recipe(), self.train_sizes, self.bars
+        return self._recipe(), self.train_sizes, self.bars, self.suspects
 
     def fit_inputs(self) -> Any:
         return self._recipe(), self.pasts
@@ -110,20 +104,14 @@ class ForecastJob(Job[FoldOutput]):
         return planned.plugin, planned.settings, planned.search, self.seed, self.outside_inputs
 
     def run(self) -> FoldOutput:
-        kept = self.kept_fit
-        with recording_reads(not self.forecaster.settings.trusted) as reads:
-            fitted: Fit = pickle.loads(kept.pickled) if kept else self._fit()
-            forecasts = {
-                symbol: self._forecast(fitted.model, symbol, origins)
-                for symbol, origins in origins_after(self.bars, self.train_sizes).items()
-            }
-        return FoldOutput(
-            forecasts,
-            fitted.log,
-            {**fitted.picks, **fitted.log.picks},
-            {**kept.reads, **reads} if kept else reads,
-            _keep(fitted, reads) if self.may_grow and not kept else None,
-        )
+        fitted: Fit = pickle.loads(self.kept_fit) if self.kept_fit else self._fit()
+        forecasts = {
+            symbol: self._forecast(fitted.model, symbol, origins)
+            for symbol, origins in origins_after(self.bars, self.train_sizes).items()
+            if symbol in (self.suspects or self.bars)
+        }
+        kept = _keep(fitted) if self.may_grow and not self.kept_fit else None
+        return FoldOutput(forecasts, fitted.log, {**fitted.picks, **fitted.log.picks}, kept)
 
     def _fit(self) -> Fit:
         prototype, search, pasts = self.forecaster.settings, self.forecaster.search, self.pasts
@@ -134,15 +122,15 @@ class ForecastJob(Job[FoldOutput]):
         bars = self.bars[symbol]
         forecast = predict(model, symbol, bars, origins)
         if not model.trusted:
-            check_forecaster(model, symbol, bars, origins, forecast)
+            check_forecaster(model, symbol, bars, origins, forecast, self.suspects.get(symbol, ()))
         check_values(forecast, bars.index[origins[0] :])
         if forecast.prices is not None and not model.trusted:
             check_units(forecast.prices[:, 0], bars["close"].to_numpy()[origins])
         return forecast
 
 
-def _keep(fitted: Fit, reads: Reads) -> KeptFit | None:
+def _keep(fitted: Fit) -> bytes | None:
     try:
-        return KeptFit(cloudpickle.dumps(fitted), reads)
+        return bytes(cloudpickle.dumps(fitted))
     except Exception:
         return None  # a user's model need not be picklable; it is then fitted again

@@ -9,6 +9,7 @@ import numpy as np
 from foretest.core.errors import ConfigError
 from foretest.core.forecast import Floats, Forecast
 from foretest.core.market import Market
+from foretest.core.reads import Reads
 from foretest.forecasters.ensemble import mean_forecast
 from foretest.study.engine import Engine
 from foretest.study.fingerprint import fingerprint
@@ -35,7 +36,11 @@ class Forecasts:
 
 
 def forecast_all(study: Study, market: Market, folds: list[Fold], engine: Engine) -> Forecasts:
-    fits = _run(forecast_jobs(study, market, folds), engine)
+    return joined(study, _run(forecast_jobs(study, market, folds), engine), engine)
+
+
+def joined(study: Study, finished: Sequence[Finished], engine: Engine) -> Forecasts:
+    fits = [(job, output) for job, output in finished if job.subject not in engine.failures]
     repeats = _join_folds(fits)
     by_label = {
         each.label: _mean_of_seeds(each, repeats)
@@ -62,6 +67,7 @@ def _jobs(
         planned.settings.check_symbols(list(market.bars))
         bars = bars_for(planned.settings, market)
         outside_inputs = fingerprint(planned.settings.outside_inputs())
+        reads = Reads.of(planned.settings.outside_code())
     for repeat in planned.seeds or [None]:
         for fold in folds:
             for name, spans in _groups(fold, planned.settings.pooled).items():
@@ -74,6 +80,7 @@ def _jobs(
                     derive_seed(study.config.seed, name, fold.number, repeat),
                     outside_inputs,
                     may_grow=fold is folds[-1],
+                    reads=reads,
                 )
 
 
@@ -86,18 +93,17 @@ def _groups(fold: Fold, pooled: bool) -> dict[str, Mapping[str, Span]]:
 
 def _run(jobs: list[ForecastJob], engine: Engine) -> list[Finished]:
     """Run the jobs, sparing a fit where only the bars to forecast from are new."""
-    cache = engine.cache
-    keys = [cache.key(job.fit_inputs()) if job.may_grow and job.seconds else None for job in jobs]
+    keys = [engine.key(job, job.fit_inputs()) if job.may_grow else None for job in jobs]
     jobs = [
-        replace(job, kept_fit=cache.get(key), may_grow=key is not None)
+        replace(job, kept_fit=engine.cache.get(key), may_grow=key is not None)
         for job, key in zip(jobs, keys, strict=True)
     ]
     finished = []
     for job, key, output in zip(jobs, keys, engine.run("Fits", jobs), strict=True):
         if output and output.kept_fit and not job.kept_fit:
-            cache.put(key, output.kept_fit)
-        if output and job.subject not in engine.failures:
-            finished.append((job, output))
+            engine.keep(job, key, output.kept_fit)
+        if output:
+            finished.append((replace(job, kept_fit=job.kept_fit or output.kept_fit), output))
     return finished
 
 
@@ -108,12 +114,12 @@ def _join_folds(fits: list[Finished]) -> dict[tuple[str, int | None], BySymbol]:
         for symbol, forecast in output.forecasts.items():
             by_symbol[symbol].append(forecast)
     return {
-        key: {symbol: _joined(folds) for symbol, folds in by_symbol.items()}
+        key: {symbol: _end_to_end(folds) for symbol, folds in by_symbol.items()}
         for key, by_symbol in parts.items()
     }
 
 
-def _joined(folds: list[Forecast]) -> Forecast:
+def _end_to_end(folds: list[Forecast]) -> Forecast:
     return Forecast(
         _stacked([fold.prices for fold in folds]), _stacked([fold.p_up for fold in folds])
     )

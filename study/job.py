@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from foretest.core.errors import CrowdedError, ForetestError, InputError, LookAheadError
 from foretest.core.plugins import Plugin
 from foretest.core.process import refusing_to_exit
+from foretest.core.reads import Reads
 from foretest.core.threads import using_threads
 from foretest.core.tracebacks import user_line, user_traceback
 from foretest.core.turns import private, turn
@@ -16,7 +17,11 @@ from foretest.core.user_code import UserCode
 Output = TypeVar("Output")
 
 
+@dataclass(frozen=True)
 class Job(ABC, Generic[Output]):
+    reads: Reads = field(default=Reads(), kw_only=True)
+    """The files that its outside code opens for itself."""
+
     @property
     @abstractmethod
     def subject(self) -> str:
@@ -53,7 +58,7 @@ class Job(ABC, Generic[Output]):
         return False
 
     def inputs(self) -> Any:
-        """All that the output depends on."""
+        """All else that the output depends on."""
         return self
 
 

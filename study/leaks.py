@@ -1,8 +1,7 @@
 """The look-ahead check of every run: ask again without the later bars, and expect the same."""
 
-import io
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -26,21 +25,35 @@ ORDER_REQUEST = ["time", "symbol", "kind", "size", "target", "price"]
 
 
 def check_forecaster(
-    model: Forecaster, symbol: str, bars: pd.DataFrame, origins: Positions, full: Forecast
+    model: Forecaster,
+    symbol: str,
+    bars: pd.DataFrame,
+    origins: Positions,
+    full: Forecast,
+    suspects: Sequence[int],
 ) -> None:
+    """At `suspects`, which count from the first origin, if there are any. Otherwise at a few."""
     close = bars["close"].to_numpy()[origins, None]
 
-    def changed_by(shown: pd.DataFrame, asked: Positions, kept: int) -> np.ndarray:
+    def changed_by(shown: pd.DataFrame, asked: Positions, rows: slice) -> np.ndarray:
         again = predict(model, symbol, shown, asked)
-        prices = _changed(full.prices, again.prices, kept, neutral=close)
-        return np.asarray(prices | _changed(full.p_up, again.p_up, kept, neutral=0.5))
+        prices = _changed(full.prices, again.prices, rows, neutral=close)
+        return np.asarray(prices | _changed(full.p_up, again.p_up, rows, neutral=0.5))
 
-    for kept in _forecast_cuts(bars, origins, full, model.seed):
-        last = origins[kept - 1]
-        changed = changed_by(bars.iloc[: last + 1], origins[:kept], kept)
+    def is_cleared_alone(row: int) -> bool:
+        """One origin is quicker to ask for than all up to it, but not every model can answer."""
+        alone = slice(row, row + 1)
+        with suppress(Exception):
+            return not changed_by(bars.iloc[: origins[row] + 1], origins[alone], alone).any()
+        return False
+
+    uncleared = (row + 1 for row in suspects if not is_cleared_alone(row))
+    for kept in uncleared if suspects else _forecast_cuts(bars, origins, full, model.seed):
+        last, rows = origins[kept - 1], slice(0, kept)
+        changed = changed_by(bars.iloc[: last + 1], origins[rows], rows)
         # Fewer origins can shift rounding and random draws, which is no leak. Other prices cannot.
         futures = _other_futures(bars, last)
-        if changed.any() and any(changed_by(each, origins, kept).any() for each in futures):
+        if changed.any() and any(changed_by(each, origins, rows).any() for each in futures):
             raise LookAheadError(
                 f"look-ahead: the forecast at {format_time(bars.index[origins[changed.argmax()]])} "
                 f"changes when the bars after {format_time(bars.index[last])} are "
@@ -84,23 +97,29 @@ def _other_futures(bars: pd.DataFrame, last: int) -> Iterator[pd.DataFrame]:
 
 
 def _changed(
-    full: Floats | None, cut: Floats | None, kept: int, neutral: Floats | float
+    full: Floats | None, cut: Floats | None, rows: slice, neutral: Floats | float
 ) -> np.ndarray:
+    """For each of those rows of `full`. They are the first of `cut`."""
+    kept = rows.stop - rows.start
     if full is None or cut is None:
         return np.full(kept, full is not cut)
     # Rules trade the side of a forecast however slight it is, so a leak cannot hide by being small.
     usual_move = np.nan_to_num(np.abs(full / neutral - 1)).mean()
     tolerance = min(TOLERANCE, usual_move / 100)
-    same = np.isclose(full[:kept], cut[:kept], rtol=tolerance, atol=0, equal_nan=True)
+    same = np.isclose(full[rows], cut[:kept], rtol=tolerance, atol=0, equal_nan=True)
     return ~np.asarray(same.all(axis=1))
 
 
 def check_strategy(
-    replay_until: Callable[[pd.Timestamp], Backtest], full: Backtest, bars: Bars, seed: int
+    replay_until: Callable[[pd.Timestamp], Backtest],
+    full: Backtest,
+    bars: Bars,
+    seed: int,
+    suspects: Sequence[pd.Timestamp],
 ) -> None:
-    for cut in _replay_cuts(full, bars, seed):
-        with redirect_stdout(io.StringIO()):  # the strategy has printed all this once
-            orders = replay_until(cut).orders
+    """At `suspects` if there are any, and otherwise at a few bars."""
+    for cut in suspects or _replay_cuts(full, bars, seed):
+        orders = replay_until(cut).orders
         if (time := first_difference(full.orders, orders, ORDER_REQUEST, cut)) is not None:
             raise LookAheadError(
                 f"look-ahead: the orders at {format_time(time)} change when the bars after "

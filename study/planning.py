@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Variant
+from foretest.core.user_code import import_afresh
 from foretest.forecasters.base import Forecaster
 from foretest.forecasters.ensemble import Ensemble
 from foretest.study.catalogs import MODEL_CATALOG
@@ -26,6 +27,7 @@ _NOT_SEARCHABLE = ("horizon", "pooled", "other_symbols", "closes_no_later")
 def plan_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()) -> Study:
     if isinstance(config_like, Study):
         return config_like
+    import_afresh()
     source = read_source(config_like, overrides)
     config = _with_defaults(source.validate(Config, source.data), source)
     source = replace(source, timezone=config.data.timezone)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 
 from rich import progress as bars
@@ -59,6 +60,12 @@ def _lines(name: str, total: int, cached: int) -> Advance:
             last_said = time.monotonic()
 
     return advance
+
+
+@cache
+def say_once(line: str) -> None:
+    """For advice that is worth hearing even where no progress is shown."""
+    _say(line)
 
 
 def _say(line: str) -> None:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.backtest import Backtest
-from foretest.core.file_reads import Reads, recording_reads
 from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
 from foretest.core.run import NO_FORECASTER
@@ -39,7 +38,6 @@ class ReplayOutput:
     backtest: Backtest
     picks: Mapping[int, Picks]
     """By fold."""
-    reads: Reads
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,10 @@ class ReplayJob(Job[ReplayOutput]):
     seed: int
     digest: str
     """Of `bars` and `forecasts`, which many jobs share."""
-    is_cut_short: bool = False
+    is_quiet: bool = False
+    """A replay made only to check or to choose prints nothing, and skips `stop()`."""
+    suspects: tuple[pd.Timestamp, ...] = ()
+    """The bars at which to check for look-ahead, in place of the usual few."""
 
     @property
     def subject(self) -> str:
@@ -62,7 +63,7 @@ class ReplayJob(Job[ReplayOutput]):
 
     @property
     def seconds(self) -> float:
-        replays = 10 if self.strategy.search or self._is_outside_code else 1
+        replays = len(self.suspects) + (10 if self.strategy.search or self._is_outside_code else 1)
         return replays * SECONDS_PER_BAR * sum(map(len, self.bars.values()))
 
     @property
@@ -75,22 +76,23 @@ class ReplayJob(Job[ReplayOutput]):
 
     def inputs(self) -> Any:
         rule = self.strategy.plugin, self.strategy.settings, self.strategy.search
-        return rule, self.broker, self.digest, self.starts, self.fold_starts, self.seed
+        bars = self.digest, self.starts, self.fold_starts, self.suspects
+        return rule, self.broker, bars, self.seed
 
     def run(self) -> ReplayOutput:
-        with recording_reads(self._is_outside_code) as reads:
-            picks = self._pick_by_fold() if self.strategy.search else {}
-            settings = self.strategy.settings
-            revisions = [(self.fold_starts[fold], revised(settings, picks[fold])) for fold in picks]
-            backtest = self._replay(settings, revisions)
+        picks = self._pick_by_fold() if self.strategy.search else {}
+        settings = self.strategy.settings
+        revisions = [(self.fold_starts[fold], revised(settings, picks[fold])) for fold in picks]
+        backtest = self._replay(settings, revisions)
         if self._is_outside_code:
             check_strategy(
                 lambda cut: self._until(cut)._replay(settings, revisions),
                 backtest,
                 self.bars,
                 self.seed,
+                self.suspects,
             )
-        return ReplayOutput(backtest, picks, reads)
+        return ReplayOutput(backtest, picks)
 
     def _replay(self, settings: Settings, revisions: Revisions = ()) -> Backtest:
         call = partial(
@@ -102,15 +104,16 @@ class ReplayJob(Job[ReplayOutput]):
             forecasts=self.forecasts,
             broker=self.broker,
             revisions=revisions,
-            calls_stop=not self.is_cut_short,
+            calls_stop=not self.is_quiet,
         )
-        return seeded(self.seed, call) if self._is_outside_code else call()
+        with redirect_stdout(io.StringIO()) if self.is_quiet else nullcontext():
+            return seeded(self.seed, call) if self._is_outside_code else call()
 
     def _until(self, cut: pd.Timestamp) -> "ReplayJob":
         forecasts = self.forecasts
         return replace(
             self,
-            is_cut_short=True,
+            is_quiet=True,
             bars={symbol: bars.loc[:cut] for symbol, bars in self.bars.items()},
             starts={symbol: start for symbol, start in self.starts.items() if start <= cut},
             forecasts=None if forecasts is None else forecasts[forecasts["time"] <= cut],
@@ -133,10 +136,9 @@ class ReplayJob(Job[ReplayOutput]):
 
     def _merits(self, picks: Picks, folds: Mapping[int, pd.Timestamp]) -> dict[int, float]:
         """A candidate's merit before each fold. A replay is causal, so one serves them all."""
-        quiet = replace(self, is_cut_short=True)
+        quiet = replace(self, is_quiet=True)
         try:
-            with redirect_stdout(io.StringIO()):
-                equity = quiet._replay(revised(self.strategy.settings, picks)).equity
+            equity = quiet._replay(revised(self.strategy.settings, picks)).equity
         except SkippedError:
             return dict.fromkeys(folds, -inf)
         bars_before = equity["time"].searchsorted(list(folds.values()))

@@ -6,8 +6,10 @@ from os import PathLike
 from foretest.core.errors import InputError, RunError
 from foretest.core.market import Note
 from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER
+from foretest.core.scores import Scores
 from foretest.evaluation.score import score
 from foretest.reports.result import Result
+from foretest.study.claims import Claims
 from foretest.study.destination import Destination
 from foretest.study.diagnostics import all_notes, loss_table, pick_table
 from foretest.study.engine import Engine, start_engine
@@ -17,7 +19,13 @@ from foretest.study.planning import plan_study
 from foretest.study.provenance import manifest, resolved_config
 from foretest.study.publishing import publish
 from foretest.study.seeds import seed_spread
-from foretest.study.simulation import Simulation, load_data, require_scorable, simulate
+from foretest.study.simulation import (
+    Simulation,
+    load_data,
+    require_scorable,
+    simulate,
+    without_failures,
+)
 from foretest.study.source import ConfigLike
 from foretest.study.twins import without_twins
 
@@ -57,14 +65,25 @@ def run(
     study, market, folds = load_data(study)
     require_scorable(market, folds)
     with start_engine(jobs, cache, cluster, progress) as engine:
-        simulation = simulate(study, market, folds, engine)
-        _require_something_to_report(simulation, engine)
-        result = _score(without_twins(simulation), engine)
+        simulation, scores = _judge(simulate(study, market, folds, engine), engine)
+        result = _result(simulation, scores, engine)
         if destination:
             result = publish(result, destination, study.config.tearsheets, engine)
     if result.failures:
         raise IncompleteRunError(result)
     return result
+
+
+def _judge(simulation: Simulation, engine: Engine) -> tuple[Simulation, Scores]:
+    """What is to be shown, and its scores. Outside code must stand up to its good verdicts."""
+    claims = Claims(engine)
+    while True:
+        _require_something_to_report(simulation, engine)
+        shown = without_twins(simulation)
+        scores = score(shown.record, shown.study.config.seed)
+        if claims.hold(shown, scores):
+            return shown, scores
+        simulation = without_failures(simulation, engine)
 
 
 def _require_something_to_report(simulation: Simulation, engine: Engine) -> None:
@@ -85,13 +104,13 @@ def _require_something_to_report(simulation: Simulation, engine: Engine) -> None
         raise InputError(message)
 
 
-def _score(simulation: Simulation, engine: Engine) -> Result:
-    study, market, record = simulation.study, simulation.market, simulation.record()
+def _result(simulation: Simulation, scores: Scores, engine: Engine) -> Result:
+    study, market = simulation.study, simulation.market
     seeds = seed_spread(simulation, engine)
     cache_notes = (Note("cache", engine.cache.problem),) if engine.cache.problem else ()
     return Result(
-        **vars(record),
-        scores=score(record, study.config.seed),
+        **vars(simulation.record),
+        scores=scores,
         folds=fold_table(market, simulation.folds),
         losses=loss_table(simulation),
         picks=pick_table(simulation),

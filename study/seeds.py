@@ -26,7 +26,7 @@ def seed_spread(simulation: Simulation, engine: Engine) -> pd.DataFrame:
         simulation,
         tables={NAIVE: simulation.tables[NAIVE], **tables},
         backtests=trade_all(study, market, folds, tables, engine),
-    ).record()
+    ).record
     variants = tuple(Variant(label, owner, owner) for label, owner in owners.items())
     forecasters, backtests = describe(replace(record, forecasters=record.forecasters + variants))
     pairs = zip(backtests["forecaster"].map(owners), backtests["strategy"], strict=True)

@@ -18,7 +18,6 @@ from foretest.study.planning import plan_study
 from foretest.study.simulation import Simulation, load_data, simulate
 from foretest.study.source import ConfigLike
 from foretest.study.strict_json import to_json
-from foretest.study.twins import without_twins
 
 FORMAT_VERSION = 1
 
@@ -89,7 +88,7 @@ def signal(
     allowed_age = None if max_age is None else parse_age(max_age)
     study, market, folds = load_data(plan_study(config, overrides))
     with start_engine(jobs, cache, cluster, progress) as engine:
-        simulation = without_twins(simulate(study, market, folds, engine))
+        simulation = simulate(study, market, folds, engine)
     return Signal(
         _last_bars(market, allowed_age),
         _last_forecasts(simulation),

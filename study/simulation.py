@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
@@ -14,9 +15,9 @@ from foretest.strategies.plan import check_calendar
 from foretest.study.engine import Engine
 from foretest.study.folds import Fold, make_folds, pin_holdout
 from foretest.study.forecast_table import ForecastTables
-from foretest.study.forecasting import BySymbol, Forecasts, forecast_all
+from foretest.study.forecasting import BySymbol, Forecasts, forecast_all, joined
 from foretest.study.plan import Study
-from foretest.study.replay_job import ReplayOutput
+from foretest.study.replay_job import ReplayOutput, pair_name
 from foretest.study.trading import Pair, trade_all
 
 
@@ -30,6 +31,7 @@ class Simulation:
     backtests: Mapping[Pair, ReplayOutput]
     twin_notes: tuple[Note, ...] = ()
 
+    @cached_property
     def record(self) -> Record:
         study = self.study
         planned = (*study.forecasters, *study.ensembles)
@@ -86,6 +88,22 @@ def simulate(study: Study, market: Market, folds: list[Fold], engine: Engine) ->
     tables = tabulate(study, market, folds, forecasts.by_label)
     backtests = trade_all(study, market, folds, tables, engine)
     return Simulation(study, market, folds, forecasts, tables, backtests)
+
+
+def without_failures(simulation: Simulation, engine: Engine) -> Simulation:
+    """As if what has failed since had failed at once."""
+    forecasts = joined(simulation.study, simulation.forecasts.fits, engine)
+    failed = engine.failures.keys()
+    return replace(
+        simulation,
+        forecasts=forecasts,
+        tables={label: simulation.tables[label] for label in forecasts.by_label},
+        backtests={
+            pair: output
+            for pair, output in simulation.backtests.items()
+            if failed.isdisjoint({pair[0], pair_name(*pair)})
+        },
+    )
 
 
 def tabulate(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from foretest.core.market import Market
+from foretest.core.reads import Reads
 from foretest.core.run import BUY_AND_HOLD, NO_FORECASTER
 from foretest.sim.settings import BrokerSettings
 from foretest.study.engine import Engine
@@ -29,13 +30,22 @@ def trade_all(
     engine: Engine,
 ) -> dict[Pair, ReplayOutput]:
     """The backtests that did not fail."""
+    jobs = replay_jobs(study, market, folds, tables)
+    outputs = zip(jobs, engine.run("Replays", jobs), strict=True)
+    return {(job.forecaster, job.strategy.label): output for job, output in outputs if output}
+
+
+def replay_jobs(
+    study: Study, market: Market, folds: list[Fold], tables: Mapping[str, pd.DataFrame]
+) -> list[ReplayJob]:
     signals = {label: table[SIGNAL_COLUMNS] for label, table in tables.items()}
     bars_digest = fingerprint(market.bars)
     digests = {label: fingerprint(bars_digest, table) for label, table in signals.items()}
     starts = {
         symbol: market.bars[symbol].index[row] for symbol, row in first_origins(folds).items()
     }
-    jobs = [
+    reads = _reads_by_class(study)
+    return [
         ReplayJob(
             label,
             strategy,
@@ -46,11 +56,18 @@ def trade_all(
             {fold.number: fold.begins for fold in folds} if strategy.search else {},
             derive_seed(study.config.seed),
             digests.get(label, bars_digest),
+            reads=reads[strategy.plugin.cls],
         )
         for label, strategy in _pairs(study, list(tables))
     ]
-    outputs = zip(jobs, engine.run("Replays", jobs), strict=True)
-    return {(job.forecaster, job.strategy.label): output for job, output in outputs if output}
+
+
+def _reads_by_class(study: Study) -> dict[type, Reads]:
+    reads = {}
+    for cls, strategy in {each.plugin.cls: each for each in study.strategies}.items():
+        with study.source.at("strategies", strategy.variant.family):
+            reads[cls] = Reads.of([] if strategy.plugin.digest == "" else [cls])
+    return reads
 
 
 def _broker(study: Study, strategy: Planned) -> BrokerSettings:

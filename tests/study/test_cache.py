@@ -1,9 +1,15 @@
+import re
+import sqlite3
+import sys
+from contextlib import closing
+
 import pandas as pd
 import pytest
 from small_studies import LOGGING_MODEL, command, logged_fits, write_study
 from synthetic import random_walk
 
 import foretest
+from foretest.study.progress import say_once
 
 BARS = random_walk(460)
 MINE = {"mine": {"model": "mine.py:Logged"}}
@@ -65,6 +71,8 @@ def test_editing_a_module_that_the_plugin_imports_is_noticed(tmp_path):
         import foretest
 
         class Scaled(foretest.Forecaster):
+            reads = []
+
             def predict(self, bars, origins):
                 from cached_parts.factor import FACTOR
                 return bars["close"].to_numpy()[origins] * FACTOR
@@ -111,8 +119,12 @@ def test_an_object_from_python_is_never_cached(tmp_path):
 
 
 SCALED = """
+    import functools
+    import sqlite3
     import sys
     from pathlib import Path
+
+    import pyarrow.parquet
 
     import foretest
 
@@ -120,14 +132,54 @@ SCALED = """
     sys.path.insert(0, str(HERE / "elsewhere"))
     {on_import}
 
+    @functools.cache
+    def remembered():
+        return float((HERE / "side" / "scale.txt").read_text())
+
     class Scaled(foretest.Forecaster):
+        {declaration}
+
         def fit(self, past):
             self.scale = {in_fit}
 
         def predict(self, bars, origins):
             return bars["close"].to_numpy()[origins] * self.scale
 """
-READ = 'float((HERE / "scale.txt").read_text())'
+TEXT = 'float((HERE / "side" / "scale.txt").read_text())'
+WAYS_TO_READ = {
+    "text": (TEXT, "side/scale.txt"),
+    "on import": ("ON_IMPORT", "side/*.txt"),
+    "memoised": ("remembered()", "side"),
+    "arrow": (
+        'pyarrow.parquet.read_table(HERE / "side" / "scale.parquet")[0][0].as_py()',
+        "side/scale.parquet",
+    ),
+    "sqlite": (
+        'sqlite3.connect(HERE / "side" / "scale.db").execute("select * from t").fetchone()[0]',
+        "side/scale.db",
+    ),
+}
+
+
+@pytest.fixture
+def set_scale(tmp_path):
+    """Writes a number in every format. The database stays open, so its changes stay in its log."""
+    (side := tmp_path / "side").mkdir()
+    with closing(sqlite3.connect(side / "scale.db", isolation_level=None)) as database:
+        database.executescript("pragma journal_mode=wal; create table t as select 1.0 as scale")
+
+        def write(scale):
+            (side / "scale.txt").write_text(str(scale))
+            pd.DataFrame({"scale": [scale]}).to_parquet(side / "scale.parquet")
+            database.execute("update t set scale = ?", [scale])
+
+        write(1.01)
+        yield write
+
+
+def scaled_study(folder, declaration, in_fit=TEXT, on_import=f"ON_IMPORT = {TEXT}", bars=BARS):
+    code = SCALED.format(declaration=declaration, in_fit=in_fit, on_import=on_import)
+    return write_study(folder, {"it": "mine.py:Scaled"}, bars, code)
 
 
 def scale_of(result):
@@ -135,45 +187,119 @@ def scale_of(result):
     return round(last["predicted"] / last["close"], 6)
 
 
-def test_editing_a_file_that_a_fit_reads_is_noticed(tmp_path):
-    code = SCALED.format(on_import="", in_fit=READ)
-    for bars, scale in ((BARS, 1.01), (BARS, 0.9), (random_walk(460).iloc[:-1], 1.005)):
-        (tmp_path / "scale.txt").write_text(str(scale))
-        config = write_study(tmp_path, {"it": "mine.py:Scaled"}, bars, code)
-        assert scale_of(foretest.run(config, save=False, jobs=1)) == scale
+def scale_run(config):
+    return scale_of(foretest.run(config, save=False, jobs=1))
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+@pytest.mark.parametrize("way", WAYS_TO_READ)
+def test_an_edited_side_file_is_never_served_stale(tmp_path, set_scale, way, is_declared):
+    in_fit, file = WAYS_TO_READ[way]
+    declaration = f"reads = [{file!r}]" if is_declared else ""
+    for bars, scale in ((BARS, 1.01), (BARS, 0.9), (BARS.iloc[:-1], 1.005)):
+        set_scale(scale)
+        assert scale_run(scaled_study(tmp_path, declaration, in_fit, bars=bars)) == scale
+
+
+def test_only_a_class_that_itself_says_what_it_reads_is_cached(fits_of):
+    heir = LOGGING_MODEL + "\n    class Heir(Logged):\n        pass"
+    for _ in range(2):
+        assert fits_of(code=heir, forecasters={"mine": "mine.py:Heir"}) == [200, 300, 400]
+    with_file = LOGGING_MODEL.replace("reads = []", 'reads = ["A.csv"]')
+    assert (fits_of(code=with_file), fits_of(code=with_file)) == ([200, 300, 400], [])
+
+
+def test_slow_undeclared_code_is_told_the_line_to_add(tmp_path, set_scale, monkeypatch, capsys):
+    monkeypatch.setattr("foretest.study.engine.WORTH_CACHING_SECONDS", 0)
+    say_once.cache_clear()
+    scale_run(scaled_study(tmp_path, "reads = []"))
+    assert capsys.readouterr().err == ""
+    scale_run(scaled_study(tmp_path, ""))
+    assert re.match(r"Scaled is run anew.*`reads = \[\]`", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(
-    ("on_import", "file", "content"),
+    ("declared", "message"),
     [
-        (f"SCALE = {READ}", "scale.txt", "{}"),
-        ("from far import SCALE", "elsewhere/far.py", "SCALE = {}"),
+        ('= ["scael.txt"]', "no such file"),
+        ("= None", "must list paths"),
+        (": list = []", "without a type"),
     ],
-    ids=["data", "a module on sys.path"],
 )
-def test_editing_what_a_plugin_takes_on_import_is_noticed(tmp_path, on_import, file, content):
-    code = SCALED.format(on_import=on_import, in_fit="SCALE")
-    write_study(tmp_path, {"it": "mine.py:Scaled"}, BARS, code)
+def test_a_mistaken_declaration_is_refused(tmp_path, set_scale, declared, message):
+    with pytest.raises(foretest.ForetestError, match=f"forecasters.it.*Scaled.reads.*{message}"):
+        scale_run(scaled_study(tmp_path, f"reads {declared}"))
+
+
+def test_what_was_computed_while_a_file_changed_is_not_kept(tmp_path, set_scale):
+    edit_once = '(HERE / "edit").exists() and (HERE / "edit").replace(HERE / "side" / "scale.txt")'
+    config = scaled_study(tmp_path, 'reads = "side/scale.txt"', f"({edit_once}, {TEXT})[1]")
+    (tmp_path / "edit").write_text("0.9")
+    assert scale_run(config) == 0.9
+    set_scale(1.01)
+    assert scale_run(config) == 1.01
+
+
+def test_what_an_installed_class_remembers_does_not_spoil_the_cache(
+    tmp_path, set_scale, monkeypatch
+):
+    """It is imported once a process, so its second run here still has the first number."""
+    scaled_study(tmp_path, 'reads = ["side"]', "remembered()")
+    (tmp_path / "mine.py").rename(tmp_path / "installed_scale.py")
+    (elsewhere := tmp_path / "study").mkdir()
+    config = write_study(elsewhere, {"it": "installed_scale:Scaled"}, BARS)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert scale_run(config) == 1.01
+    set_scale(0.9)
+    scale_run(config)
+    del sys.modules["installed_scale"]
+    assert scale_run(config) == 0.9
+
+
+def test_editing_a_module_that_a_plugin_finds_on_sys_path_is_noticed(tmp_path):
+    scaled_study(tmp_path, "reads = []", "SCALE", "from far import SCALE")
     (tmp_path / "elsewhere").mkdir()
     for scale in (1.01, 0.9):
-        (tmp_path / file).write_text(content.format(scale))
+        (tmp_path / "elsewhere" / "far.py").write_text(f"SCALE = {scale}")
         command("run", "study.yaml", "--jobs", 1, "--out", scale, cwd=tmp_path)
         assert scale_of(foretest.load_run(tmp_path / str(scale))) == scale
 
 
-def test_editing_a_file_that_a_strategy_reads_is_noticed(tmp_path):
+@pytest.mark.parametrize("declaration", ["", 'reads = ["side/scale.txt"]'])
+def test_editing_a_file_that_a_strategy_or_an_estimator_reads_is_noticed(
+    tmp_path, set_scale, declaration
+):
     code = f"""
         from pathlib import Path
 
         import backtrader as bt
+        from sklearn.dummy import DummyRegressor
 
         HERE = Path(__file__).parent
 
         class Told(bt.Strategy):
+            {declaration}
+
             def nextstart(self):
-                self.buy(size={READ})
+                self.buy(size=abs({TEXT}))
+
+        class Constant(DummyRegressor):
+            {declaration}
+
+            def fit(self, inputs, labels):
+                return super().fit(inputs, 0 * labels + {TEXT})
     """
-    config = write_study(tmp_path, {}, BARS, code, strategies={"told": "mine.py:Told"})
-    for size in (7, 30):
-        (tmp_path / "scale.txt").write_text(str(size))
-        assert foretest.run(config, save=False, jobs=1).fills["size"][0] == size
+    forecasters = {"it": {"model": "sklearn", "estimator": "mine.py:Constant"}}
+    config = write_study(tmp_path, forecasters, BARS, code, strategies={"told": "mine.py:Told"})
+    for number in (2.0, -3.0):
+        set_scale(number)
+        result = foretest.run(config, save=False, jobs=1)
+        assert result.fills["size"][0] == abs(number)
+        assert (scale_of(result) > 1) == (number > 0)
+
+
+def test_a_librarys_estimator_needs_no_declaration(tmp_path, capsys):
+    config = write_study(tmp_path, {"it": "sklearn"}, BARS)
+    for _ in range(2):
+        foretest.run(config, save=False, jobs=1, progress=True)
+    assert "Fits: 0 to run, 3 cached" in capsys.readouterr().err

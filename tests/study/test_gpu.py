@@ -21,6 +21,8 @@ CODE = """
 
 
     class Dense(Network):
+        reads = []
+
         def build(self, inputs):
             return nn.Sequential(nn.Flatten(), nn.Dropout(0.2), nn.Linear(self.window, 1))
 

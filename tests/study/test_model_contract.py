@@ -125,3 +125,12 @@ def test_only_models_that_run_outside_code_are_left_to_the_leak_check(tmp_path):
     assert [name for name, cls in classes.items() if not getattr(cls, "trusted", True)] == [
         "sklearn"
     ]
+
+
+def test_neither_a_label_nor_a_grid_decides_a_seed():
+    net = {"model": "lstm", "epochs": 1, "steps_per_epoch": 3, "shrink": False}
+    entries = {"a": net, "b": net, "c": net | {"grid": {"patience": [9]}}}
+    result = foretest.run(study(BARS, entries, walk_forward=FOLDS), save=False, jobs=1)
+    predicted = result.forecasts.pivot(index="time", columns="forecaster", values="predicted")
+    assert (predicted.drop(columns="naive").nunique(axis=1) == 1).all()
+    assert not predicted["a"].equals(predicted["naive"])

@@ -45,6 +45,8 @@ CODE = """
 
 
     class Dense(Network):
+        reads = []
+
         def build(self, inputs):
             log(self.threads, torch.get_num_threads(), 0, 0)
             return nn.Sequential(nn.Flatten(), nn.Linear(self.window, 1))

@@ -53,8 +53,9 @@ def test_it_still_counts_for_a_forecaster_on_which_it_acts():
     config = study(None, {"c": Classify, "f": Follow}, strategies=THRESHOLDS)
     result, signal = foretest.run(config, save=False, jobs=1), foretest.signal(config, jobs=1)
     assert result.scores.trials == 1 + 3
-    assert pairs(signal.positions) == pairs(result.equity) == pairs(result.scores.backtests)
-    assert twin_notes(signal) == twin_notes(result) != []
+    assert pairs(result.equity) == pairs(result.scores.backtests)
+    # A job that follows one variant must find it every day, twin or not.
+    assert len(set(pairs(signal.positions))) == 3 * 3 + 1
 
 
 def test_forecasters_that_are_twins_count_once_but_all_feed_an_ensemble():

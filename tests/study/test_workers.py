@@ -21,6 +21,8 @@ CODE = (
     + """
 
     class Gated(Logged):
+        reads = []
+
         def before_fit(self, past):
             import time
 

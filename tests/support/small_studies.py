@@ -84,6 +84,7 @@ LOGGING_MODEL = """
 
     class Logged(foretest.Forecaster):
         scale: float = 1.0
+        reads = []
 
         def fit(self, past):
             self.before_fit(past)

@@ -1,0 +1,149 @@
+"""Before outside code is called `better` or given an `edge`, the look-ahead check is repeated
+densely, at the bars that made its gain.
+
+To pass for skill among n bars, a leak must touch about the root of n of them, and those are all
+gains. So a few times that root of cuts, among the gains, will hit it.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.forecast import Floats, Positions
+from foretest.core.run import BUY_AND_HOLD, NO_FORECASTER
+from foretest.core.scores import Scores
+from foretest.evaluation.edge import EDGE
+from foretest.evaluation.skill import BETTER
+from foretest.evaluation.trading import bar_returns
+from foretest.study.engine import Engine
+from foretest.study.forecast_job import ForecastJob
+from foretest.study.job import Job
+from foretest.study.plan import Study
+from foretest.study.replay_job import ReplayJob
+from foretest.study.simulation import Simulation
+from foretest.study.trading import Pair, replay_jobs
+
+CUTS_A_ROOT = 2
+"""Of each of two kinds, times the root of the number of bars."""
+MOST_REPLAYED_BARS = 20_000_000
+FEWEST_REPLAYS = 50
+"""Each cut of a strategy is a replay, so a long one gets fewer cuts, but no fewer than this."""
+
+EVERY_SYMBOL = None
+
+
+class Claims:
+    """Remembers what has been checked, as a failure leaves fewer trials and so may bring more."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._forecasts: set[tuple[str, str | None]] = set()
+        self._backtests: set[Pair] = set()
+
+    def hold(self, simulation: Simulation, scores: Scores) -> bool:
+        """If not, the engine has the failures."""
+        edges = _rows(scores.backtests, EDGE, "strategy")
+        forecasts = set(_forecast_claims(simulation.study, scores, edges)) - self._forecasts
+        backtests = edges - self._backtests
+        self._forecasts |= forecasts
+        self._backtests |= backtests
+        jobs: list[Job[Any]] = [*_refits(simulation, forecasts), *_replays(simulation, backtests)]
+        return None not in self._engine.run("Checks", jobs)
+
+
+def _rows(table: pd.DataFrame, verdict: str, column: str) -> set[tuple[str, str]]:
+    rows = table[table["verdict"] == verdict]
+    return set(zip(rows["forecaster"], rows[column], strict=True))
+
+
+def _forecast_claims(
+    study: Study, scores: Scores, edges: set[Pair]
+) -> Iterator[tuple[str, str | None]]:
+    """Each forecaster that a good verdict rests on, and the symbol if it is on one alone."""
+    better = _rows(scores.forecasters, BETTER, "verdict")
+    overall = {(label, EVERY_SYMBOL) for label, _ in better | edges}
+    for label, symbol in overall | _rows(scores.forecasts, BETTER, "symbol"):
+        for member in _fitted_behind(label, study):
+            yield member, symbol
+
+
+def _fitted_behind(label: str, study: Study) -> list[str]:
+    for ensemble in study.ensembles:
+        if ensemble.label == label:
+            members = ensemble.settings.members
+            return [each for member in members for each in _fitted_behind(member, study)]
+    return [label]
+
+
+def _refits(simulation: Simulation, claims: set[tuple[str, str | None]]) -> Iterator[ForecastJob]:
+    outside = {e.label for e in simulation.study.forecasters if e.settings.outside_code()}
+    suspects: dict[str, list[pd.DataFrame]] = {}
+    for label, symbol in claims:
+        if label in outside:
+            table = simulation.tables[label]
+            rows = table if symbol is EVERY_SYMBOL else table[table["symbol"] == symbol]
+            suspects.setdefault(label, []).append(_gainful_origins(rows))
+    times = {
+        label: {symbol: rows["time"] for symbol, rows in pd.concat(parts).groupby("symbol")}
+        for label, parts in suspects.items()
+    }
+    for job, _ in simulation.forecasts.fits:
+        if own := _origins_among(job, times.get(job.subject, {})):
+            yield replace(job, suspects=own, may_grow=False)
+
+
+def _gainful_origins(forecasts: pd.DataFrame) -> pd.DataFrame:
+    """The `symbol time` of the greatest gains, and of some of the other right calls."""
+    lean = np.log(forecasts["predicted"] / forecasts["close"]).fillna(forecasts["p_up"] - 0.5)
+    by_step = lean * np.log(forecasts["actual"] / forecasts["close"])
+    gains = by_step.groupby([forecasts["symbol"], forecasts["time"]]).sum()
+    count = _cuts_among(len(gains))
+    right = gains[gains > 0].sort_values(ascending=False, kind="stable")
+    others = right.iloc[count:]
+    chosen = [right.iloc[:count], others.sample(min(count, len(others)), random_state=0)]
+    return pd.concat(chosen).index.to_frame(index=False)
+
+
+def _origins_among(job: ForecastJob, times: Mapping[str, pd.Series]) -> dict[str, list[int]]:
+    rows = {
+        symbol: np.flatnonzero(job.bars[symbol].index[size:].isin(times[symbol]))
+        for symbol, size in job.train_sizes.items()
+        if symbol in times
+    }
+    return {symbol: each.tolist() for symbol, each in rows.items() if len(each)}
+
+
+def _replays(simulation: Simulation, claims: set[Pair]) -> Iterator[ReplayJob]:
+    outside = {each.label for each in simulation.study.strategies if each.plugin.digest != ""}
+    if not (pairs := {pair for pair in claims if pair[1] in outside}):
+        return
+    market = simulation.market
+    most = max(MOST_REPLAYED_BARS // sum(map(len, market.bars.values())), FEWEST_REPLAYS)
+    for job in replay_jobs(simulation.study, market, simulation.folds, simulation.tables):
+        if (pair := (job.forecaster, job.strategy.label)) in pairs:
+            yield replace(job, suspects=_gainful_decisions(simulation, pair, most), is_quiet=True)
+
+
+def _gainful_decisions(simulation: Simulation, pair: Pair, most: int) -> tuple[pd.Timestamp, ...]:
+    """The closes before the best bars, and the orders that began the best stretches."""
+    backtest = simulation.backtests[pair].backtest
+    own, hold = backtest.equity, simulation.backtests[NO_FORECASTER, BUY_AND_HOLD].backtest.equity
+    returns, market = (bar_returns(each["equity"].to_numpy()) for each in (own, hold))
+    gains = returns - own["exposure"].mean() * market
+    times = pd.DatetimeIndex(own["time"].iloc[:-1])
+    acted = np.flatnonzero(times.isin(backtest.orders["time"]))
+    count = min(_cuts_among(len(gains)), most // 2)
+    stretches = np.add.reduceat(gains, acted)
+    return tuple(times[np.union1d(_greatest(gains, count), acted[_greatest(stretches, count)])])
+
+
+def _cuts_among(bars: int) -> int:
+    return ceil(CUTS_A_ROOT * sqrt(bars))
+
+
+def _greatest(values: Floats, count: int) -> Positions:
+    return np.argsort(values, kind="stable")[-count:]
