@@ -52,9 +52,9 @@ class Estimator(DirectionClassifier, Regressor):
     def outside_code(self) -> tuple[type, ...]:
         subclass = () if type(self) is Estimator else (type(self),)
         is_named = isinstance(self.estimator, NamedEstimator)
-        estimator = type(self._create())
-        is_known = is_named and estimator.__module__.partition(".")[0] in KNOWN_LIBRARIES
-        return subclass if is_known else (*subclass, estimator)
+        model = self._create()
+        is_known = is_named and _library_of(model) in KNOWN_LIBRARIES
+        return subclass if is_known else (*subclass, type(model))
 
     def learn(self, split: Split) -> FitLog:
         from sklearn.base import is_classifier
@@ -103,6 +103,8 @@ class Estimator(DirectionClassifier, Regressor):
     def _create(self) -> Model:
         model = self.estimator.create(self.params)
         model.set_params(**dict.fromkeys(_unset(model, "random_state"), self.seed))
+        if _library_of(model) == "lightgbm":
+            model.set_params(**_repeatable_lightgbm(model.get_params()))
         return model
 
     @model_validator(mode="after")
@@ -122,6 +124,17 @@ class Estimator(DirectionClassifier, Regressor):
         if hasattr(model, "_parameter_constraints"):
             model._validate_params()
         return self
+
+
+def _library_of(model: Model) -> str:
+    return type(model).__module__.partition(".")[0]
+
+
+def _repeatable_lightgbm(given: dict[str, Any]) -> dict[str, Any]:
+    """Left to itself, it times two ways of adding up, takes the quicker, and prints which."""
+    layout = {} if "force_row_wise" in given else {"force_col_wise": True}
+    quiet = {} if "verbosity" in given else {"verbose": -1}
+    return {"deterministic": True, **layout, **quiet} | given
 
 
 def _unset(model: Model, parameter: str) -> list[str]:

@@ -8,6 +8,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -110,7 +111,7 @@ class Gpus(Pool):
 
             self._closed.set()
             self._executor.shutdown(cancel_futures=True)
-            with turn():
+            with turn(), suppress(RuntimeError):  # a fit that broke CUDA has been reported
                 cuda.release_memory()
 
 

@@ -94,10 +94,19 @@ def test_threads_is_part_of_the_cache_key(tmp_path):
     ("threads", "params", "expected"), [(1, {}, 1), (3, {}, 3), (3, {"n_jobs": 2}, 2)]
 )
 def test_lightgbm_gets_the_threads_and_not_every_core(threads, params, expected):
-    params = {"n_estimators": 2, "verbose": -1, **params}
+    params = {"n_estimators": 2, **params}
     model = Estimator(estimator="lightgbm:LGBMRegressor", threads=threads, params=params)
     model.fit(random_walk(200))
     assert model._regressors[0].booster_.params["num_threads"] == expected
+
+
+@pytest.mark.parametrize("params", [{}, {"force_row_wise": True}])
+def test_lightgbm_does_not_choose_its_sums_by_the_clock(params, capsys):
+    Estimator(estimator="lightgbm:LGBMRegressor", params=params | {"verbose": 1}).fit(
+        random_walk(200)
+    )
+    printed = capsys.readouterr().out
+    assert "Total Bins" in printed and "Auto-choosing" not in printed
 
 
 def test_a_parallel_whole_leaves_the_threads_to_its_parts():
