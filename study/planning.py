@@ -21,7 +21,7 @@ from foretest.study.source import ConfigLike, Source, read_source
 
 MAX_BACKTESTS = MAX_FITS_A_FOLD = 10_000
 
-_NOT_SEARCHABLE = ("horizon", "pooled", "other_symbols", "closes_no_later")
+_NOT_SEARCHABLE = ("horizon", "pooled", "other_symbols", "closes_no_later", "threads", "device")
 
 
 def plan_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()) -> Study:

@@ -9,7 +9,7 @@ import random
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, Generic, TypeVar
@@ -54,13 +54,14 @@ class Captured(Generic[Output]):
 @contextmanager
 def _recording(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
     """`torch.cuda.graph` would wait for every other fit, and forbid them to wait meanwhile."""
+    pool = torch.cuda.graph_pool_handle()
     try:
         with warnings.catch_warnings(action="ignore"), _refusing_to_wait():
-            graph.capture_begin(capture_error_mode="relaxed")
+            graph.capture_begin(pool=pool, capture_error_mode="relaxed")
             try:
                 yield
             finally:
-                _end(graph)
+                _end(graph, pool)
     except RuntimeError as error:
         if is_out_of_memory(error):
             raise
@@ -83,13 +84,15 @@ def _refusing_to_wait() -> Iterator[None]:
         yield
 
 
-def _end(graph: torch.cuda.CUDAGraph) -> None:
+def _end(graph: torch.cuda.CUDAGraph, pool: tuple[int, int]) -> None:
     try:
         graph.capture_end()
     except RuntimeError:
         # torch does not tidy up after a spoilt capture. Its allocator still points to the graph,
         # and its generator refuses to draw until some other capture has ended well.
         _SPOILT.append(graph)
+        with suppress(AttributeError, RuntimeError):  # not in every version, nor always needed
+            torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
         empty = torch.cuda.CUDAGraph()
         empty.capture_begin(capture_error_mode="relaxed")
         empty.capture_end()

@@ -61,16 +61,16 @@ def current_lane() -> Lane:
 
 def wait_for(values: Tensor) -> None:
     """Let other fits use Python until the GPU, if they are on one, has done all that was asked."""
-    if not values.is_cuda or (stream := _lane_on(values.get_device()).stream).query():
-        return
-    done = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
-    done.record(stream)
-    with stepping_aside():
-        done.synchronize()
+    if values.is_cuda:
+        done = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+        done.record(_lane_on(values.get_device()).stream)
+        with stepping_aside():
+            done.synchronize()
 
 
 def fetched(values: Tensor) -> Tensor:
-    wait_for(values)
+    if values.is_cuda and not _lane_on(values.get_device()).stream.query():
+        wait_for(values)
     return values.cpu()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
+from itertools import count
 
 import torch
 from torch import Tensor, nn
@@ -34,11 +35,12 @@ class Learner:
         self.step: Callable[[Tensor, Tensor], None] = self._adam.step
         self.forward: Callable[[Tensor], Tensor] = partial(forward, self.averaged)
         self.notes: tuple[str, ...] = ()
+        self._steps = count(1)
 
     def learn(self, batches: Iterator[Batch]) -> None:
-        for number, (windows, targets) in enumerate(batches, 1):
+        for windows, targets in batches:
             self.step(windows, targets)
-            if number % STEPS_A_TURN == 0:
+            if next(self._steps) % STEPS_A_TURN == 0:
                 cuda.wait_for(windows)
         for kept, latest in zip(self.averaged.buffers(), self.trained.buffers(), strict=True):
             kept.copy_(latest)  # such as the running statistics of a BatchNorm
