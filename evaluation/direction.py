@@ -11,7 +11,7 @@ from scipy.special import chdtrc, stdtrit
 from foretest.core.forecast import Floats
 from foretest.core.run import Variant
 from foretest.evaluation.outcomes import Outcomes, group, pool
-from foretest.evaluation.significance import SIZE, is_long_enough, mean_test
+from foretest.evaluation.significance import SIZE, is_long_enough, long_run_test, mean_test
 
 MAX_PAIRED_FORECASTERS = 25
 MAX_PAIRS = 20_000
@@ -25,7 +25,7 @@ def hit_interval(blocks: Sequence[Outcomes]) -> tuple[float, float]:
         return nan, nan
     ratio = sum(int(block.hit.sum()) for block in blocks) / calls
     surprises, overlap = pool(blocks, lambda block: block.hit - ratio * block.called)
-    test = mean_test(surprises, overlap)
+    test = long_run_test(surprises, overlap)
     if np.isnan(test.error):
         return wilson(ratio, min(calls, max(len(surprises) / overlap, 1)), np.inf)
     worth = ratio * (1 - ratio) / (test.error * len(surprises) / calls) ** 2
@@ -68,7 +68,7 @@ def _repeats(wins: Floats, overlap: int) -> float:
     """On how many bars, in effect, overlapping forecasts count the same disagreement."""
     if not is_long_enough(len(wins), overlap) or not np.ptp(wins):
         return overlap
-    return len(wins) * mean_test(wins, overlap).error ** 2 / float(wins.var(ddof=1))
+    return max(len(wins) * long_run_test(wins, overlap).error ** 2 / float(wins.var(ddof=1)), 1.0)
 
 
 def pair_table(

@@ -1,6 +1,6 @@
 """The one test of a mean that every verdict rests on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isnan, nan, sqrt
 
 import numpy as np
@@ -59,22 +59,33 @@ def is_long_enough(count: int, overlap: int = 1) -> bool:
 
 
 def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
+    """The weaker of `long_run_test` and the plain t test, so that negative autocorrelation never
+    adds to the evidence."""
+    test = long_run_test(values, overlap)
+    if isnan(test.error):
+        return test
+    error = max(float(values.std(ddof=1)) / sqrt(len(values)), PRECISION * abs(test.mean))
+    plain = replace(test, error=error, freedom=len(values) - 1)
+    return max(test, plain, key=lambda each: each.p_two_sided)
+
+
+def long_run_test(values: Floats, overlap: int = 1) -> MeanTest:
     """Test a series in which each value shares bars with the `overlap - 1` that follow.
 
     The long-run variance is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and
-    Watson (2018), whose t distribution allows for the noise in the estimate itself. It is floored
-    at the plain variance, so that negative autocorrelation never adds to the evidence.
+    Watson (2018), whose t distribution allows for the noise in the estimate itself.
     """
     count = len(values)
     if not is_long_enough(count, overlap) or not values.any():
         return MeanTest()
-    # Overlap lowers the spectrum away from frequency zero; these cosines stay within 3% of it.
-    cosines = int(min(count ** (2 / 3), count / (3 * overlap), MAX_COSINES))
+    # The first bound is the paper's rule. Overlap lowers the spectrum away from frequency zero,
+    # and the second keeps the cosines within 3% of it.
+    cosines = int(min(0.4 * count ** (2 / 3), count / (3 * overlap), MAX_COSINES))
     mean = float(values.mean())
     deviations = values - mean
     squares = deviations**2
     spread = max(float(squares.sum()), (PRECISION * mean * count) ** 2)
-    variance = max(_long_run_variance(deviations, cosines), spread / (count - 1))
+    variance = max(_long_run_variance(deviations, cosines), PRECISION**2 * spread)
     skew = float(squares @ deviations) / spread**1.5
     return MeanTest(mean, sqrt(variance / count), cosines, skew)
 

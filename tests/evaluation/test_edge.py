@@ -61,7 +61,7 @@ def test_a_constant_exposure_is_buy_and_hold(weight):
 def test_hindsight_does_not_flatter_a_slow_contrarian():
     ours, hindsight = [], []
     for seed in range(100):
-        bars = random_walk(300, seed=seed)
+        bars = random_walk(1000, seed=seed)
         accounts, hold = accounts_of(bars, account(bars, bars["close"] < 100))
         ours.append(edge_verdicts(accounts, hold, seed)["verdict"][0] == "edge")
         hindsight.append(mean_test(excess_returns(accounts[0], hold)["mean exposure"]).p_above)

@@ -2,7 +2,7 @@ from math import cos, pi, sqrt
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from foretest.evaluation.significance import format_evidence, mean_test
 
@@ -20,11 +20,12 @@ def moving_sums(rng, count, overlap):
     return np.convolve(rng.standard_normal(count + overlap - 1), np.ones(overlap), "valid")
 
 
-def test_the_error_is_that_of_the_cosine_estimator():
-    values = moving_sums(np.random.default_rng(0), 600, 5)
-    test = mean_test(values, overlap=5)
-    assert test.freedom == 40
-    assert test.error == pytest.approx(sqrt(cosine_variance(values, 40) / 600))
+@pytest.mark.parametrize(("overlap", "cosines"), [(5, 28), (10, 20)])
+def test_the_error_is_that_of_the_cosine_estimator(overlap, cosines):
+    values = moving_sums(np.random.default_rng(0), 600, overlap)
+    test = mean_test(values, overlap)
+    assert test.freedom == cosines
+    assert test.error == pytest.approx(sqrt(cosine_variance(values, cosines) / 600))
 
 
 def test_a_long_series_is_condensed_without_changing_its_error():
@@ -37,7 +38,7 @@ def test_negative_autocorrelation_leaves_the_plain_t_test():
     values = 0.1 + np.tile([1.0, -1.0], 100)
     test, plain = mean_test(values), stats.ttest_1samp(values, 0)
     assert test.statistic == pytest.approx(plain.statistic)
-    assert test.p_above == pytest.approx(stats.t.sf(plain.statistic, test.freedom))
+    assert test.p_above == pytest.approx(plain.pvalue / 2)
     assert test.p_below == pytest.approx(1 - test.p_above)
     assert test.p_two_sided == pytest.approx(2 * test.p_above)
 
@@ -60,6 +61,13 @@ def test_noise_passes_about_one_time_in_twenty(count, overlap):
     rng = np.random.default_rng(2)
     tests = [mean_test(moving_sums(rng, count, overlap), overlap) for _ in range(1000)]
     assert 0.015 < np.mean([test.p_two_sided <= 0.05 for test in tests]) < 0.065
+
+
+@pytest.mark.parametrize(("count", "most"), [(200, 0.07), (1000, 0.06)])
+def test_so_does_noise_with_an_autocorrelation_of_seven_tenths(count, most):
+    shocks = np.random.default_rng(3).standard_normal((4000, 50 + count))
+    series = signal.lfilter([1], [1, -0.7], shocks)[:, 50:]
+    assert 0.04 < np.mean([mean_test(values).p_two_sided <= 0.05 for values in series]) < most
 
 
 @pytest.mark.parametrize(
