@@ -22,9 +22,10 @@ class Backtest:
     equity: pd.DataFrame
     """A row a bar of the union calendar, from the first forecast on. The first holds the cash.
 
-    `time equity cash`; `exposure` (net) and `gross_exposure`, as shares of equity; and, in money
-    during that bar, `traded`, `costs` (commission and slippage), `financing` (paid less earned)
-    and `interest` (the part of that earned on idle cash).
+    `time equity cash`; `exposure` (net) and `gross_exposure`, as shares of equity; the yearly
+    `cash_rate`; and, in money during that bar, `traded`, `costs` (commission and slippage),
+    `financing` (paid less earned), `interest` (the part of that earned on idle cash) and
+    `intrabar_gain` (what the trades that its own prices set off gained over trading at its close).
     """
     fills: pd.DataFrame
     """`symbol time size price fee slippage signal_time reason`.

@@ -8,10 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from foretest.core.forecast import Floats
+from foretest.core.volatility import HALF_LIFE
+
 Flags = NDArray[np.bool_]
 
 RECENT_BARS = 20
 FEWEST_CHANCES = 5
+COARSENESS_BARS = 250
+OVERSHOOT_FACTOR = 0.52
 
 
 def has_open(bars: pd.DataFrame) -> Flags:
@@ -26,6 +31,21 @@ def has_range(bars: pd.DataFrame) -> Flags:
     opening, high, low, close = (bars[name].to_numpy() for name in ("open", "high", "low", "close"))
     has_wick = (high > np.maximum(opening, close)) | (low < np.minimum(opening, close))
     return ~_never_shows(has_wick, chances=opening != close)
+
+
+def stop_overshoot(opening: Floats, high: Floats, low: Floats, close: Floats) -> Floats:
+    """How far the market jumps past a stop inside each bar, as a share of the stop's price.
+
+    A random walk of n steps passes a level by 0.583 of one step's deviation (Siegmund), and starts
+    at its own high or low with a chance of 2 / sqrt(pi * n) (Sparre Andersen). So that chance,
+    counted over earlier bars, tells how coarse the path is, and n cancels out.
+    """
+    opens_at_extreme = pd.Series((opening == high) | (opening == low))
+    coarseness = opens_at_extreme.rolling(COARSENESS_BARS, min_periods=1).mean()
+    variance = pd.Series(np.log(close / opening) ** 2).ewm(halflife=HALF_LIFE).mean()
+    known_after_bar = OVERSHOOT_FACTOR * coarseness * np.sqrt(variance)
+    overshoot: Floats = known_after_bar.shift(fill_value=0.0).to_numpy()
+    return overshoot
 
 
 def _never_shows(sign: Flags, chances: Flags) -> Flags:

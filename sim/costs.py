@@ -5,6 +5,7 @@ from math import trunc
 import backtrader as bt
 
 from foretest.sim.settings import BrokerSettings
+from foretest.sim.tape import Tape
 
 BASIS_POINT = 1e-4
 DAYS_A_YEAR = 365
@@ -31,6 +32,11 @@ class Costs:
     def commission(self, size: float, price: float) -> float:
         fee = abs(size) * (price * self._rate + self._per_share)
         return fee if fee > self._minimum else self._minimum
+
+    def stop_overshoot(self, tape: Tape) -> float:
+        """How far the market jumps past a stop inside this bar, as a share of the stop's price."""
+        fixed = self.settings.stop_overshoot_bps
+        return tape.overshoot[tape.bar] if fixed is None else fixed * BASIS_POINT
 
     def of_fill(self, size: float, price: float, limit: float | None = None) -> float:
         """The equity that a fill loses to slippage and commission."""

@@ -91,7 +91,8 @@ class Exchange:
                 for_the_close += tickets
                 continue
             claim = _largest_position(holding, tickets)
-            bar = Bar(tape.open[at], tape.high[at], tape.low[at], tape.close[at])
+            overshoot = account.costs.stop_overshoot(tape)
+            bar = Bar(tape.open[at], tape.high[at], tape.low[at], tape.close[at], overshoot)
             self._trade_within(tickets, bar)
             # Filled or not, or the next symbol's fill would depend on this one's whole bar.
             account.reserved += max(claim - abs(holding.size) * holding.mark, 0.0)

@@ -13,6 +13,8 @@ class Bar(NamedTuple):
     high: float
     low: float
     close: float
+    overshoot: float
+    """How far the market jumps past a stop, as a share of the stop's price."""
 
 
 def trades_at(ticket: Ticket, price: float) -> bool:
@@ -32,12 +34,20 @@ def price_within(ticket: Ticket, bar: Bar) -> float | None:
     if bar.high < stop if buys else bar.low > stop:
         return None
     ticket.stop = None
-    if limit is None or (stop <= limit if buys else stop >= limit):
-        return stop
-    # The stop lay beyond the limit. Only a close back inside shows that the price returned.
+    price = _first_price_past(stop, buys, bar)
+    if limit is None or (price <= limit if buys else price >= limit):
+        return price
+    # That price lay beyond the limit. Only a close back inside shows that it returned.
     if buys:
         return limit if bar.close <= limit and bar.close < bar.open else None
     return limit if bar.close >= limit and bar.close >= bar.open else None
+
+
+def _first_price_past(stop: float, buys: bool, bar: Bar) -> float:
+    """Prices move in steps. To fill at the stop itself would hand back part of each for free."""
+    if buys:
+        return min(stop * (1 + bar.overshoot), bar.high)
+    return max(stop * (1 - bar.overshoot), bar.low)
 
 
 def _reaches_limit(ticket: Ticket, bar: Bar) -> bool:

@@ -18,6 +18,8 @@ class BrokerSettings(Settings):
     """The least commission on a fill, in money."""
     slippage_bps: float = Field(default=2, ge=0, le=1000)
     """How far each fill's price moves against you, in basis points. Never beyond a limit."""
+    stop_overshoot_bps: float | None = Field(default=None, ge=0, le=1000)
+    """How far the market jumps past a stop inside a bar. Default: estimated from earlier bars."""
     borrow_rate: float = Field(default=0, ge=0, le=10)
     """The yearly fee on the market value of short positions."""
     margin_rate: float = Field(default=0.05, ge=0, le=1)

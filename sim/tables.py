@@ -10,7 +10,9 @@ import pandas as pd
 from foretest.core.forecast import Floats, Positions
 from foretest.sim.account import FILL_FIELDS, Account
 from foretest.sim.protection import PROTECTIVE_KINDS
-from foretest.sim.ticket import PENDING, TARGET, Ticket
+from foretest.sim.ticket import FILLED, MARKET, ON_CLOSE, PENDING, TARGET, Ticket
+
+AT_ANY_PRICE = (TARGET, MARKET, ON_CLOSE)
 
 
 class Fills(NamedTuple):
@@ -55,8 +57,38 @@ def equity_table(account: Account, fills: Fills) -> pd.DataFrame:
             "costs": per_tick(fills.fee + fills.slippage),
             "financing": np.array(account.financing[first:]),
             "interest": np.array(account.interest[first:]),
+            "cash_rate": float(account.costs.settings.cash_rate),
+            "intrabar_gain": per_tick(_intrabar_gains(account, fills, equity)),
         }
     )
+
+
+def _intrabar_gains(account: Account, fills: Fills, equity: Floats) -> Floats:
+    """What each fill gained by its bar's close, before costs, on the units that the bar's own
+    prices decided.
+
+    Those are all the units of an order that waited for a price. A target that resizes a position
+    buys more, the lower the open: there, they are the units that the last close did not call for.
+    """
+    tickets, closes = account.fill_tickets, [each.tape.close for each in account.holdings]
+    close = np.concatenate(closes)
+    at = np.cumsum([0, *map(len, closes)])[fills.holding] + fills.bar
+    units = fills.size * np.fromiter(map(_waits_for_a_price, tickets), bool, len(tickets))
+    met = np.array([each.target if each.status == FILLED else np.nan for each in tickets])
+    called_for = met * equity[fills.tick - account.clock.first - 1] / close[at - 1]
+    is_resized = ~np.isnan(met) & (fills.position * (fills.position - fills.size) > 0)
+    units = np.where(is_resized, fills.position - called_for, units)
+    gains: Floats = units * (close[at] - fills.price + fills.slippage / fills.size)
+    return gains
+
+
+def _waits_for_a_price(ticket: Ticket) -> bool:
+    """A stop or a limit does, and so does an order that one of them may wake or cancel."""
+    if ticket.kind not in AT_ANY_PRICE:
+        return True
+    if ticket.rivals and any(rival.kind not in AT_ANY_PRICE for rival in ticket.rivals):
+        return True
+    return ticket.parent is not None and _waits_for_a_price(ticket.parent)
 
 
 def fills_table(account: Account, fills: Fills, ruined_at: int | None) -> pd.DataFrame:

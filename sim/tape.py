@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from foretest.core.calendar import is_intraday
 from foretest.core.forecast import Floats
-from foretest.sim.bar_shapes import has_open, has_range
+from foretest.sim.bar_shapes import has_open, has_range, stop_overshoot
 
 UNIX_EPOCH_DAY = 719_163  # backtrader counts days from the year 1
 
@@ -99,6 +99,12 @@ class Tape:
     def wind_to(self, tick: int) -> None:
         self.bar = int(self.ticks.searchsorted(tick, side="right")) - 1
         self.tick = int(self.ticks[self.bar]) if self.bar >= 0 else -1
+
+    @cached_property
+    def overshoot(self) -> "array[float]":
+        """For each bar, how far the market is expected to jump past a stop, as a share of it."""
+        prices = map(np.asarray, (self.open, self.high, self.low, self.close))
+        return packed(stop_overshoot(*prices))
 
     @cached_property
     def ends_session(self) -> list[bool]:

@@ -8,7 +8,7 @@ from foretest.sim.replay import replay
 from foretest.sim.settings import BrokerSettings
 from foretest.strategies.plan import settings_class
 
-FREE = {"commission_bps": 0, "slippage_bps": 0}
+FREE = {"commission_bps": 0, "slippage_bps": 0, "stop_overshoot_bps": 0}
 
 
 def ohlc(*prices, start="2020-01-06", freq="B", volume=1e6):

@@ -32,3 +32,34 @@ def ar1_returns(count, coefficient, *, volatility=0.01, seed=0):
 
 def random_walk(count, *, seed=0, gap=0.003, **calendar):
     return bars_from_returns(ar1_returns(count, 0.0, seed=seed), gap=gap, seed=seed, **calendar)
+
+
+def martingale(count, *, seed=0, trades=500, leaps=0.0):
+    """Daily bars made of that many trades, where no price is expected to rise or fall.
+
+    The volatility is 0.5% overnight and 1.2% by day. On top, `leaps` trades a day move by 2%.
+    """
+    rng = np.random.default_rng([seed, 3])
+    deviation = np.full((count, trades), 0.012 / np.sqrt(trades - 1))
+    deviation[rng.random(deviation.shape) < leaps / trades] = 0.02
+    deviation[:, 0] = 0.005
+    prices = 100 * np.cumprod(1 + rng.normal(0, deviation)).reshape(count, trades)
+    columns = {"open": prices[:, 0], "high": prices.max(1), "low": prices.min(1)}
+    times = pd.DatetimeIndex(pd.bdate_range("2000-01-03", periods=count).values, name="time")
+    return pd.DataFrame(columns | {"close": prices[:, -1], "volume": 1e6}, times)
+
+
+def with_faults(bars, *, seed=0, blank=0.0, open_is_close=0.0, stray_range=0.0, stray_open=0.0):
+    """The bars with vendors' faults, each on that share of the rows. The closes stay true."""
+    rng, bars = np.random.default_rng([seed, 4]), bars.copy()
+
+    def rows(share):
+        return rng.random(len(bars)) < share
+
+    bars["open"] *= 1 + rows(stray_open) * rng.normal(0, 0.01, len(bars))
+    bars["open"] = bars["open"].mask(rows(open_is_close), bars["close"])
+    bars["high"] *= np.where(rows(stray_range), 1.1, 1)
+    bars["low"] /= np.where(rows(stray_range), 1.1, 1)
+    bars.loc[rows(blank), ["high", "low"]] = np.nan
+    prices = bars[["open", "high", "low", "close"]]
+    return bars.assign(high=prices.max(axis=1), low=prices.min(axis=1))
