@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from foretest.core.forecast import Floats
 from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Record
+from foretest.evaluation.benchmark import Benchmark
+from foretest.evaluation.cash import returns_over_cash
 from foretest.evaluation.trading import bar_returns, per_equity
 
 KEYS = ["forecaster", "strategy"]
@@ -37,9 +38,18 @@ class Account:
         return bar_returns(self.equity)
 
     @cached_property
+    def returns_over_cash(self) -> Floats:
+        return returns_over_cash(self.bars)
+
+    @cached_property
     def trading_returns(self) -> Floats:
-        """Without the interest that cash earned, which takes no skill."""
-        return self.returns - per_equity(np.maximum(self.column("interest")[1:], 0), self.equity)
+        """Without the interest on idle cash, so that no `cash_rate` can sway a verdict's test."""
+        return self.returns - per_equity(self.column("interest")[1:], self.equity)
+
+    @cached_property
+    def intrabar_returns(self) -> Floats:
+        """The part of each bar's return that rests on its open, high and low being true."""
+        return per_equity(self.column("intrabar_gain")[1:], self.equity)
 
     @cached_property
     def active_bars(self) -> int:
@@ -69,35 +79,6 @@ def split_accounts(record: Record) -> list[Account]:
         Account(forecaster, strategy, bars, pnl[trades.get((forecaster, strategy), [])])
         for (forecaster, strategy), bars in record.equity.groupby(KEYS, sort=False, observed=True)
     ]
-    if (equity := benchmark_equity(record)) is not None:
-        held = {"exposure": 1.0, "gross_exposure": 1.0}
-        free = dict.fromkeys(["traded", "costs", "financing", "interest"], 0.0)
-        bars = equity.reset_index().assign(**held, **free)
-        accounts.append(Account(NO_FORECASTER, BENCHMARK, bars, np.empty(0)))
+    if benchmark := Benchmark.of(record):
+        accounts.append(Account(NO_FORECASTER, BENCHMARK, benchmark.equity, np.empty(0)))
     return accounts
-
-
-def benchmark_equity(record: Record) -> pd.Series | None:
-    """Buy-and-hold's starting value, held in the benchmark at no cost, at each of the run's times.
-
-    It takes the benchmark's last known close, and stays level until there is one.
-    """
-    if not record.market.benchmark:
-        return None
-    (bars,) = record.market.benchmark.values()
-    table = record.equity
-    hold = table[(table["forecaster"] == NO_FORECASTER) & (table["strategy"] == BUY_AND_HOLD)]
-    times = pd.DatetimeIndex(hold["time"], name="time")
-    close = bars["close"].to_numpy()[np.maximum(_last_known(bars, times), 0)]
-    return pd.Series(hold["equity"].iloc[0] * close / close[0], index=times, name="equity")
-
-
-def benchmark_is_fresh(record: Record, times: pd.DatetimeIndex) -> NDArray[np.bool_]:
-    """At which times the benchmark has a new close."""
-    (bars,) = record.market.benchmark.values()
-    return np.diff(_last_known(bars, times), prepend=-1) > 0
-
-
-def _last_known(bars: pd.DataFrame, times: pd.DatetimeIndex) -> NDArray[np.intp]:
-    rows: NDArray[np.intp] = np.searchsorted(bars.index.to_numpy(), times.to_numpy(), "right") - 1
-    return rows

@@ -6,17 +6,23 @@ from math import nan
 import numpy as np
 import pandas as pd
 
+from foretest.core.forecast import Floats
 from foretest.core.run import BUY_AND_HOLD, Record
 from foretest.evaluation import trading
-from foretest.evaluation.accounts import BENCHMARK, Account, benchmark_is_fresh
+from foretest.evaluation.accounts import BENCHMARK, Account
+from foretest.evaluation.benchmark import Benchmark
+from foretest.evaluation.cash import equity_over_cash
 from foretest.evaluation.costs import break_even_bps
 from foretest.evaluation.edge import edge_verdicts
 from foretest.evaluation.sharpe import deflated_sharpe, luckiest_sharpe, sharpe_interval
 from foretest.evaluation.significance import is_long_enough
 
+RETURN_AND_RISK = [
+    *("total_return", "cagr", "volatility", "sharpe", "sharpe_low", "sharpe_high"),
+    *("sortino", "max_drawdown", "calmar"),
+]
 COLUMNS = [
-    *("forecaster", "strategy", "total_return", "cagr", "volatility"),
-    *("sharpe", "sharpe_low", "sharpe_high", "sortino", "max_drawdown", "calmar", "alpha", "beta"),
+    *("forecaster", "strategy", *RETURN_AND_RISK, "alpha", "beta"),
     *("exposure", "net_exposure", "turnover", "costs", "financing"),
     *("trades", "win_rate", "profit_factor", "break_even_bps"),
     *("deflated_sharpe", "p_value", "verdict", "reason"),
@@ -30,10 +36,7 @@ def performance_table(accounts: Sequence[Account], bars_per_year: float) -> pd.D
             "forecaster": account.forecaster,
             "strategy": account.strategy,
             "total_return": trading.total_return(account.equity),
-            # Interest on idle cash has almost no variance, and so an absurd ratio.
-            "sharpe": (
-                trading.sharpe_ratio(account.returns, bars_per_year) if account.active_bars else nan
-            ),
+            "sharpe": trading.sharpe_ratio(account.returns_over_cash, bars_per_year),
             "max_drawdown": trading.drawdowns(account.equity).min(),
         }
         for account in accounts
@@ -41,29 +44,34 @@ def performance_table(accounts: Sequence[Account], bars_per_year: float) -> pd.D
 
 
 def backtest_table(record: Record, accounts: Sequence[Account], seed: int) -> pd.DataFrame:
-    year = record.market.bars_per_year
+    year, benchmark = record.market.bars_per_year, Benchmark.of(record)
     hold = next(account for account in accounts if account.is_yardstick(BUY_AND_HOLD))
     parts = [
         performance_table(accounts, year),
         pd.DataFrame(_risk(account, year, seed) | _activity(account, year) for account in accounts),
-        _alphas_and_betas(record, accounts, hold),
+        _alphas_and_betas(accounts, hold, benchmark, year),
         edge_verdicts(accounts, hold, seed),
     ]
     table = pd.concat(parts, axis=1)
-    table["calmar"] = table["cagr"] / -table["max_drawdown"].where(table["max_drawdown"] < 0)
+    table["calmar"] = table["cagr_over_cash"] / -table["max_drawdown"].replace(0, nan)
     table["deflated_sharpe"] = _deflated_sharpes(accounts)
+    if benchmark and benchmark.shortfall:
+        row = [account.is_yardstick(BENCHMARK) for account in accounts]
+        table.loc[row, RETURN_AND_RISK] = nan
+        table.loc[row, "reason"] = benchmark.shortfall
     return table[COLUMNS].replace([np.inf, -np.inf], nan)
 
 
 def _risk(account: Account, year: float, seed: int) -> dict[str, float]:
     testable = is_long_enough(account.active_bars)
-    low, high = sharpe_interval(account.returns, year, seed) if testable else (nan, nan)
+    low, high = sharpe_interval(account.returns_over_cash, year, seed) if testable else (nan, nan)
     return {
         "cagr": trading.cagr(account.equity, year),
+        "cagr_over_cash": trading.cagr(equity_over_cash(account.bars), year),
         "volatility": trading.volatility(account.returns, year),
         "sharpe_low": low,
         "sharpe_high": high,
-        "sortino": trading.sortino_ratio(account.returns, year),
+        "sortino": trading.sortino_ratio(account.returns_over_cash, year),
     }
 
 
@@ -84,27 +92,28 @@ def _activity(account: Account, year: float) -> dict[str, float]:
     }
 
 
-def _alphas_and_betas(record: Record, accounts: Sequence[Account], hold: Account) -> pd.DataFrame:
+def _alphas_and_betas(
+    accounts: Sequence[Account], hold: Account, benchmark: Benchmark | None, year: float
+) -> pd.DataFrame:
     """Measured between the reference's own closes, since a stale one would pull beta to zero."""
-    reference = next((account for account in accounts if account.is_yardstick(BENCHMARK)), hold)
-    rows = np.arange(len(hold.equity))
-    if reference is not hold:
-        rows = rows[benchmark_is_fresh(record, pd.DatetimeIndex(hold.bars["time"]))]
-    year = record.market.bars_per_year / (np.diff(rows).mean() if len(rows) > 1 else 1)
-    market = trading.bar_returns(reference.equity[rows])
-    lines = [
-        trading.alpha_beta(trading.bar_returns(a.equity[rows]), market, year) for a in accounts
-    ]
+    rows = benchmark.fresh_rows if benchmark else np.arange(len(hold.equity))
+    year /= np.diff(rows).mean() if len(rows) > 1 else 1
+
+    def returns(equity: pd.DataFrame) -> Floats:
+        return trading.bar_returns(equity_over_cash(equity)[rows])
+
+    market = returns(benchmark.equity if benchmark else hold.bars)
+    lines = [trading.alpha_beta(returns(account.bars), market, year) for account in accounts]
     return pd.DataFrame(lines, columns=["alpha", "beta"])
 
 
 def _deflated_sharpes(accounts: Sequence[Account]) -> list[float]:
     trials = [account for account in accounts if account.is_trial]
-    ratios = np.array([trading.sharpe_ratio(trial.trading_returns, 1) for trial in trials])
+    ratios = np.array([trading.sharpe_ratio(trial.returns_over_cash, 1) for trial in trials])
     ratios = ratios[~np.isnan(ratios)]
     hurdle = luckiest_sharpe(len(trials), ratios.var(ddof=1) if len(ratios) > 1 else 0.0)
     return [
-        deflated_sharpe(account.trading_returns, hurdle)
+        deflated_sharpe(account.returns_over_cash, hurdle)
         if account.is_trial and is_long_enough(account.active_bars)
         else nan
         for account in accounts

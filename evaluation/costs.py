@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.forecast import Floats
+from foretest.evaluation.cash import cash_returns
 from foretest.evaluation.trading import bar_returns, per_equity
 
 BPS = 10_000
@@ -44,15 +45,20 @@ def total_return_at_costs(equity: pd.DataFrame, levels_bps: Iterable[float]) -> 
     return np.array([cost_free.total_return(level) for level in levels_bps])
 
 
+def break_even_return(equity: pd.DataFrame) -> float:
+    """The total return of cash, which a backtest has to beat to have gained anything."""
+    return float(np.prod(1 + cash_returns(equity)) - 1)
+
+
 def break_even_bps(equity: pd.DataFrame) -> float:
-    """The cost level at which the total return is zero: 0 if it loses even with free trading."""
-    cost_free = _CostFree.of(equity)
+    """The cost level at which it does as well as cash: 0 if it trails even with free trading."""
+    cost_free, hurdle = _CostFree.of(equity), break_even_return(equity)
     if not len(cost_free.turnover):
         return np.nan
-    if cost_free.total_return(0) <= 0:
+    if cost_free.total_return(0) <= hurdle:
         return 0.0
     low, high = 0.0, BPS * float((cost_free.growth / cost_free.turnover).min())
     for _ in range(HALVINGS):
         middle = (low + high) / 2
-        low, high = (middle, high) if cost_free.total_return(middle) > 0 else (low, middle)
+        low, high = (middle, high) if cost_free.total_return(middle) > hurdle else (low, middle)
     return low

@@ -7,14 +7,14 @@ from foretest.evaluation.accounts import Account
 from foretest.evaluation.trading import alpha_beta
 
 
-def excess_returns(account: Account, hold: Account) -> dict[str, Floats]:
-    """Each bar's return less a multiple of buy-and-hold's, by the name of that multiple.
+def excess_returns(own: Floats, account: Account, hold: Account) -> dict[str, Floats]:
+    """The account's `own` returns less a multiple of buy-and-hold's, by the name of that multiple.
 
     Each multiple alone can be fooled. The whole run's mean exposure is hindsight, which flatters
     contrarian rules. The mean so far lags, which flatters a rule that buys late into a rising
     market. Both miss what is held only between closes, and a taste for the wildest symbols.
     """
-    own, market = account.trading_returns, hold.trading_returns
+    market = hold.trading_returns
     # Whole lots or a volume cap leave buy-and-hold partly in cash, so exposure is relative to its.
     held, full = _summed_exposure(account), _summed_exposure(hold)
     so_far = np.divide(held, full, out=np.zeros(len(held)), where=full > 0)

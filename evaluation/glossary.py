@@ -40,13 +40,16 @@ DEFINITIONS = {
     "total_return": "The gain or loss over the whole run, after all costs.",
     "cagr": "The yearly rate that compounds to the total return.",
     "volatility": "The standard deviation of the returns of each bar, annualised.",
-    "sharpe": "Mean return over its standard deviation, annualised, with no risk-free rate.",
+    "sharpe": "The mean return in excess of cash, over its standard deviation, annualised.",
     "sharpe_low": "The lower end of the Sharpe ratio's 95% block-bootstrap interval.",
     "sharpe_high": "The upper end of the Sharpe ratio's 95% block-bootstrap interval.",
-    "sortino": "Like the Sharpe ratio, but only losing bars count as risk.",
+    "sortino": "Like the Sharpe ratio, but only bars that trail cash count as risk.",
     "max_drawdown": "The deepest fall of equity from a peak, the initial cash included.",
-    "calmar": "CAGR divided by the depth of the maximum drawdown.",
-    "alpha": "The yearly return not explained by beta to the benchmark, or else to buy-and-hold.",
+    "calmar": "CAGR in excess of cash, divided by the depth of the maximum drawdown.",
+    "alpha": (
+        "The yearly return in excess of cash that is not explained by beta to the benchmark, "
+        "or else to buy-and-hold."
+    ),
     "beta": "How far it moves for each move of the benchmark, or else of buy-and-hold.",
     "exposure": "The mean value of long and short positions together, as a share of equity.",
     "net_exposure": "The mean value of long less short positions, as a share of equity.",
@@ -57,8 +60,8 @@ DEFINITIONS = {
     "win_rate": "The share of round trips that made money after costs.",
     "profit_factor": "The gains of winning round trips divided by the losses of losing ones.",
     "break_even_bps": (
-        "The commission plus slippage per fill at which the total return would be zero; "
-        "0 if it loses even with free trading."
+        "The commission plus slippage per fill at which it would do only as well as cash; "
+        "0 if it trails cash even with free trading."
     ),
     "deflated_sharpe": (
         "The confidence that its true Sharpe ratio is above what the luckiest of this many "

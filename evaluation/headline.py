@@ -3,7 +3,7 @@
 import pandas as pd
 
 from foretest.core.run import NAIVE, NO_FORECASTER
-from foretest.evaluation.edge import EDGE, WORSE
+from foretest.evaluation.edge import EDGE, RESTS_INSIDE_BARS, WORSE
 from foretest.evaluation.skill import BETTER
 
 MAX_NAMES = 3
@@ -34,14 +34,20 @@ def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
     if not trials:
         return "Nothing was traded but buy-and-hold."
     allowing = f", allowing for {trials:,} trials" if trials > 1 else ""
-    winners = backtests[backtests["verdict"] == EDGE].sort_values("sharpe", ascending=False)
-    if len(winners):
-        names = list(map(_backtest_name, winners["forecaster"], winners["strategy"]))
+    if names := _best_first(backtests[backtests["verdict"] == EDGE]):
         verb = "shows" if len(names) == 1 else "show"
         return f"{_names(names)} {verb} an edge over buy-and-hold after costs{allowing}."
     if backtests["p_value"].isna().all() and (backtests["verdict"] != WORSE).all():
         return "No backtest shows an edge: none strayed from cash or buy-and-hold enough to test."
-    return f"No backtest shows an edge over buy-and-hold after costs{allowing}."
+    finding = f"No backtest shows an edge over buy-and-hold after costs{allowing}"
+    if names := _best_first(backtests[backtests["reason"] == RESTS_INSIDE_BARS]):
+        return f"{finding}: the gain of {_names(names)} rests on prices inside bars."
+    return f"{finding}."
+
+
+def _best_first(backtests: pd.DataFrame) -> list[str]:
+    ranked = backtests.sort_values("sharpe", ascending=False)
+    return list(map(_backtest_name, ranked["forecaster"], ranked["strategy"]))
 
 
 def _backtest_name(forecaster: str, strategy: str) -> str:

@@ -29,7 +29,7 @@ def score(record: Record, seed: int) -> Scores:
     backtests = backtest_table(record, accounts, seed)
     trials = [account for account in accounts if account.is_trial]
     has_grid = any(variant.grid for variant in (*record.forecasters, *record.strategies))
-    candidates = [trial.trading_returns for trial in trials if has_grid and trial.active_bars]
+    candidates = [trial.returns_over_cash for trial in trials if has_grid and trial.active_bars]
     return Scores(
         forecasts=steps,
         all_steps=all_steps_table(outcomes, totals, seed),

@@ -46,7 +46,7 @@ def volatility(returns: Floats, bars_per_year: float) -> float:
 
 
 def sharpe_ratio(returns: Floats, bars_per_year: float) -> float:
-    """Annualised, with a risk-free rate of zero. NaN if the returns do not vary."""
+    """Annualised, of returns in excess of cash. NaN if they do not vary."""
     spread = volatility(returns, 1)
     return float(returns.mean()) / spread * sqrt(bars_per_year) if spread > ROUNDING else nan
 

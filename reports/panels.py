@@ -121,12 +121,12 @@ TRADING = (
     Panel(tables.backtest_summary, BACKTEST, "Scores", wide=True),
     Panel(trading.backtest_equity, BACKTEST, "Equity", "At each close, after costs."),
     Panel(trading.drawdown, BACKTEST, "Drawdown", "From the highest equity so far."),
-    Panel(trading.rolling_sharpe, BACKTEST, "Rolling Sharpe ratio", "Annualised."),
+    Panel(trading.rolling_sharpe, BACKTEST, "Rolling Sharpe ratio", "Annualised, over cash."),
     Panel(trading.exposure, BACKTEST, "Exposure", "Long less short positions, at each close."),
     Panel(trading.monthly_returns, BACKTEST, "Monthly returns", "In percent, after costs."),
     Panel(
         trading.cost_curve, BACKTEST, "Return against the cost level",
-        "Where the curve crosses zero, costs have eaten the gain.",
+        "Where the curve crosses the dotted line, the return of cash, costs have eaten the gain.",
     ),
     Panel(
         trading.pnl_by_symbol, BACKTEST, "P&L by symbol",

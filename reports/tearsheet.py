@@ -9,6 +9,8 @@ import pandas as pd
 
 from foretest.core.calendar import format_time
 from foretest.core.run import BUY_AND_HOLD, Run
+from foretest.evaluation.benchmark import Benchmark
+from foretest.evaluation.cash import equity_over_cash
 from foretest.reports.leaderboard import (
     HOLD,
     BacktestKey,
@@ -25,8 +27,10 @@ class TearsheetInput:
     title: str
     equity: pd.DataFrame
     """By time, of the `Benchmark` and the `Strategy`."""
+    equity_over_cash: pd.DataFrame
+    """The same two, growing at their returns in excess of cash."""
     benchmark: str
-    """The benchmark's symbol, or else buy-and-hold."""
+    """The benchmark's symbol if it covers the test, or else buy-and-hold."""
     bars_per_year: float
     traded: bool
 
@@ -45,12 +49,16 @@ def tearsheet_name(forecaster: str, strategy: str) -> str:
 
 def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
     index, backtest = RunIndex(run), find_backtest(run, forecaster, strategy)
-    benchmark = next(iter(run.market.benchmark), BUY_AND_HOLD)
-    curves = {"Benchmark": index.yardsticks[benchmark], "Strategy": index.curve(backtest)}
+    name, yardstick = BUY_AND_HOLD, index.equity(HOLD)
+    if (benchmark := Benchmark.of(run)) and not benchmark.shortfall:
+        name, yardstick = benchmark.symbol, benchmark.equity
+    tables = {"Benchmark": yardstick, "Strategy": index.equity(backtest)}
+    times = index.curve(backtest).index
     return TearsheetInput(
         backtest_label(*backtest),
-        pd.DataFrame(curves),
-        benchmark,
+        pd.DataFrame({role: table["equity"].to_numpy() for role, table in tables.items()}, times),
+        pd.DataFrame({role: equity_over_cash(table) for role, table in tables.items()}, times),
+        name,
         run.market.bars_per_year,
         traded=backtest in (HOLD, *contenders(run)),
     )
@@ -63,6 +71,6 @@ def render_tearsheet(sheet: TearsheetInput) -> str:
     with matplotlib.rc_context(), warnings.catch_warnings(action="ignore"):
         from foretest.reports.tearsheet_page import contents
 
-        shown = contents(sheet.equity, sheet.bars_per_year, sheet.traded)
+        shown = contents(sheet.equity, sheet.equity_over_cash, sheet.bars_per_year, sheet.traded)
     span = " to ".join(map(format_time, sheet.equity.index[[0, -1]]))
     return render("tearsheet.html", sheet=sheet, span=span, **shown)

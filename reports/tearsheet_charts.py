@@ -45,10 +45,12 @@ def sketches(strategy: Track, benchmark: Track) -> Iterator[Sketch]:
         return stats.rolling_volatility(track.days, window, year)
 
     def sharpe(track: Track) -> pd.Series:
-        ratios = stats.rolling_sharpe(track.days, rolling_period=window, periods_per_year=year)
-        return ratios.where(track.days.abs().rolling(window).max() > ROUNDING)
+        excess = track.over_cash.days
+        ratios = stats.rolling_sharpe(excess, rolling_period=window, periods_per_year=year)
+        return ratios.where(excess.abs().rolling(window).max() > ROUNDING)
 
-    beta = strategy.days.rolling(window).cov(benchmark.days) / benchmark.days.rolling(window).var()
+    own, market = strategy.over_cash.days, benchmark.over_cash.days
+    beta = own.rolling(window).cov(market) / market.rolling(window).var()
     yield sketch(f"Rolling volatility, {span}", both(volatility))
     yield sketch(f"Rolling Sharpe ratio, {span}", both(sharpe), percent=False)
     yield sketch(f"Rolling beta, {span}", {"Strategy": beta}, percent=False)

@@ -1,7 +1,7 @@
 """The tables of a tearsheet: quantstats' statistics, steered round its assumptions."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 from typing import Any
@@ -25,7 +25,13 @@ class Track:
     """One equity curve, as the simple returns that quantstats reads."""
 
     equity: pd.Series
+    equity_over_cash: pd.Series
     bars_per_year: float
+
+    @cached_property
+    def over_cash(self) -> "Track":
+        """The track of its returns in excess of cash, for every figure that stands for skill."""
+        return replace(self, equity=self.equity_over_cash)
 
     @cached_property
     def returns(self) -> pd.Series:
@@ -78,32 +84,32 @@ def compounded(returns: pd.Series, period: str) -> pd.Series:
     return (1 + returns).groupby(starts).prod() - 1
 
 
-def key_figures(track: Track, traded: bool) -> Figures:
+def key_figures(track: Track) -> Figures:
     """On every bar, so that they are the report's own scores, calculated a second time."""
-    returns, year = track.returns, track.bars_per_year
+    returns, excess, year = track.returns, track.over_cash.returns, track.bars_per_year
     # No ratio depends on scale, and returns below 1 are never taken for prices.
-    scaled = returns / (1 + returns.abs().max())
+    scaled = excess / (1 + excess.abs().max())
     return {
         "Cumulative Return": _percent(stats.comp(track.changes)),
         "CAGR": _percent(_cagr(track)),
-        "Sharpe": _ratio(stats.sharpe(scaled, periods=year) if traded else nan),
-        "Sortino": _ratio(stats.sortino(scaled, periods=year) if traded else nan),
+        "Sharpe": _ratio(stats.sharpe(scaled, periods=year)),
+        "Sortino": _ratio(stats.sortino(scaled, periods=year)),
         "Volatility (ann.)": _percent(stats.volatility(returns, year, prepare_returns=False)),
         "Max Drawdown": _percent(track.drawdowns.min()),
     }
 
 
 def risk_figures(track: Track) -> Figures:
-    days, year = track.days, track.days_per_year
+    days, excess, year = track.days, track.over_cash.days, track.days_per_year
     return {
-        "Prob. Sharpe Ratio": _percent(stats.probabilistic_sharpe_ratio(days, periods=year)),
-        "Smart Sharpe": _ratio(stats.smart_sharpe(days, periods=year)),
-        "Smart Sortino": _ratio(stats.smart_sortino(days, periods=year)),
-        "Omega": _ratio(stats.omega(days, periods=year)),
+        "Prob. Sharpe Ratio": _percent(stats.probabilistic_sharpe_ratio(excess, periods=year)),
+        "Smart Sharpe": _ratio(stats.smart_sharpe(excess, periods=year)),
+        "Smart Sortino": _ratio(stats.smart_sortino(excess, periods=year)),
+        "Omega": _ratio(stats.omega(excess, periods=year)),
         "Ulcer Index": _ratio(stats.ulcer_index(days)),
         "Skew": _ratio(stats.skew(days)),
         "Kurtosis": _ratio(stats.kurtosis(days)),
-        "Tail Ratio": _ratio(stats.tail_ratio(days)),
+        "Tail Ratio": _ratio(stats.tail_ratio(excess)),
         "Value-at-Risk (95%, normal)": _percent(stats.value_at_risk(days)),
         "Expected Shortfall (95%)": _percent(
             stats.conditional_value_at_risk(days, method="historical")
@@ -112,27 +118,32 @@ def risk_figures(track: Track) -> Figures:
 
 
 def period_figures(track: Track) -> Figures:
-    periods = {track.day: track.days, "Month": track.months, "Year": track.years}
+    excess = track.over_cash
+    periods = {
+        track.day: (track.days, excess.days),
+        "Month": (track.months, excess.months),
+        "Year": (track.years, excess.years),
+    }
     figures: Figures = {}
-    for name, returns in periods.items():
+    for name, (returns, over_cash) in periods.items():
         figures |= {
             f"Best {name}": _percent(returns.max()),
             f"Worst {name}": _percent(returns.min()),
-            f"Win {name}s": _percent(_as_given(stats.win_rate, returns)),
+            f"Win {name}s": _percent(_as_given(stats.win_rate, over_cash)),
         }
     return figures | {
-        "Avg. Up Month": _percent(_as_given(stats.avg_win, track.months)),
-        "Avg. Down Month": _percent(_as_given(stats.avg_loss, track.months)),
-        "Max Consecutive Wins": whole(stats.consecutive_wins(track.days)),
-        "Max Consecutive Losses": whole(stats.consecutive_losses(track.days)),
-        "Payoff Ratio": _ratio(stats.payoff_ratio(track.days)),
-        "Gain/Pain Ratio": _ratio(stats.gain_to_pain_ratio(track.days)),
+        "Avg. Up Month": _percent(_as_given(stats.avg_win, excess.months)),
+        "Avg. Down Month": _percent(_as_given(stats.avg_loss, excess.months)),
+        "Max Consecutive Wins": whole(stats.consecutive_wins(excess.days)),
+        "Max Consecutive Losses": whole(stats.consecutive_losses(excess.days)),
+        "Payoff Ratio": _ratio(stats.payoff_ratio(excess.days)),
+        "Gain/Pain Ratio": _ratio(stats.gain_to_pain_ratio(excess.days)),
     }
 
 
 def relative_figures(track: Track, benchmark: Track) -> Figures:
     # Without dates, which are the same for both, quantstats is spared a slow comparison of them.
-    own, other = (each.days.reset_index(drop=True) for each in (track, benchmark))
+    own, other = (each.over_cash.days.reset_index(drop=True) for each in (track, benchmark))
     greeks = stats.greeks(own, other, track.days_per_year)
     information = stats.information_ratio(own, other) * np.sqrt(track.days_per_year)
     return {

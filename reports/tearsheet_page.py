@@ -20,14 +20,19 @@ class Section(NamedTuple):
     """A name, then the benchmark's figure and the strategy's."""
 
 
-def contents(equity: pd.DataFrame, bars_per_year: float, traded: bool) -> dict[str, Any]:
+def contents(
+    equity: pd.DataFrame, over_cash: pd.DataFrame, bars_per_year: float, traded: bool
+) -> dict[str, Any]:
     """What `templates/tearsheet.html` shows."""
-    strategy, benchmark = (Track(equity[name], bars_per_year) for name in ("Strategy", "Benchmark"))
+    strategy, benchmark = (
+        Track(equity[name], over_cash[name], bars_per_year) for name in ("Strategy", "Benchmark")
+    )
     key = _section(
         "Key figures",
-        f"After costs, on every bar, at {bars_per_year:,.1f} bars per year and no risk-free rate.",
-        figures.key_figures(benchmark, traded=True),
-        figures.key_figures(strategy, traded),
+        f"After costs, on every bar, at {bars_per_year:,.1f} bars per year. "
+        "Here and below, ratios, alpha and wins count returns in excess of cash.",
+        figures.key_figures(benchmark),
+        figures.key_figures(strategy),
     )
     is_full = not (obstacle := _obstacle(strategy, benchmark, traded))
     return {
@@ -68,7 +73,8 @@ def _obstacle(strategy: Track, benchmark: Track, traded: bool) -> str:
         return "This backtest never traded, so it has no further figures."
     if len(strategy.days) < FEWEST_DAYS:
         return f"Further figures need at least {FEWEST_DAYS} days."
-    if strategy.passes_for_prices or benchmark.passes_for_prices:
+    tracks = strategy, benchmark, strategy.over_cash, benchmark.over_cash
+    if any(track.passes_for_prices for track in tracks):
         return "Further figures need a losing day."
     return ""
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from foretest.core.forecast import Positions
 from foretest.core.run import BUY_AND_HOLD, Run
-from foretest.evaluation.accounts import benchmark_equity
+from foretest.evaluation.benchmark import Benchmark
 from foretest.reports.leaderboard import HOLD, BacktestKey
 
 _NO_ROWS = np.empty(0, np.intp)
@@ -52,6 +52,10 @@ class RunIndex:
         found = self._find(table, where)
         return Rows(self._columns[id(table)], _as_block(found), len(found))
 
+    def equity(self, backtest: BacktestKey) -> pd.DataFrame:
+        """A backtest's rows of the equity table."""
+        return self.frame(self.run.equity, forecaster=backtest[0], strategy=backtest[1])
+
     def curve(self, backtest: BacktestKey) -> pd.Series:
         """A backtest's equity, by time."""
         rows = self.rows(self.run.equity, forecaster=backtest[0], strategy=backtest[1])
@@ -70,9 +74,12 @@ class RunIndex:
 
     @cached_property
     def yardsticks(self) -> dict[str, pd.Series]:
-        """The equity of buy-and-hold and, under its symbol, of the benchmark if there is one."""
-        benchmark = dict.fromkeys(self.run.market.benchmark, benchmark_equity(self.run))
-        return {BUY_AND_HOLD: self.curve(HOLD), **benchmark}
+        """The equity of buy-and-hold and, under its symbol, of any benchmark, where it is known."""
+        curves = {BUY_AND_HOLD: self.curve(HOLD)}
+        if benchmark := Benchmark.of(self.run):
+            equity = benchmark.equity.set_index("time")["equity"]
+            curves[benchmark.symbol] = equity.where(benchmark.covers)
+        return curves
 
     def _find(self, table: pd.DataFrame, where: Mapping[str, Hashable]) -> Positions:
         grouping = (id(table), *where)

@@ -9,6 +9,7 @@ from foretest.core.calendar import format_time
 from foretest.core.errors import DataError
 from foretest.core.market import Market, Note
 from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Record, Run, Variant
+from foretest.evaluation.benchmark import benchmark_notes
 from foretest.evaluation.score import score
 from foretest.reports.result import Result
 from foretest.study.provenance import stamp
@@ -33,7 +34,7 @@ def merge(runs: Mapping[str, Run]) -> Result:
         **vars(record),
         scores=score(record, latest.config.get("seed", 0)),
         folds=latest.folds[latest.folds["test_start"] <= end],
-        notes=(Note("compare", span), *_caveats(runs), *joined.notes),
+        notes=(Note("compare", span), *_caveats(runs), *benchmark_notes(record), *joined.notes),
     )
 
 
@@ -87,8 +88,10 @@ def _relabelled(run: Run, name: str, keeps_naive: bool, keeps_hold: bool) -> Run
             rows = rows.assign(strategy=_prefixed(rows["strategy"], name, ("", BUY_AND_HOLD)))
         return rows.assign(forecaster=_prefixed(rows["forecaster"], name, (NAIVE, NO_FORECASTER)))
 
+    of_its_own_span = benchmark_notes(run)
     return replace(
         run,
+        notes=tuple(note for note in run.notes if note not in of_its_own_span),
         forecasters=tuple(_variants(run.forecasters, name, NAIVE, keeps_naive)),
         strategies=tuple(_variants(run.strategies, name, BUY_AND_HOLD, keeps_hold)),
         **{key: table(getattr(run, key)) for key in _LABELLED},
@@ -116,7 +119,8 @@ def _within(run: Run, start: pd.Timestamp, end: pd.Timestamp) -> Record:
         run.forecasters,
         run.strategies,
         _common_forecasts(run.forecasts, end),
-        between(run.equity),
+        # One rate for all, or the same trades would rank higher in the run that assumed less.
+        between(run.equity).assign(cash_rate=run.equity["cash_rate"].max()),
         between(run.fills),
         between(run.trades[_known_by(run, end)], "entry_time"),
         between(run.orders),
@@ -132,11 +136,7 @@ def _known_by(run: Run, end: pd.Timestamp) -> pd.Series:
 
 def _until(market: Market, end: pd.Timestamp) -> Market:
     listed = {symbol: bars for symbol, bars in market.bars.items() if bars.index[0] <= end}
-    return replace(
-        market,
-        bars={symbol: bars.loc[:end] for symbol, bars in listed.items()},
-        benchmark={symbol: bars.loc[:end] for symbol, bars in market.benchmark.items()},
-    )
+    return replace(market, bars={symbol: bars.loc[:end] for symbol, bars in listed.items()})
 
 
 def _common_forecasts(table: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
@@ -158,3 +158,6 @@ def _caveats(runs: Mapping[str, Run]) -> Iterator[Note]:
     for key in _SHOULD_AGREE:
         if any(other[key] != first[key] for other in others):
             yield Note("compare", f"The runs differ in `{key}`, and each keeps its own.")
+    if len(rates := {run.equity["cash_rate"].max() for run in runs.values()}) > 1:
+        text = f"Every backtest is measured against the highest cash_rate, {max(rates):.2%}."
+        yield Note("compare", text)

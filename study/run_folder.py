@@ -1,23 +1,28 @@
 """The files of a run folder. All are Parquet, JSON or YAML, so reading one runs no code."""
 
 import json
-from dataclasses import asdict, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
 from foretest.core.errors import InputError
+from foretest.core.forecast import Floats
 from foretest.core.market import BAR_COLUMNS, Market, Note
 from foretest.core.run import Run, Variant
 from foretest.core.scores import Scores
+from foretest.evaluation.benchmark import benchmark_notes
+from foretest.evaluation.score import score
 from foretest.reports.result import Result
 from foretest.study.provenance import BARS_FILE
 from foretest.study.strict_json import to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TABLES = ("forecasts", "equity", "fills", "trades", "orders", "folds", "losses", "picks", "seeds")
 
@@ -56,7 +61,7 @@ def _read_run(folder: Path) -> Result:
             "Upgrade foretest."
         )
     study = summary["study"]
-    return Result(
+    run = Result(
         market=_market(pd.read_parquet(folder / BARS_FILE), study),
         forecasters=tuple(Variant(**variant) for variant in study["forecasters"]),
         strategies=tuple(Variant(**variant) for variant in study["strategies"]),
@@ -68,6 +73,7 @@ def _read_run(folder: Path) -> Result:
         path=folder,
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
     )
+    return _from_format_1(run) if found == 1 else run
 
 
 def _summary(run: Run) -> dict[str, Any]:
@@ -121,3 +127,47 @@ def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(to_json(content), encoding="utf-8")
+
+
+def _from_format_1(run: Result) -> Result:
+    """Its scores counted interest and prices inside bars as skill, so it is scored afresh."""
+    configs = [run.config, *_compared_configs(run.config)]
+    cash_rate = max(config["broker"]["cash_rate"] for config in configs)
+    equity = run.equity.assign(cash_rate=float(cash_rate), intrabar_gain=_intrabar_gains(run))
+    run = replace(run, equity=equity)
+    return replace(
+        run,
+        scores=score(run, run.config.get("seed", 0)),
+        # The single seeds' equity was not kept, so their ratios cannot be put right.
+        seeds=run.seeds[run.seeds["metric"] != "sharpe"] if cash_rate else run.seeds,
+        notes=(*run.notes, *benchmark_notes(run), _format_1_note(run)),
+        config={**run.config, "broker": {**run.config["broker"], "stop_overshoot_bps": 0.0}},
+    )
+
+
+def _compared_configs(config: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    for each in config.get("runs", {}).values():
+        yield each
+        yield from _compared_configs(each)
+
+
+def _intrabar_gains(run: Run) -> Floats:
+    """For each row of the equity table. A market order that a stop or a limit woke shows only by
+    its price, which is not the open."""
+    bars = _long_bars(run.market)[["symbol", "time", "open", "close"]]
+    fills = run.fills.merge(bars, on=["symbol", "time"])
+    market = fills["price"] - fills["slippage"] / fills["size"]
+    at_any_price = fills["reason"].isin(["signal", "market", "ruin"])
+    at_open = np.isclose(market, fills["open"], rtol=1e-12, atol=0)
+    fills["gain"] = (fills["size"] * (fills["close"] - market)).mask(at_any_price & at_open, 0.0)
+    keys = ["forecaster", "strategy", "time"]
+    by_bar = run.equity[keys].join(fills.groupby(keys)["gain"].sum(), on=keys)
+    gains: Floats = by_bar["gain"].fillna(0.0).to_numpy()
+    return gains
+
+
+def _format_1_note(run: Run) -> Note:
+    text = "An earlier foretest saved this run, which is scored here by today's rules."
+    if run.fills["reason"].str.contains("stop").any():
+        text += " Its stops filled at their own prices, which flatters returns, so run it again."
+    return Note(run.manifest["name"], text)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from foretest.evaluation.costs import BPS, total_return_at_costs
+from foretest.evaluation.cash import returns_over_cash
+from foretest.evaluation.costs import BPS, break_even_return, total_return_at_costs
 from foretest.evaluation.trading import ROUNDING, bar_returns, drawdowns
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line, over_time
@@ -59,16 +60,16 @@ def rolling_sharpe(view: View) -> Figure | None:
     if window < FEWEST_WINDOW_BARS:
         return None
 
-    def rolling(curve: pd.Series) -> pd.Series:
-        returns = pd.Series(np.r_[np.nan, bar_returns(curve.to_numpy())]).rolling(window)
-        spread = returns.std()
+    def rolling(backtest: BacktestKey) -> pd.Series:
+        excess = pd.Series(np.r_[np.nan, returns_over_cash(view.index.equity(backtest))])
+        returns, is_active = excess.rolling(window), excess.abs().rolling(window).max() > 0
+        spread = returns.std().where(is_active)
         return returns.mean() / spread.where(spread > ROUNDING) * np.sqrt(year)
 
-    gross = pd.Series(view.index.rows(view.run.equity, **view.backtest_key)["gross_exposure"])
-    own = rolling(view.curve).where(gross.rolling(window + 1).max() > 0)
+    own = rolling(view.backtest)
     if not own.count():
         return None
-    traces = [*_held(rolling(view.index.curve(HOLD)), view), _own(own, view, parts.BLUE)]
+    traces = [*_held(rolling(HOLD), view), _own(own, view, parts.BLUE)]
     return over_time(traces, axis(f"Sharpe ratio over {window:,} bars", hover=".2f"))
 
 
@@ -105,7 +106,8 @@ def cost_curve(view: View) -> Figure | None:
         dots("As tested", [paid], scores["total_return"], {"color": parts.ORANGE, "size": 10}),
     ]
     x = axis("Commission and slippage per fill, bps", hover=".1f")
-    return parts.figure(traces, x, axis("Net return", ",~%", "+,.1%"), shapes=[level(0)])
+    y = axis("Net return", ",~%", "+,.1%")
+    return parts.figure(traces, x, y, shapes=[level(break_even_return(rows))])
 
 
 def pnl_by_symbol(view: View) -> Figure | None:
@@ -160,7 +162,7 @@ def _equity(view: View, backtests: list[BacktestKey]) -> Figure:
         for (name, curve), colour in zip(named, colours, strict=False)
     ]
     values = np.concatenate([trace["y"] for trace in traces])
-    if 0 < LOG_SCALE_FROM * values.min() < values.max():
+    if 0 < LOG_SCALE_FROM * np.nanmin(values) < np.nanmax(values):
         y = axis("Equity, log scale", "~s", ",.0f", type="log", dtick="D2")
     else:
         y = axis("Equity", hover=",.0f")

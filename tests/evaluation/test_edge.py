@@ -31,7 +31,7 @@ def test_each_bar_is_measured_against_the_mean_exposure_before_it():
     (mine, hold), _ = accounts_of(bars, account(bars, weights))
     market, own = hold.returns, weights[:-1] * hold.returns
     known = np.r_[weights[0], weights]  # at the closes before each bar; the first stands in twice
-    excess = excess_returns(mine, hold)
+    excess = excess_returns(mine.returns, mine, hold)
     so_far = [known[: bar + 1].mean() for bar in range(49)]
     assert excess["mean exposure so far"] == pytest.approx(own - so_far * market)
     assert excess["mean exposure"] == pytest.approx(own - so_far[-1] * market)
@@ -64,14 +64,15 @@ def test_hindsight_does_not_flatter_a_slow_contrarian():
         bars = random_walk(1000, seed=seed)
         accounts, hold = accounts_of(bars, account(bars, bars["close"] < 100))
         ours.append(edge_verdicts(accounts, hold, seed)["verdict"][0] == "edge")
-        hindsight.append(mean_test(excess_returns(accounts[0], hold)["mean exposure"]).p_above)
+        excess = excess_returns(accounts[0].returns, accounts[0], hold)
+        hindsight.append(mean_test(excess["mean exposure"]).p_above)
     assert sum(ours) <= 9 < sum(p_value <= 0.05 for p_value in hindsight)
 
 
 def test_buying_late_into_a_rising_market_is_no_edge():
     late = account(RISING, np.arange(2000) > 1000)
     (mine, hold), _ = accounts_of(RISING, late)
-    lagging = excess_returns(mine, hold)["mean exposure so far"]
+    lagging = excess_returns(mine.returns, mine, hold)["mean exposure so far"]
     assert lagging.mean() / lagging.std() * np.sqrt(2000) > 4
     assert verdict(RISING, late)["verdict"] == "no_evidence"
 
@@ -90,9 +91,10 @@ def test_losing_less_than_a_falling_market_is_no_edge():
     assert "lost money" in found["reason"]
 
 
-def test_interest_on_idle_cash_is_no_edge():
+@pytest.mark.parametrize("cash_rate", [0.08, -0.08])
+def test_interest_on_idle_cash_sways_no_verdict(cash_rate):
     weights = 0.1 * (np.arange(2000) % 2)
-    with_interest = verdict(RISING, account(RISING, weights, interest=3e-4))
+    with_interest = verdict(RISING, account(RISING, weights, cash_rate=cash_rate))
     assert with_interest["verdict"] == "no_evidence"
     assert with_interest["p_value"] == pytest.approx(
         verdict(RISING, account(RISING, weights))["p_value"]

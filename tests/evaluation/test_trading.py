@@ -1,7 +1,6 @@
 from math import sqrt
 
 import numpy as np
-import pandas as pd
 import pytest
 from records import equity_rows, make_record
 from scipy import stats
@@ -74,8 +73,8 @@ def test_the_deflated_ratio_counts_every_trial_and_their_spread():
 
 
 def test_interest_on_idle_cash_has_no_sharpe_ratio():
-    idle = backtests(equity_rows(BARS, "f", "idle", 0, 0.0, interest=2e-4)).loc["idle"]
-    assert idle["total_return"] == pytest.approx(1.0002**504 - 1)
+    idle = backtests(equity_rows(BARS, "f", "idle", 0, 0.0, cash_rate=0.0365)).loc["idle"]
+    assert idle["total_return"] == pytest.approx(1.0001**404 * 1.0003**100 - 1)
     assert idle["financing"] == pytest.approx(-1e5 * idle["total_return"])
     assert idle[["sharpe", "sharpe_low", "sortino", "calmar", "break_even_bps"]].isna().all()
 
@@ -83,10 +82,6 @@ def test_interest_on_idle_cash_has_no_sharpe_ratio():
 def test_beta_is_measured_between_the_benchmarks_own_closes():
     table = backtests(benchmark=BARS.iloc[100::5])
     assert table.loc["buy_and_hold", ["alpha", "beta"]].tolist() == pytest.approx([0, 1])
-    close = BARS["close"]
-    assert table.loc["benchmark", "total_return"] == pytest.approx(
-        close.iloc[500] / close.iloc[100] - 1
-    )
 
 
 def test_a_benchmark_that_ended_before_the_run_gives_no_beta():
@@ -125,7 +120,5 @@ def test_returns_at_other_costs_are_those_of_replaying_at_them():
 
 
 def test_a_rule_that_loses_for_free_breaks_even_at_zero():
-    equity = pd.DataFrame(
-        {"equity": [100.0, 99, 90], "traded": [0.0, 100, 0], "costs": [0.0, 1, 0]}
-    )
+    equity = equity_rows(bars_from_returns([0, -0.01, -0.1]), "f", "mine", 0, 1.0, cost_bps=100)
     assert break_even_bps(equity) == 0

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from small_studies import rows_of
+from small_studies import rows_of, run
 
 ECHO = {"forecaster": "echo[share=0.4]"}
 SERIES = {"symbol": "AAA", "step": 1}
@@ -139,3 +139,15 @@ def test_a_grid_shows_even_if_the_chosen_backtest_is_on_none(result):
     assert (cells.x, cells.y) == (("0.1", "0.4"), ("swing",))
     assert_allclose(cells.z, [sharpe[["echo[share=0.1]", "echo[share=0.4]"]]])
     assert (cells.zmin + cells.zmax) / 2 == pytest.approx(sharpe["none"])
+
+
+def test_the_rolling_sharpe_ratio_and_the_break_even_line_count_from_cash():
+    result = run(strategies={"it": "threshold"}, broker={"cash_rate": 0.2})
+    equity = rows_of(result.equity, forecaster="drift").set_index("time")["equity"]
+    cash = pd.Series(0.2 * equity.index.diff().days / 365, equity.index)
+    excess = (equity.pct_change() - cash).round(12).rolling(len(equity) // 4)
+    expected = (excess.mean() / excess.std()).where(excess.max() > excess.min())
+    line = trace(result.figure("rolling_sharpe", forecaster="drift"), "drift / it")
+    assert_allclose(line.y, expected * result.market.bars_per_year**0.5, atol=1e-6)
+    (break_even,) = result.figure("cost_curve", forecaster="drift").layout.shapes
+    assert break_even.y0 == pytest.approx((1 + cash).prod() - 1)

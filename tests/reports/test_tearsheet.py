@@ -51,6 +51,7 @@ STUDIES = {
     "never traded, on interest": lambda: run(
         strategies={"it": SWING | {"threshold_bps": 5000}}, broker={"cash_rate": 0.05}
     ),
+    "long or on interest": lambda: run(strategies={"it": "threshold"}, broker={"cash_rate": 0.2}),
     "ruined": lambda: run(squeeze(1.1), strategies={"it": {"rule": SellOnce}}),
     "ruined, but closed above zero": lambda: run(
         squeeze(0.8), strategies={"it": {"rule": SellOnce}}
@@ -76,7 +77,8 @@ def assert_shows(text, value):
 
 def sheet_of(equity, times):
     curves = pd.DataFrame({"Benchmark": np.linspace(100, 90, len(equity)), "Strategy": equity})
-    return render_tearsheet(TearsheetInput("it", curves.set_index(times), "hold", 252, True))
+    curves = curves.set_index(times)
+    return render_tearsheet(TearsheetInput("it", curves, curves, "hold", 252, True))
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -102,15 +104,28 @@ def test_its_key_figures_are_the_reports_own(name):
         assert_shows(shown["CAGR"][1], scores["cagr"])
 
 
-def test_it_is_measured_against_the_benchmark_if_there_is_one():
+@pytest.mark.parametrize("cash_rate", [0, 0.2])
+def test_it_is_measured_against_the_benchmark_if_there_is_one(cash_rate):
     bars = {"A": random_walk(400), "INDEX": random_walk(400, seed=5)}
-    result = run(bars, strategies={"it": SWING}, benchmark="INDEX")
+    result = run(bars, strategies={"it": SWING}, benchmark="INDEX", broker={"cash_rate": cash_rate})
     shown = table_rows(render_tearsheet(tearsheet_input(result, "drift", "it")))
     close = bars["INDEX"]["close"].loc[result.equity["time"].min() :]
     scores = rows_of(result.scores.backtests, forecaster="drift").iloc[0]
     assert_shows(shown["Cumulative Return"][0], close.iloc[-1] / close.iloc[0] - 1)
     assert_shows(shown["Beta"][1], scores["beta"])
     assert_shows(shown["Alpha"][1], scores["alpha"])
+
+
+def test_interest_raises_no_ratio_and_wins_no_day():
+    result = run(strategies={"it": "threshold"}, broker={"cash_rate": 0.2})
+    figures = table_rows(render_tearsheet(tearsheet_input(result, "drift", "it")))
+    equity = rows_of(result.equity, forecaster="drift").set_index("time")["equity"]
+    excess = (equity.pct_change() - 0.2 * equity.index.diff().days / 365).round(12)
+    gains, losses = excess[excess > 0], excess[excess < 0]
+    assert (excess == 0).sum() > 30
+    assert_shows(figures["Win Days"][1], len(gains) / (len(gains) + len(losses)))
+    assert_shows(figures["Omega"][1], gains.sum() / -losses.sum())
+    assert_shows(figures["Payoff Ratio"][1], gains.mean() / -losses.mean())
 
 
 def test_a_curve_that_doubles_and_never_falls_is_not_read_as_prices():
@@ -167,7 +182,7 @@ from foretest.reports.tearsheet import TearsheetInput, render_tearsheet
 style = lambda: {key: matplotlib.rcParams[key] for key in ("axes.grid", "font.size", "text.color")}
 before = style()
 flat = pd.DataFrame(1.0, pd.date_range("2020", periods=60), ["Benchmark", "Strategy"])
-assert "Rolling beta" in render_tearsheet(TearsheetInput("it", flat, "hold", 365, True))
+assert "Rolling beta" in render_tearsheet(TearsheetInput("it", flat, flat, "hold", 365, True))
 assert style() == before
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from coin_tosses import ORDERS, toss_study
 from small_studies import LOGGING_MODEL, study, write_study
-from synthetic import random_walk
+from synthetic import martingale, random_walk
 
 import foretest
 from foretest.core.errors import InputError, RunError
@@ -51,7 +52,7 @@ def test_the_files_hold_the_documented_columns(saved):
     for name, columns in COLUMNS.items():
         assert set(columns.split()) <= set(pd.read_parquet(saved.path / f"{name}.parquet"))
     summary = json.loads((saved.path / "summary.json").read_text(), parse_constant=pytest.fail)
-    assert summary["format_version"] == 1
+    assert summary["format_version"] == 2
     classifier = next(row for row in summary["forecasts"] if row["forecaster"] == "mix")
     assert classifier["rmse"] is None and 0 < classifier["hit_ratio"] < 1
     assert {row["verdict"] for row in summary["backtests"]} <= {"edge", "no_evidence", "worse"}
@@ -155,3 +156,39 @@ def test_a_folder_of_each_released_format_still_opens_and_makes_a_report(kept, t
     returns = opened.scores.backtests.set_index(["forecaster", "strategy"])["total_return"]
     assert (last_equity / 100_000 - 1).to_dict() == pytest.approx(returns.to_dict())
     assert len(opened.forecasts) == 3 * 60 and (opened.path / "report.html").exists()
+
+
+def as_format_1(folder):
+    """Take from a folder what format 2 added, and give it the scores that flattered."""
+    equity = pd.read_parquet(folder / "equity.parquet")
+    equity.drop(columns=["cash_rate", "intrabar_gain"]).to_parquet(folder / "equity.parquet")
+    summary = json.loads((folder / "summary.json").read_text())
+    flattered = [row | {"sharpe": 24.0, "verdict": "edge"} for row in summary["backtests"]]
+    summary |= {"format_version": 1, "backtests": flattered}
+    (folder / "summary.json").write_text(json.dumps(summary))
+    return folder
+
+
+@pytest.mark.parametrize("order", ["stop", "limit entry"])
+def test_format_1_is_scored_as_if_it_had_been_run_today(order, tmp_path):
+    broker = {"cash_rate": 0.05, "stop_overshoot_bps": 0}
+    config = toss_study(martingale(1000, trades=5), ORDERS[order], 0, broker)
+    today = foretest.run(config, out=tmp_path / "run", jobs=1, cache=False)
+    opened = foretest.load_run(as_format_1(today.path))
+    pd.testing.assert_frame_equal(opened.equity, today.equity)
+    pd.testing.assert_frame_equal(opened.scores.backtests, today.scores.backtests)
+    assert ("flatters" in opened.notes[-1].text) == (order == "stop")
+
+
+def test_the_released_format_1_keeps_its_tables_and_can_be_compared():
+    kept = Path(__file__).parent / "saved_runs" / "format-1"
+    old, saved = foretest.load_run(kept), json.loads((kept / "summary.json").read_text())
+    for name in ("forecasts", "equity", "fills", "trades", "orders", "folds"):
+        table = pd.read_parquet(kept / f"{name}.parquet")
+        pd.testing.assert_frame_equal(getattr(old, name)[table.columns], table)
+    sharpes = pd.DataFrame(saved["backtests"])["sharpe"]
+    pd.testing.assert_series_equal(old.scores.backtests["sharpe"], sharpes)
+
+    new = foretest.run(kept / "config.yaml", save=False, jobs=1, cache=False)
+    both = foretest.compare([old, new], save=False).scores.backtests.set_index("forecaster")
+    assert both.loc["format-1/knn", "sharpe"] == pytest.approx(both.loc["config/knn", "sharpe"])

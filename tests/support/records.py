@@ -39,12 +39,13 @@ def outcomes_of(bars, **forecast):
     return outcomes
 
 
-def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, interest=0.0):
+def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, cash_rate=0.0):
     """An account that holds `weights[t]` of its equity from the close of bar t to the next."""
     held = np.broadcast_to(weights, len(bars))[first:-1].astype(float)
     moves = bars["close"].pct_change().to_numpy()[first + 1 :]
     turnover = np.abs(np.diff(held, prepend=0))
-    earned = interest * (1 - held)
+    years = bars.index.diff().days.to_numpy()[first + 1 :] / 365
+    earned = cash_rate * years * (1 - held.clip(0, 1))
     equity = CASH * np.cumprod(np.r_[1, 1 + held * moves + earned - turnover * cost_bps / 1e4])
     traded = np.r_[0, turnover * equity[:-1]]
     return pd.DataFrame(
@@ -59,11 +60,13 @@ def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, int
             "costs": traded * cost_bps / 1e4,
             "financing": np.r_[0, -earned * equity[:-1]],
             "interest": np.r_[0, earned * equity[:-1]],
+            "cash_rate": cash_rate,
+            "intrabar_gain": 0.0,
         }
     )
 
 
-def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=None):
+def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=None, cash_rate=0.0):
     """Adds `naive` and buy-and-hold (of the first symbol). `bars` maps symbols to frames."""
     horizon = max((int(rows["step"].max()) for rows in forecasts), default=1)
     naive = [
@@ -71,7 +74,8 @@ def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=No
         for symbol, frame in bars.items()
         for step in range(1, horizon + 1)
     ]
-    hold = equity_rows(next(iter(bars.values())), NO_FORECASTER, BUY_AND_HOLD, first, 1.0)
+    held = next(iter(bars.values()))
+    hold = equity_rows(held, NO_FORECASTER, BUY_AND_HOLD, first, 1.0, cash_rate=cash_rate)
     table = pd.concat([*naive, *forecasts], ignore_index=True)
     labels = table["forecaster"].unique()
     return Record(
