@@ -2,6 +2,7 @@
 
     python benchmarks/verdicts.py                       # false verdicts, then power
     python benchmarks/verdicts.py noise horizon-5       # false verdicts in harder cases
+    python benchmarks/verdicts.py tosses prices/*.csv   # coin tosses with stops and limits
     python benchmarks/verdicts.py coverage prices/*.csv
 
 Every study goes through the whole pipeline: fits, replay in backtrader, and scoring.
@@ -10,12 +11,18 @@ Every study goes through the whole pipeline: fits, replay in backtrader, and sco
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from joblib import Parallel, delayed
 
+from foretest.marketdata.load import load_market
+from foretest.marketdata.settings import DataSettings
+
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+from coin_tosses import FREE, MARTINGALES, ORDERS, toss
 from known_studies import RULES, Noise, finds_planted_signal, scores_of
 
 CASES = {
@@ -29,7 +36,11 @@ CASES = {
     "lone-contrarian": Noise(windows=(5000,), signs=(1,), drift=0, rules=RULES[2:]),
 }
 PLANTED_SEEDS = 50
+WALKS, TOSSES = 200, 100
 COVERED_STEPS = (1, 5)
+
+Markets = dict[str, Callable[[int], pd.DataFrame]]
+"""By name, what gives the bars for a seed."""
 
 
 def false_verdicts(cases: Sequence[str], walks: int, jobs: int) -> None:
@@ -37,6 +48,31 @@ def false_verdicts(cases: Sequence[str], walks: int, jobs: int) -> None:
     for name in cases:
         checks = CASES[name].has_edge, CASES[name].has_better
         row(name, *(share(for_seeds(check, walks, jobs)) for check in checks))
+
+
+def coin_tosses(markets: Markets, count: int, jobs: int, broker: dict[str, float]) -> None:
+    """In how many studies a coin has an `edge`, and its median Sharpe ratio."""
+
+    def scores(market: str, order: str, seed: int) -> pd.Series:
+        return toss(markets[market](seed), ORDERS[order], seed, broker)
+
+    def cell(market: str, order: str) -> str:
+        table = pd.DataFrame(for_seeds(partial(scores, market, order), count, jobs))
+        return f"{sum(table['verdict'] == 'edge')} ({table['sharpe'].median():.1f})"
+
+    header(f"`edge` in {count} studies (median Sharpe)", *ORDERS)
+    for market in markets:
+        row(market, *(cell(market, order) for order in ORDERS))
+
+
+def real_markets(files: Sequence[str]) -> Markets:
+    """Only the coin differs from one seed to the next."""
+    sources = [DataSettings(sample="nasdaq"), *(DataSettings(files=file) for file in files)]
+    return {
+        symbol: lambda _, bars=bars: bars
+        for source in sources
+        for symbol, bars in load_market(source).bars.items()
+    }
 
 
 def power(jobs: int) -> None:
@@ -78,18 +114,26 @@ def row(*cells: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--walks", type=int, default=200, help="random walks in each case")
+    parser.add_argument(
+        "--walks", type=int, help=f"studies a case; default {WALKS}, or {TOSSES} of coin tosses"
+    )
     parser.add_argument("--jobs", type=int, default=-1, help="processes; -1 is one a core")
     parts = parser.add_subparsers(dest="part")
     parts.add_parser("noise").add_argument("cases", nargs="+", choices=CASES)
     parts.add_parser("coverage").add_argument("files", nargs="*", help="default: NASDAQ")
+    tosses = parts.add_parser("tosses")
+    tosses.add_argument("files", nargs="*", help="beside the martingales and NASDAQ")
+    tosses.add_argument("--free", action="store_true", help="without commission or slippage")
     args = parser.parse_args()
     if args.part == "coverage":
         coverage(args.files)
     elif args.part == "noise":
-        false_verdicts(args.cases, args.walks, args.jobs)
+        false_verdicts(args.cases, args.walks or WALKS, args.jobs)
+    elif args.part == "tosses":
+        markets = MARTINGALES | real_markets(args.files)
+        coin_tosses(markets, args.walks or TOSSES, args.jobs, FREE if args.free else {})
     else:
-        false_verdicts(["standard"], args.walks, args.jobs)
+        false_verdicts(["standard"], args.walks or WALKS, args.jobs)
         power(args.jobs)
 
 
