@@ -40,11 +40,12 @@ def stop_overshoot(opening: Floats, high: Floats, low: Floats, close: Floats) ->
     at its own high or low with a chance of 2 / sqrt(pi * n) (Sparre Andersen). So that chance,
     counted over earlier bars, tells how coarse the path is, and n cancels out.
     """
-    opens_at_extreme = pd.Series((opening == high) | (opening == low))
+    has_path = high > low  # a flat bar is often a stand-in, and no stop fills inside one
+    opens_at_extreme = pd.Series((opening == high) | (opening == low), dtype=float).where(has_path)
+    squared_moves = pd.Series(np.log(close / opening) ** 2).where(has_path)
     coarseness = opens_at_extreme.rolling(COARSENESS_BARS, min_periods=1).mean()
-    variance = pd.Series(np.log(close / opening) ** 2).ewm(halflife=HALF_LIFE).mean()
-    known_after_bar = OVERSHOOT_FACTOR * coarseness * np.sqrt(variance)
-    overshoot: Floats = known_after_bar.shift(fill_value=0.0).to_numpy()
+    volatility = np.sqrt(squared_moves.ewm(halflife=HALF_LIFE).mean())
+    overshoot: Floats = (OVERSHOOT_FACTOR * coarseness * volatility).shift().fillna(0.0).to_numpy()
     return overshoot
 
 

@@ -170,4 +170,5 @@ def _format_1_note(run: Run) -> Note:
     text = "An earlier foretest saved this run, which is scored here by today's rules."
     if run.fills["reason"].str.contains("stop").any():
         text += " Its stops filled at their own prices, which flatters returns, so run it again."
-    return Note(run.manifest["name"], text)
+    assert run.path
+    return Note(run.path.name, text)

@@ -38,6 +38,7 @@ COSTS = {
     "commission_bps": st.floats(0, 50),
     "commission_per_share": st.floats(0, 0.1),
     "slippage_bps": st.floats(0, 50),
+    "stop_overshoot_bps": st.floats(0, 100),
     "cash_rate": st.floats(0, 0.1),
     "lot_size": st.sampled_from([0.1, 1, 10]),
     "max_volume_share": st.floats(1e-4, 1e-3),

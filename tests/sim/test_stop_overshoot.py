@@ -3,7 +3,7 @@
 import backtrader as bt
 import numpy as np
 import pytest
-from replays import FREE, fills, ohlc, run, script
+from replays import FREE, fills, ohlc, run, run_stock, script
 from synthetic import martingale
 
 from foretest.sim.bar_shapes import stop_overshoot
@@ -33,6 +33,13 @@ def test_the_estimate_for_a_bar_reads_only_earlier_bars():
     assert is_same[:201].all() and not is_same[201:].any()
 
 
+def test_flat_bars_among_the_others_do_not_sway_it():
+    bars = martingale(5000, trades=30)
+    padded = bars.copy()
+    padded.iloc[::2, :3] = bars[["close"] * 3].to_numpy()[::2]
+    assert overshoot_of(padded).mean() == pytest.approx(overshoot_of(bars).mean(), rel=0.1)
+
+
 def test_on_a_martingale_a_stop_gains_nothing_by_the_close():
     bars = martingale(12_000, trades=30)
     sides = np.random.default_rng(0).choice([-0.01, 0.01], len(bars))
@@ -45,6 +52,20 @@ def test_on_a_martingale_a_stop_gains_nothing_by_the_close():
 
     assert gain_bps(FREE) > 10
     assert abs(gain_bps(ESTIMATED)) < 3  # its standard error is 1.1
+
+
+def test_at_zero_stops_fill_as_in_stock_backtrader():
+    class Breakouts(bt.Strategy):
+        def next(self):
+            if not self.broker.get_orders_open():
+                order, side = (self.sell, -1) if self.position else (self.buy, 1)
+                order(size=100, exectype=bt.Order.Stop, price=self.data.close[0] + 0.2 * side)
+
+    bars = martingale(300, trades=10)
+    stock = run_stock(Breakouts, {"A": bars}).broker.getvalue()
+    at_zero, estimated = (run(Breakouts, bars, broker=each).equity for each in (FREE, ESTIMATED))
+    assert at_zero["equity"].iloc[-1] == pytest.approx(stock)
+    assert estimated["equity"].iloc[-1] < stock - 100
 
 
 @pytest.mark.parametrize(
