@@ -16,7 +16,8 @@ from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
 from foretest.core.run import NO_FORECASTER
 from foretest.core.settings import Settings
-from foretest.evaluation.trading import bar_returns, sharpe_ratio
+from foretest.evaluation.cash import returns_over_cash
+from foretest.evaluation.trading import sharpe_ratio
 from foretest.sim.replay import SkippedError, replay
 from foretest.sim.rule import Revisions
 from foretest.sim.settings import BrokerSettings
@@ -147,5 +148,4 @@ class ReplayJob(Job[ReplayOutput]):
 
 def _merit(equity: pd.DataFrame) -> float:
     """What a strategy's search maximises, from a candidate's equity table. Idleness scores 0."""
-    returns = bar_returns(equity["equity"].to_numpy())
-    return float(np.nan_to_num(sharpe_ratio(returns, bars_per_year=1)))
+    return float(np.nan_to_num(sharpe_ratio(returns_over_cash(equity), bars_per_year=1)))

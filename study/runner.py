@@ -7,6 +7,7 @@ from foretest.core.errors import InputError, RunError
 from foretest.core.market import Note
 from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER
 from foretest.core.scores import Scores
+from foretest.evaluation.benchmark import benchmark_notes
 from foretest.evaluation.score import score
 from foretest.reports.result import Result
 from foretest.study.claims import Claims
@@ -115,7 +116,7 @@ def _result(simulation: Simulation, scores: Scores, engine: Engine) -> Result:
         losses=loss_table(simulation),
         picks=pick_table(simulation),
         seeds=seeds,
-        notes=all_notes(simulation) + cache_notes,
+        notes=all_notes(simulation) + benchmark_notes(simulation.record) + cache_notes,
         failures=engine.failure_notes(),
         config=resolved_config(study),
         manifest=manifest(study, market),

@@ -177,3 +177,11 @@ def test_an_ensemble_of_prices_and_probabilities_is_refused():
     forecasters = {"knn": "knn", "mix": {"model": "ensemble", "members": ["knn", "naive"]}}
     with pytest.raises(foretest.ForetestError, match=r"mix: .*one ensemble of each kind"):
         run(None, forecasters)
+
+
+def test_interest_on_cash_does_not_make_a_search_pick_idleness():
+    """Never trading earns the rate with no risk, and so would have a boundless Sharpe ratio."""
+    strategies = {"tuned": {"rule": "threshold", "search": {"threshold_bps": [5000, 0]}}}
+    bars, follow = bars_from_returns(ar1_returns(600, 0.6)), {"up": Follow(slope=0.6)}
+    result = run(bars, follow, strategies=strategies, broker={"cash_rate": 0.03})
+    assert set(rows_of(result.picks, forecaster="up")["value"]) == {"0"}
