@@ -11,11 +11,11 @@ from functools import lru_cache
 from glob import escape, iglob
 from os import PathLike, fspath
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from foretest.core.errors import ConfigError
 
-_FIRST_SEEN: WeakKeyDictionary[type, str] = WeakKeyDictionary()
+_FIRST_SEEN: dict[str, str] = {}
+"""The digest of each pattern's files, when this process first looked."""
 
 
 @dataclass(frozen=True)
@@ -23,26 +23,33 @@ class Reads:
     patterns: tuple[str, ...] = ()
     """Absolute globs."""
     digest: str = ""
-    """Of the files as they were when the study began."""
+    """Of the files as they were when the class had just been imported."""
     undeclared: str = ""
     """The name of a class that does not say what it reads."""
-    may_be_stale: bool = False
-    """A class that outlived an edit in this process may still hold what the file said before."""
+    edited: str = ""
+    """The name of a class whose files have changed since this process first ran it. Some module
+    that it imports may still hold what they said before."""
 
     @classmethod
     def of(cls, classes: Iterable[type]) -> "Reads":
         patterns: list[str] = []
-        may_be_stale = False
+        edited = ""
         for each in classes:
             if "reads" not in vars(each):  # a subclass may read more than its parent declared
                 return cls(undeclared=each.__name__)
             patterns += (own := list(_declared(each)))
-            may_be_stale |= _FIRST_SEEN.setdefault(each, now := _digest(own)) != now
-        return cls(tuple(patterns), _digest(patterns), may_be_stale=may_be_stale)
+            if [pattern for pattern in own if _was_edited(pattern)]:
+                edited = each.__name__
+        return cls(tuple(patterns), _digest(patterns), edited=edited)
 
     def allow_caching(self) -> bool:
         """Ask again when a job ends: a file may have been edited while it ran."""
-        return not (self.undeclared or self.may_be_stale) and _digest(self.patterns) == self.digest
+        return not (self.undeclared or self.edited) and _digest(self.patterns) == self.digest
+
+
+def _was_edited(pattern: str) -> bool:
+    now = _digest([pattern])
+    return _FIRST_SEEN.setdefault(pattern, now) != now
 
 
 def _declared(owner: type) -> Iterator[str]:

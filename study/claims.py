@@ -1,8 +1,8 @@
 """Before outside code is called `better` or given an `edge`, the look-ahead check is repeated
 densely, at the bars that made its gain.
 
-To pass for skill among n bars, a leak must touch about the root of n of them, and those are all
-gains. So a few times that root of cuts, among the gains, will hit it.
+To pass for skill among n bars, a leak must decide about twice the root of n of them, or fewer if
+they are great gains, or great moves that it dodges. The cuts are spread to hit each of those.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,7 @@ from foretest.study.simulation import Simulation
 from foretest.study.trading import Pair, replay_jobs
 
 CUTS_A_ROOT = 2
-"""Of each of two kinds, times the root of the number of bars."""
+"""Of each kind, times the root of the number of bars."""
 MOST_REPLAYED_BARS = 20_000_000
 FEWEST_REPLAYS = 50
 """Each cut of a strategy is a replay, so a long one gets fewer cuts, but no fewer than this."""
@@ -97,15 +97,13 @@ def _refits(simulation: Simulation, claims: set[tuple[str, str | None]]) -> Iter
 
 
 def _gainful_origins(forecasts: pd.DataFrame) -> pd.DataFrame:
-    """The `symbol time` of the greatest gains, and of some of the other right calls."""
-    lean = np.log(forecasts["predicted"] / forecasts["close"]).fillna(forecasts["p_up"] - 0.5)
-    by_step = lean * np.log(forecasts["actual"] / forecasts["close"])
-    gains = by_step.groupby([forecasts["symbol"], forecasts["time"]]).sum()
-    count = _cuts_among(len(gains))
-    right = gains[gains > 0].sort_values(ascending=False, kind="stable")
-    others = right.iloc[count:]
-    chosen = [right.iloc[:count], others.sample(min(count, len(others)), random_state=0)]
-    return pd.concat(chosen).index.to_frame(index=False)
+    """Their `symbol time`."""
+    move = np.log(forecasts["actual"] / forecasts["close"])
+    lean = np.log(forecasts["predicted"] / forecasts["close"]).replace(0, np.nan)
+    by_step = forecasts.assign(gain=lean.fillna(forecasts["p_up"] - 0.5) * move, move=move)
+    origins = by_step.groupby(["symbol", "time"], as_index=False)[["gain", "move"]].sum()
+    gains, moves = origins["gain"].to_numpy(), origins["move"].to_numpy()
+    return origins.iloc[_suspects(gains, moves, _cuts_among(len(origins)))]
 
 
 def _origins_among(job: ForecastJob, times: Mapping[str, pd.Series]) -> dict[str, list[int]]:
@@ -129,16 +127,23 @@ def _replays(simulation: Simulation, claims: set[Pair]) -> Iterator[ReplayJob]:
 
 
 def _gainful_decisions(simulation: Simulation, pair: Pair, most: int) -> tuple[pd.Timestamp, ...]:
-    """The closes before the best bars, and the orders that began the best stretches."""
+    """The closes before the suspect bars, and the orders that began the best stretches."""
     backtest = simulation.backtests[pair].backtest
     own, hold = backtest.equity, simulation.backtests[NO_FORECASTER, BUY_AND_HOLD].backtest.equity
     returns, market = (bar_returns(each["equity"].to_numpy()) for each in (own, hold))
     gains = returns - own["exposure"].mean() * market
     times = pd.DatetimeIndex(own["time"].iloc[:-1])
     acted = np.flatnonzero(times.isin(backtest.orders["time"]))
-    count = min(_cuts_among(len(gains)), most // 2)
-    stretches = np.add.reduceat(gains, acted)
-    return tuple(times[np.union1d(_greatest(gains, count), acted[_greatest(stretches, count)])])
+    count = min(_cuts_among(len(gains)), most // 4)
+    best_orders = acted[_greatest(np.add.reduceat(gains, acted), count)]
+    return tuple(times[np.union1d(_suspects(gains, market, count), best_orders)])
+
+
+def _suspects(gains: Floats, moves: Floats, count: int) -> Positions:
+    """The greatest gains; the greatest moves, since a loss that was dodged shows as no gain; and
+    any bars at all."""
+    anywhere = np.random.default_rng(0).permutation(len(gains))[:count]
+    return np.unique([_greatest(gains, count), _greatest(np.abs(moves), count), anywhere])
 
 
 def _cuts_among(bars: int) -> int:

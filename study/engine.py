@@ -15,6 +15,10 @@ from foretest.study.watch import Watch
 from foretest.study.workers import Finished, Workers
 
 WORTH_CACHING_SECONDS = 2.0
+EDITED = (
+    "A file that {} reads has changed since this Python process first ran it, so its results are "
+    "not cached. If a module that it imports remembers the file, restart Python."
+)
 UNDECLARED = (
     "{} is run anew each time, because it does not say what it reads. To have it cached, add the "
     'line `reads = []` to the class, or list the files that it opens: `reads = ["signals.csv"]`.'
@@ -56,6 +60,8 @@ class Engine:
 
     def _finished(self, jobs: list[Job[Output]]) -> Finished:
         failed: set[str] = set()
+        for name in {job.reads.edited for job in jobs} - {""}:
+            say_once(EDITED.format(name))
         watch = Watch(lambda: self.workers.cores)
         with watch.speaking(self.progress.say):
             for job, outcome in self.workers.run(jobs, lambda j: j.subject not in failed, watch):

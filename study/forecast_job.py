@@ -10,6 +10,7 @@ import cloudpickle
 from foretest.core.forecast import FitLog, Forecast, Positions
 from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
+from foretest.core.reads import Reads
 from foretest.forecasters.base import Forecaster
 from foretest.forecasters.units import check_units
 from foretest.study.fitting import check_values, fit, origins_after, predict
@@ -76,6 +77,10 @@ class ForecastJob(Job[FoldOutput]):
     @property
     def plugin_used(self) -> Plugin:
         return self.forecaster.plugin
+
+    @property
+    def reads(self) -> Reads:
+        return self.forecaster.reads
 
     @property
     def threads(self) -> int:

@@ -9,7 +9,6 @@ import numpy as np
 from foretest.core.errors import ConfigError
 from foretest.core.forecast import Floats, Forecast
 from foretest.core.market import Market
-from foretest.core.reads import Reads
 from foretest.forecasters.ensemble import mean_forecast
 from foretest.study.engine import Engine
 from foretest.study.fingerprint import fingerprint
@@ -67,7 +66,6 @@ def _jobs(
         planned.settings.check_symbols(list(market.bars))
         bars = bars_for(planned.settings, market)
         outside_inputs = fingerprint(planned.settings.outside_inputs())
-        reads = Reads.of(planned.settings.outside_code())
     for repeat in planned.seeds or [None]:
         for fold in folds:
             for name, spans in _groups(fold, planned.settings.pooled).items():
@@ -80,7 +78,6 @@ def _jobs(
                     derive_seed(study.config.seed, name, fold.number, repeat),
                     outside_inputs,
                     may_grow=fold is folds[-1],
-                    reads=reads,
                 )
 
 

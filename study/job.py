@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from foretest.core.errors import CrowdedError, ForetestError, InputError, LookAheadError
@@ -17,11 +17,7 @@ from foretest.core.user_code import UserCode
 Output = TypeVar("Output")
 
 
-@dataclass(frozen=True)
 class Job(ABC, Generic[Output]):
-    reads: Reads = field(default=Reads(), kw_only=True)
-    """The files that its outside code opens for itself."""
-
     @property
     @abstractmethod
     def subject(self) -> str:
@@ -43,6 +39,11 @@ class Job(ABC, Generic[Output]):
     @property
     def plugin_used(self) -> Plugin | None:
         return None
+
+    @property
+    def reads(self) -> Reads:
+        """The files that its outside code opens for itself."""
+        return Reads()
 
     @property
     def threads(self) -> int:

@@ -1,10 +1,11 @@
 """A study that is ready to run: grids expanded, classes found and every setting checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from foretest.core.plugins import Plugin
+from foretest.core.reads import Reads
 from foretest.core.run import Variant
 from foretest.core.settings import Settings
 from foretest.forecasters.base import Forecaster
@@ -22,6 +23,7 @@ class Planned:
     plugin: Plugin
     settings: Settings
     entry: Entry
+    reads: Reads = field(default=Reads(), kw_only=True)
 
     @property
     def label(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from foretest.core.reads import Reads
 from foretest.core.run import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Variant
 from foretest.core.user_code import import_afresh
 from foretest.forecasters.base import Forecaster
@@ -16,6 +17,8 @@ from foretest.study.plan import (
     PlannedEnsemble,
     PlannedForecaster,
     Study,
+    fields_of,
+    with_values,
 )
 from foretest.study.source import ConfigLike, Source, read_source
 
@@ -83,7 +86,10 @@ def _plan_forecaster(draft: Draft, config: Config) -> PlannedForecaster | Planne
     inherited = {"horizon": config.horizon, "validation": config.walk_forward.validation}
     settings = draft.validate(cls, inherited)
     if isinstance(settings, Forecaster):
-        return PlannedForecaster(draft.variant, draft.plugin, settings, entry)
+        _check_searches_no_code(draft, settings)
+        with draft.source.at(*draft.key):
+            reads = Reads.of(settings.outside_code())
+        return PlannedForecaster(draft.variant, draft.plugin, settings, entry, reads=reads)
     if entry.search or entry.seeds:
         raise draft.source.error(draft.key, "an ensemble fits nothing. Remove search and seeds.")
     assert isinstance(settings, Ensemble)
@@ -102,6 +108,16 @@ def _check_forecaster(draft: Draft) -> None:
     for name in draft.entry.search.space if draft.entry.search else ():
         if name in _NOT_SEARCHABLE:
             raise error((*draft.key, "search", name), "this cannot vary by fold. Put it in a grid.")
+
+
+def _check_searches_no_code(draft: Draft, settings: Forecaster) -> None:
+    """The cache and the look-ahead check know only the code that the entry itself names."""
+    for name, value in draft.entry.search.extremes() if draft.entry.search else ():
+        values = with_values(fields_of(settings), {name: value})
+        candidate = draft.source.validate(type(settings), values, draft.key)
+        if not set(candidate.outside_code()) <= set(settings.outside_code()):
+            problem = "a search cannot choose among your own classes. Put them in a grid."
+            raise draft.source.error((*draft.key, "search", name), problem)
 
 
 def _with_naive(

@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.backtest import Backtest
+from foretest.core.errors import RunError
 from foretest.core.market import Bars
 from foretest.core.plugins import Plugin
+from foretest.core.reads import Reads
 from foretest.core.run import NO_FORECASTER
 from foretest.core.settings import Settings
 from foretest.evaluation.cash import returns_over_cash
@@ -28,6 +30,18 @@ from foretest.study.search import Picks, minimize
 from foretest.study.seeding import seeded
 
 SECONDS_PER_BAR = 2e-5
+TELLING_ORDERS = 10
+"""Fewer may differ from a pick's own replay just because another position was carried over."""
+
+PICKS_IGNORED = (
+    "the search's picks had no effect: it placed the orders of the entry's own settings, though "
+    "each pick trades otherwise when run alone. It probably builds something from the setting "
+    "once, in next(). Build that in __init__."
+)
+PICKS_STALLED = (
+    "It placed no order after its search's first new pick, though the picks do when run alone. "
+    "Look for a counter or a flag that next() compares with the setting."
+)
 
 
 def pair_name(forecaster: str, strategy: str) -> str:
@@ -72,6 +86,10 @@ class ReplayJob(Job[ReplayOutput]):
         return self.strategy.plugin
 
     @property
+    def reads(self) -> Reads:
+        return self.strategy.reads
+
+    @property
     def _is_outside_code(self) -> bool:
         return self.strategy.plugin.digest != ""
 
@@ -85,6 +103,8 @@ class ReplayJob(Job[ReplayOutput]):
         settings = self.strategy.settings
         revisions = [(self.fold_starts[fold], revised(settings, picks[fold])) for fold in picks]
         backtest = self._replay(settings, revisions)
+        if self._is_outside_code and revisions:
+            backtest = self._with_picks_checked(backtest, revisions)
         if self._is_outside_code:
             check_strategy(
                 lambda cut: self._until(cut)._replay(settings, revisions),
@@ -144,6 +164,37 @@ class ReplayJob(Job[ReplayOutput]):
             return dict.fromkeys(folds, -inf)
         bars_before = equity["time"].searchsorted(list(folds.values()))
         return {fold: _merit(equity[:bars]) for fold, bars in zip(folds, bars_before, strict=True)}
+
+    def _with_picks_checked(self, backtest: Backtest, revisions: Revisions) -> Backtest:
+        """State that `next` built from an old pick is carried over, and may defeat the new ones."""
+        settings, quiet = self.strategy.settings, replace(self, is_quiet=True)
+        since = next((time for time, each in revisions if dict(each) != dict(settings)), None)
+        if since is None:
+            return backtest
+        placed = _requests(backtest, since)
+        unrevised = _requests(quiet._replay(settings), since)
+        if placed and placed != unrevised:
+            return backtest
+        ends = [*(time for time, _ in revisions[1:]), pd.Timestamp.max]
+        wanted = {
+            request
+            for (start, each), end in zip(revisions, ends, strict=True)
+            for request in _requests(quiet._replay(each), max(start, since), end)
+        }
+        if len(wanted ^ placed) < TELLING_ORDERS:
+            return backtest
+        if placed:
+            raise RunError(PICKS_IGNORED)
+        return replace(backtest, notes=(*backtest.notes, PICKS_STALLED))
+
+
+def _requests(
+    backtest: Backtest, start: pd.Timestamp, end: pd.Timestamp = pd.Timestamp.max
+) -> set[tuple[Any, ...]]:
+    """The orders placed between those times, less their sizes, which follow the equity."""
+    orders = backtest.orders[backtest.orders["time"].between(start, end, inclusive="left")]
+    side = np.sign(orders["size"]).fillna(orders["target"])
+    return set(zip(orders["time"], orders["symbol"], orders["kind"], side, strict=True))
 
 
 def _merit(equity: pd.DataFrame) -> float:

@@ -82,7 +82,7 @@ def _judge(simulation: Simulation, engine: Engine) -> tuple[Simulation, Scores]:
         _require_something_to_report(simulation, engine)
         shown = without_twins(simulation)
         scores = score(shown.record, shown.study.config.seed)
-        if claims.hold(shown, scores):
+        if claims.hold(simulation, scores):
             return shown, scores
         simulation = without_failures(simulation, engine)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import backtrader as bt
 
+from foretest.core.reads import Reads
 from foretest.core.run import BUY_AND_HOLD
 from foretest.core.settings import Settings
 from foretest.strategies.plan import check_fit, check_searchable, needs_forecasts, settings_class
@@ -63,7 +64,9 @@ def _plan_strategy(draft: Draft, config: Config, horizon: int) -> Planned:
     for name in search.space if search else ():
         with draft.source.at(*draft.key, "search", name):
             check_searchable(cls, name)
-    return Planned(draft.variant, draft.plugin, settings, draft.entry)
+    with draft.source.at(*draft.key):
+        reads = Reads.of([] if draft.plugin.digest == "" else [cls])
+    return Planned(draft.variant, draft.plugin, settings, draft.entry, reads=reads)
 
 
 def _check_strategy_label(draft: Draft, settings: Settings) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from foretest.core.market import Market
-from foretest.core.reads import Reads
 from foretest.core.run import BUY_AND_HOLD, NO_FORECASTER
 from foretest.sim.settings import BrokerSettings
 from foretest.study.engine import Engine
@@ -44,7 +43,6 @@ def replay_jobs(
     starts = {
         symbol: market.bars[symbol].index[row] for symbol, row in first_origins(folds).items()
     }
-    reads = _reads_by_class(study)
     return [
         ReplayJob(
             label,
@@ -56,18 +54,9 @@ def replay_jobs(
             {fold.number: fold.begins for fold in folds} if strategy.search else {},
             derive_seed(study.config.seed),
             digests.get(label, bars_digest),
-            reads=reads[strategy.plugin.cls],
         )
         for label, strategy in _pairs(study, list(tables))
     ]
-
-
-def _reads_by_class(study: Study) -> dict[type, Reads]:
-    reads = {}
-    for cls, strategy in {each.plugin.cls: each for each in study.strategies}.items():
-        with study.source.at("strategies", strategy.variant.family):
-            reads[cls] = Reads.of([] if strategy.plugin.digest == "" else [cls])
-    return reads
 
 
 def _broker(study: Study, strategy: Planned) -> BrokerSettings:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -55,6 +55,14 @@ def running_on(device: torch.device, seed: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def without_cudnn() -> Iterator[None]:
+    """For dropout between recurrent layers, whose state cuDNN shares among all fits on a GPU."""
+    with private(lambda: cudnn.enabled, partial(setattr, cudnn, "enabled")):
+        cudnn.enabled = False
+        yield
+
+
 def current_lane() -> Lane:
     return _lane_on(torch.cuda.current_device())
 
@@ -84,6 +92,10 @@ def release_memory() -> None:
     """Give back all that no running fit is using."""
     for lane in list(_LANES.values()):
         lane.kept.clear()
+    alive = {thread.ident for thread in threading.enumerate()}
+    for thread, gpu in [key for key in _LANES if key[0] not in alive]:
+        del _LANES[thread, gpu]  # torch has few streams, and will hand this one out again
+        _GPU_OF_THREAD.pop(thread, None)
     torch.cuda.empty_cache()
 
 

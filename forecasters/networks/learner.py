@@ -1,7 +1,7 @@
 """A network in training: one step of Adam, and the moving average of its weights."""
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from functools import partial
 from itertools import count
@@ -126,12 +126,17 @@ class _Adam:
         self.squares = [torch.zeros_like(weight) for weight in self.weights]
         self.counts = [weight.new_zeros(()) for weight in self.weights]
         self.total_loss = torch.zeros((), device=plan.device)
+        self.has_recurrent_dropout = any(
+            isinstance(layer, nn.RNNBase) and layer.dropout for layer in network.modules()
+        )
 
     def reset(self) -> None:
         torch._foreach_zero_([*self.means, *self.squares, *self.counts, self.total_loss])
 
     def step(self, windows: Tensor, targets: Tensor) -> None:
-        loss = nn.functional.mse_loss(_shaped_like(targets, self.network(windows)), targets)
+        with cuda.without_cudnn() if self.has_recurrent_dropout else nullcontext():
+            outputs = self.network(windows)
+        loss = nn.functional.mse_loss(_shaped_like(targets, outputs), targets)
         gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
         with torch.no_grad():
             adamw(

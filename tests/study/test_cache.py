@@ -1,6 +1,5 @@
 import re
 import sqlite3
-import sys
 from contextlib import closing
 
 import pandas as pd
@@ -9,6 +8,7 @@ from small_studies import LOGGING_MODEL, command, logged_fits, write_study
 from synthetic import random_walk
 
 import foretest
+from foretest.study.planning import plan_study
 from foretest.study.progress import say_once
 
 BARS = random_walk(460)
@@ -240,20 +240,36 @@ def test_what_was_computed_while_a_file_changed_is_not_kept(tmp_path, set_scale)
     assert scale_run(config) == 1.01
 
 
-def test_what_an_installed_class_remembers_does_not_spoil_the_cache(
-    tmp_path, set_scale, monkeypatch
-):
+def test_what_a_module_elsewhere_remembers_does_not_spoil_the_cache(tmp_path, set_scale, capsys):
     """It is imported once a process, so its second run here still has the first number."""
-    scaled_study(tmp_path, 'reads = ["side"]', "remembered()")
-    (tmp_path / "mine.py").rename(tmp_path / "installed_scale.py")
-    (elsewhere := tmp_path / "study").mkdir()
-    config = write_study(elsewhere, {"it": "installed_scale:Scaled"}, BARS)
-    monkeypatch.syspath_prepend(tmp_path)
+    config = scaled_study(tmp_path, 'reads = ["side"]', "SCALE", "from remembering import SCALE")
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere" / "remembering.py").write_text(
+        f"from pathlib import Path\nHERE = Path(__file__).parents[1]\nSCALE = {TEXT}"
+    )
+    say_once.cache_clear()
     assert scale_run(config) == 1.01
     set_scale(0.9)
     scale_run(config)
-    del sys.modules["installed_scale"]
-    assert scale_run(config) == 0.9
+    assert "restart Python" in capsys.readouterr().err
+    command("run", "study.yaml", "--jobs", 1, "--out", "out", cwd=tmp_path)
+    assert scale_of(foretest.load_run(tmp_path / "out")) == 0.9
+
+
+def test_a_file_edited_after_its_import_is_not_cached_as_the_new_one(tmp_path, set_scale):
+    planned = plan_study(scaled_study(tmp_path, 'reads = ["side"]', "ON_IMPORT"))
+    set_scale(0.9)
+    assert scale_run(planned) == 1.01
+    command("run", "study.yaml", "--jobs", 1, "--out", "out", cwd=tmp_path)
+    assert scale_of(foretest.load_run(tmp_path / "out")) == 0.9
+
+
+def test_a_search_may_not_bring_in_code_that_the_cache_cannot_see(tmp_path):
+    code = "from sklearn.linear_model import Ridge\nclass Own(Ridge): pass"
+    search = {"estimator": ["sklearn.linear_model:Ridge", "mine.py:Own"]}
+    config = write_study(tmp_path, {"it": {"model": "sklearn", "search": search}}, BARS, code)
+    with pytest.raises(foretest.ForetestError, match="among your own classes"):
+        plan_study(config)
 
 
 def test_editing_a_module_that_a_plugin_finds_on_sys_path_is_noticed(tmp_path):

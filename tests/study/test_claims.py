@@ -30,6 +30,16 @@ class Peeks(foretest.Forecaster):
         return close[origins] * (1 + 1e-3 * side)
 
 
+class Dodges(foretest.Forecaster):
+    """Tosses a coin, but on one bar in five it stands aside if the coin would lose."""
+
+    def predict(self, bars, origins):
+        close = bars["close"].to_numpy()
+        coin = np.random.default_rng(0).choice([-1.0, 1.0], 10_000)[origins]
+        loses = coin * (close.take(origins + 1, mode="clip") - close[origins]) < 0
+        return close[origins] * (1 + 1e-3 * np.where(loses & (origins % 5 == 0), 0, coin))
+
+
 class PeekingStrategy(bt.Strategy):
     """It goes round the lines, so nothing marks it as having read their arrays."""
 
@@ -100,6 +110,12 @@ def test_a_sparse_leak_fails_its_forecaster_and_all_that_rests_on_it(folds, prob
     assert (result.scores.trials, good_verdicts(result)) == (1, 0)
 
 
+def test_a_leak_that_only_dodges_losses_fails_too():
+    bars = {"A": random_walk(2500), "B": random_walk(2500, seed=1)}
+    config = study(bars, {"it": Dodges}, walk_forward=HOLDOUT, strategies=BOTH_WAYS)
+    assert good_verdicts(failed_run(config)) == 0
+
+
 def test_a_sparse_leak_fails_its_strategy():
     strategies = {"it": PeekingStrategy}
     result = failed_run(study(random_walk(2500), {}, walk_forward=HOLDOUT, strategies=strategies))
@@ -111,6 +127,15 @@ def test_honest_skill_keeps_its_verdicts():
     scores = foretest.run(config, save=False, jobs=1).scores
     assert rows_of(scores.forecasters, forecaster="it")["verdict"].item() == "better"
     assert rows_of(scores.backtests, forecaster="it")["verdict"].item() == "edge"
+
+
+def test_an_ensemble_may_rest_on_a_twin_that_is_not_shown():
+    forecasters = {
+        "it": {"model": Follows, "grid": {"validation": [0.1, 0.2]}},
+        "mixed": {"model": "ensemble", "members": ["it[validation=0.2]", "naive"]},
+    }
+    result = foretest.run(study(TRENDING, forecasters, walk_forward=HOLDOUT), save=False, jobs=1)
+    assert rows_of(result.scores.forecasters, forecaster="mixed")["verdict"].item() == "better"
 
 
 def test_code_that_claims_nothing_is_not_checked_again(capsys):

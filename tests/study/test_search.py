@@ -1,5 +1,7 @@
 """Grids, searches, seeds and ensembles."""
 
+from collections import deque
+
 import backtrader as bt
 import numpy as np
 import pandas as pd
@@ -185,3 +187,45 @@ def test_interest_on_cash_does_not_make_a_search_pick_idleness():
     bars, follow = bars_from_returns(ar1_returns(600, 0.6)), {"up": Follow(slope=0.6)}
     result = run(bars, follow, strategies=strategies, broker={"cash_rate": 0.03})
     assert set(rows_of(result.picks, forecaster="up")["value"]) == {"0"}
+
+
+class BuildsOnce(bt.Strategy):
+    params = (("period", 20),)
+
+    def __init__(self):
+        self.closes = None
+
+    def next(self):
+        if self.closes is None:
+            self.closes = deque(maxlen=self.p.period)
+        self.closes.append(self.data.close[0])
+        self.order_target_size(target=int(self.closes[-1] > np.mean(self.closes)))
+
+
+class CountsPastIt(bt.Strategy):
+    params = (("period", 20),)
+
+    def __init__(self):
+        self.bars = 0
+
+    def next(self):
+        self.bars += 1
+        if self.bars == self.p.period:
+            self.bars = 0
+            self.order_target_size(target=int(not self.position))
+
+
+def searched_period(rule):
+    strategies = {"tuned": {"rule": rule, "search": {"period": [7]}}}
+    bars = bars_from_returns(ar1_returns(400, 0))
+    return run(bars, {}, walk_forward={"train": 10, "test": 50}, strategies=strategies)
+
+
+def test_picks_that_the_strategy_ignores_are_not_reported_as_traded():
+    with pytest.raises(foretest.ForetestError, match="picks had no effect"):
+        searched_period(BuildsOnce)
+
+
+def test_a_strategy_that_a_new_pick_stalls_is_pointed_out():
+    notes = searched_period(CountsPastIt).notes
+    assert any("placed no order after" in note.text for note in notes)

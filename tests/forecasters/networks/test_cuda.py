@@ -129,6 +129,25 @@ class Mine(Network):
         return Habit(self.habit)
 
 
+class Stacked(Network):
+    def build(self, inputs):
+        network = models.Lstm(layers=2).build(inputs)
+        network.recurrent.dropout = 0.3
+        return network
+
+
+def test_dropout_between_recurrent_layers_repeats_beside_other_fits():
+    def fit(seed):
+        with turn():
+            return moves(Stacked(device="cuda", **QUICK | {"steps_per_epoch": 100}), seed)
+
+    alone = [fit(seed) for seed in range(3)]
+    with ThreadPoolExecutor(3) as threads:
+        for (expected, _), (got, log) in zip(alone, threads.map(fit, range(3)), strict=True):
+            np.testing.assert_array_equal(got, expected)
+            assert was_captured(log)
+
+
 def test_a_users_module_is_captured_too():
     _, log = moves(Mine(device="cuda", **QUICK))
     assert was_captured(log)
