@@ -55,7 +55,7 @@ class Workers:
     def _pools_for(self, jobs: list[Job[Any]]) -> dict[Any, list[Job[Any]]]:
         """Under None are those to run here. The cores come before the GPUs, which start slowly."""
         away = [job for job in jobs if _can_travel(job) and (self._cluster or not job.uses_gpu)]
-        if not self._is_worth_sending(away):
+        if not self._is_worth_sending(away, any(job.uses_gpu for job in jobs)):
             away = []
         sent = set(map(id, away))
         staying = [job for job in jobs if id(job) not in sent]
@@ -65,8 +65,8 @@ class Workers:
             self._gpus: [job for job in staying if job.uses_gpu],
         }
 
-    def _is_worth_sending(self, jobs: list[Job[Any]]) -> bool:
-        if self._cluster:
+    def _is_worth_sending(self, jobs: list[Job[Any]], feeds_gpu: bool) -> bool:
+        if self._cluster or (feeds_gpu and self.cores > 1):
             return True
         if len(jobs) < 2:
             return False

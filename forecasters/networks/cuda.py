@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from torch.backends import cudnn
 from foretest.core.turns import private, stepping_aside
 
 LANES_A_GPU = 8
-"""More fits than this in flight on one GPU finish no sooner."""
+"""Fits in flight on one GPU: enough that one always has work for Python while the rest wait."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,16 @@ class Lane:
     """A graph draws for ever from the generator that it was captured with."""
     kept: dict[Hashable, Any] = field(default_factory=dict)
     """What the lane's last fit captured, for the next one of the same recipe."""
+
+
+class _Kernels(NamedTuple):
+    """By default, those that give the same answer twice, in the CPU's precision."""
+
+    deterministic: bool = True
+    chosen_by_timing: bool = False
+    low_precision: bool = False
+    fused_attention: bool = False
+    """Its gradients add up in whatever order its threads finish."""
 
 
 _LANES: dict[tuple[int, int], Lane] = {}
@@ -47,10 +57,10 @@ def running_on(device: torch.device, seed: int) -> Iterator[None]:
     with (
         torch.cuda.stream(lane.stream),
         torch.autograd.set_multithreading_enabled(False),  # the backward pass stays in our turn
-        private(_kernel_choices, _choose_kernels),
+        private(_kernels_in_use, _use_kernels),
         private(default.graphsafe_get_state, default.graphsafe_set_state),
     ):
-        _choose_kernels(_REPEATABLE_KERNELS)
+        _use_kernels(_Kernels())
         default.graphsafe_set_state(lane.generator.manual_seed(seed))
         yield
 
@@ -112,15 +122,11 @@ def _lane_on(gpu: int) -> Lane:
     return _LANES[key]
 
 
-# The audit fits twice and compares, so no kernel may add up in whatever order its threads finish.
-_REPEATABLE_KERNELS = (True, False, False, False)
-
-
-def _kernel_choices() -> tuple[bool, bool, bool, bool]:
+def _kernels_in_use() -> _Kernels:
     attention = torch.backends.cuda.mem_efficient_sdp_enabled()  # type: ignore[no-untyped-call]
-    return cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32, attention
+    return _Kernels(cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32, attention)
 
 
-def _choose_kernels(choices: tuple[bool, bool, bool, bool]) -> None:
-    cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32, attention = choices
+def _use_kernels(kernels: _Kernels) -> None:
+    cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32, attention = kernels
     torch.backends.cuda.enable_mem_efficient_sdp(attention)
