@@ -24,6 +24,7 @@ from foretest.marketdata.settings import DataSettings
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from coin_tosses import FREE, MARTINGALES, ORDERS, toss
 from known_studies import RULES, Noise, finds_planted_signal, scores_of
+from synthetic import mirrored
 
 CASES = {
     "standard": Noise(),
@@ -66,13 +67,13 @@ def coin_tosses(markets: Markets, count: int, jobs: int, broker: dict[str, float
 
 
 def real_markets(files: Sequence[str]) -> Markets:
-    """Only the coin differs from one seed to the next."""
-    sources = [DataSettings(sample="nasdaq"), *(DataSettings(files=file) for file in files)]
-    return {
-        symbol: lambda _, bars=bars: bars
-        for source in sources
-        for symbol, bars in load_market(source).bars.items()
-    }
+    """A real market may have momentum for a stop to find. Mirrored at random, it has none."""
+    markets: Markets = {}
+    for source in (DataSettings(sample="nasdaq"), *(DataSettings(files=file) for file in files)):
+        for symbol, bars in load_market(source).bars.items():
+            markets[symbol] = lambda _, bars=bars: bars
+            markets[f"{symbol}, mirrored"] = lambda seed, bars=bars: mirrored(bars, seed=seed)
+    return markets
 
 
 def power(jobs: int) -> None:

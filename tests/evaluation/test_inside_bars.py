@@ -4,7 +4,7 @@ import backtrader as bt
 import pytest
 from coin_tosses import FREE, ORDERS, SWING, toss, toss_study
 from known_studies import scores_of
-from synthetic import ar1_returns, bars_from_returns, martingale, with_faults
+from synthetic import ar1_returns, bars_from_returns, martingale, mirrored, with_faults
 
 import foretest
 from foretest.evaluation.edge import RESTS_INSIDE_BARS
@@ -63,3 +63,11 @@ def test_a_real_signal_keeps_its_edge_behind_stops_and_targets(exits):
         strategies={"guarded": SWING | exits},
     )
     assert scores.backtests.set_index("forecaster").loc["arima", "verdict"] == "edge"
+
+
+def test_a_stop_entry_finds_real_momentum_and_none_in_the_same_bars_mirrored():
+    bars = martingale(4000, trades=100)
+    repeated_overnight = (bars["close"] / bars["open"]).shift(fill_value=1)
+    bars = bars.mul(repeated_overnight.cumprod(), axis=0)
+    assert toss(bars, ORDERS["stop entry"], 0)["verdict"] == "edge"
+    assert toss(mirrored(bars), ORDERS["stop entry"], 0)["verdict"] != "edge"

@@ -63,3 +63,15 @@ def with_faults(bars, *, seed=0, blank=0.0, open_is_close=0.0, stray_range=0.0, 
     bars.loc[rows(blank), ["high", "low"]] = np.nan
     prices = bars[["open", "high", "low", "close"]]
     return bars.assign(high=prices.max(axis=1), low=prices.min(axis=1))
+
+
+def mirrored(bars, *, seed=0):
+    """Each bar, by the toss of a coin, turned upside down about the close before it.
+
+    Every bar keeps its shape and its faults, but says nothing of the next one's direction.
+    """
+    prices = np.log(bars[["open", "high", "low", "close"]])
+    moves = prices.sub(prices["close"].shift(fill_value=prices["open"].iloc[0]), axis=0)
+    moves = moves.mul(np.random.default_rng([seed, 6]).choice([-1, 1], len(bars)), axis=0)
+    prices = 100 * np.exp(moves.add(moves["close"].cumsum().shift(fill_value=0), axis=0))
+    return bars.assign(**prices.assign(high=prices.max(axis=1), low=prices.min(axis=1)))
