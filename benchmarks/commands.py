@@ -3,6 +3,7 @@
 python benchmarks/commands.py            # start-up, the demo, the cache, two cores
 python benchmarks/commands.py scaling    # ten times the symbols, and ten times the bars
 python benchmarks/commands.py models     # each model on the NASDAQ sample
+python benchmarks/commands.py threads    # one large fit, on one thread and on two
 python benchmarks/commands.py gpu --files "prices/*.csv"    # networks on the CPU and on a GPU
 """
 
@@ -112,6 +113,19 @@ def models() -> Iterator[Row]:
             yield f"`{model}`", f"{measure('demo', *alone, cold=True)[0]:.1f} s"
 
 
+def threads() -> Iterator[Row]:
+    yield from [("Model", "One thread", "Two", "Faster by"), ("---",) * 4]
+    steps = {"batch_size": 1024, "steps_per_epoch": 64, "early_stopping": False}
+    for model in ("lstm", "cnn_lstm", "transformer_bilstm"):
+        net = {"model": model, "pooled": True, "inputs": ["ohlcv", "indicators"], **steps}
+        study = write_study(
+            model, 10, 2260, walk_forward={"holdout": 0.2}, forecasters={"net": net}
+        )
+        counts = [("--set", f"forecasters.net.threads={count}") for count in (1, 2)]
+        one, two = (measure("run", study, *each, cold=True)[0] for each in counts)
+        yield f"`{model}`", f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}x"
+
+
 def gpu(prices: Path | None) -> Iterator[Row]:
     yield from [("Work", "On the cores", "On the GPU"), ("---",) * 3]
     passes = {"epochs": 20, "steps_per_epoch": None, "batch_size": 64, "early_stopping": False}
@@ -134,7 +148,7 @@ def gpu(prices: Path | None) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    tables = {table.__name__: table for table in (everyday, scaling, models, gpu)}
+    tables = {table.__name__: table for table in (everyday, scaling, models, threads, gpu)}
     parser.add_argument("table", nargs="?", choices=tables, default="everyday")
     parser.add_argument("--files", type=Path, help="ten stocks, for gpu. Default: random walks")
     args = parser.parse_args()

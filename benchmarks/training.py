@@ -4,10 +4,9 @@
     python benchmarks/training.py
     python benchmarks/training.py --rows default --folds 1    # about two minutes a fold
     python benchmarks/training.py --rows same --device cuda
-    python benchmarks/training.py --rows threads              # needs no peer
 
 The folds are the last of NASDAQ. Times leave out imports. They are CPU times, or wall times on a
-GPU or several threads. foretest's is a whole uncached study, with its replays and scores.
+GPU. foretest's is a whole uncached study, with its replays and scores.
 """
 
 import argparse
@@ -16,7 +15,6 @@ import os
 import subprocess
 import tempfile
 import time
-import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +26,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import foretest
-from foretest.forecasters.networks.base import Network
-from foretest.forecasters.networks.models import CnnLstm, Lstm, TransformerBiLstm
+from foretest.forecasters.networks.models import CnnLstm
 
 HERE = Path(__file__).parent
 PEER_PYTHON = HERE.parent / ".venv-peers" / ("Scripts" if os.name == "nt" else "bin") / "python"
@@ -175,30 +172,14 @@ def throughput(bars: pd.DataFrame, epochs: int) -> None:
     show("CNN-LSTM training", rows, (",.0f", ".1f"))
 
 
-def threads(bars: pd.DataFrame, counts: list[int]) -> None:
-    """One fit at a batch of 1,024, the best of three."""
-
-    def seconds(network: type[Network], count: int) -> float:
-        model = network(batch_size=1024, early_stopping=False, epochs=10, threads=count)
-        return min(timeit.repeat(lambda: model.fit(bars), repeat=3, number=1))
-
-    rows = {}
-    for network in (Lstm, CnnLstm, TransformerBiLstm):
-        one = seconds(network, 1)
-        gains = {f"Speed with {count}": one / seconds(network, count) for count in counts}
-        rows[network.__name__] = {"Seconds on one thread": one, **gains}
-    show("Threads", rows, (".2f",) * (1 + len(counts)))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    rows = ["same", "throughput", "default", "threads"]
+    rows = ["same", "throughput", "default"]
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows[:2])
     parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--test", type=int, default=250, help="bars in a fold")
     parser.add_argument("--steps", type=int, default=300, help="for the same LSTM")
     parser.add_argument("--epochs", type=int, default=10, help="for the throughput")
-    parser.add_argument("--threads", type=int, nargs="+", default=[2], help="to set beside one")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for the LSTMs")
     args = parser.parse_args()
     torch.set_num_threads(1)
@@ -211,8 +192,6 @@ def main() -> None:
         default_lstm(walk)
     if "throughput" in args.rows:
         throughput(bars, args.epochs)
-    if "threads" in args.rows:
-        threads(bars, args.threads)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import typer
 
 from foretest.cli.options import Cluster, ConfigFile, Jobs, NoCache, Out, Overwrite, Set
 from foretest.core.errors import ForetestError
-from foretest.core.process import collect_garbage_seldom
+from foretest.core.process import tune_own_process
 
 if TYPE_CHECKING:
     from foretest.study.plan import Study
@@ -26,7 +26,7 @@ app = typer.Typer(
 
 
 def main() -> None:
-    collect_garbage_seldom()
+    tune_own_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a path need not fit the terminal
     try:

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from foretest.core.errors import CrowdedError, RunError
-from foretest.core.process import collect_garbage_seldom
+from foretest.core.process import tune_own_process
 from foretest.core.threads import thread_variables
 from foretest.core.turns import abandon_jobs_when, turn
 from foretest.core.user_code import UserCode
@@ -135,7 +135,7 @@ def _unpack_and_attempt(source: str, code: UserCode | None, threads: int, pickle
 
 
 def _become_worker(parent: int) -> None:
-    collect_garbage_seldom()
+    tune_own_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and stops us
     sys.stdout = sys.stderr  # a user's print must not end up in `signal --json`
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
