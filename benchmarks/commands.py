@@ -130,18 +130,13 @@ def gpu(prices: Path | None) -> Iterator[Row]:
     yield from [("Work", "On the cores", "On the GPU"), ("---",) * 3]
     passes = {"epochs": 20, "steps_per_epoch": None, "batch_size": 64, "early_stopping": False}
     hybrid = {"model": "transformer_bilstm", "pooled": True, "window": 60, **passes}
-    wide = {"model": "lstm", "pooled": True, "inputs": ["ohlcv"], "steps_per_epoch": 100}
     stocks = {"data": {"files": str(prices)}} if prices else {}
-    holdout, refits = {"holdout": 0.2}, {"train": 1000, "test": 40}
-    for number, (work, symbols, net, folds, data) in enumerate(
-        [
-            ("One pooled Transformer-BiLSTM", 10, hybrid, holdout, stocks),
-            ("320 LSTM fits", 10, {"model": "lstm"}, refits, stocks),
-            ("One LSTM pooled on 500 symbols", 500, wide, holdout, {}),
-        ]
+    for work, net, folds in (
+        ("One pooled Transformer-BiLSTM", hybrid, {"holdout": 0.2}),
+        ("320 LSTM fits", {"model": "lstm"}, {"train": 1000, "test": 40}),
     ):
-        config = {"walk_forward": folds, "forecasters": {"net": net}, **data}
-        study = write_study(f"study{number}", symbols, 2260, **config)
+        config = {"walk_forward": folds, "forecasters": {"net": net}, **stocks}
+        study = write_study(net["model"], 10, 2260, **config)
         on = [("--set", f"forecasters.net.device={device}") for device in ("cpu", "cuda")]
         yield work, *(f"{measure('run', study, *each, cold=True)[0]:.1f} s" for each in on)
 

@@ -7,7 +7,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import NoReturn
 
 from foretest.core.turns import private
@@ -16,25 +16,24 @@ KEPT_BYTES = 2**27
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _EXIT = os._exit
+_is_own = False
 
 
 def tune_own_process() -> None:
     """For the command and its workers. The user's own process is left as it is."""
-    _collect_garbage_seldom()
-    _keep_freed_memory()
-
-
-def _collect_garbage_seldom() -> None:
-    """Our libraries make a million lasting objects on import. By default the collector would
-    scan them over and over, and once more at exit."""
+    global _is_own
+    _is_own = True
+    # Our libraries make a million lasting objects on import. By default the collector would scan
+    # them over and over, and once more at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, so the system would clear a large fit's memory anew
-    for every step. That can take almost half the time."""
-    if platform.libc_ver()[0] == "glibc":
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so the system would clear a network's memory anew for
+    every step. That can take almost half the time. It costs memory, so only networks ask."""
+    if _is_own and platform.libc_ver()[0] == "glibc":
         for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
 

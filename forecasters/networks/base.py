@@ -12,6 +12,7 @@ from pydantic import Field
 
 from foretest.core.errors import CrowdedError
 from foretest.core.forecast import FitLog, Floats, Forecast, Positions
+from foretest.core.process import keep_freed_memory
 from foretest.forecasters.networks.shrinkage import credible_weights
 from foretest.forecasters.networks.training import Training
 from foretest.forecasters.samples import Samples, Split, Windows
@@ -52,6 +53,7 @@ class Network(Training, Regressor):
     def learn(self, split: Split) -> FitLog:
         from foretest.forecasters.networks.trainer import train
 
+        keep_freed_memory()
         validation = _thinned(split.validation)
         # Outside code may build another module each time, from the same settings.
         recipe = (type(self), self.model_dump_json()) if self.trusted else None

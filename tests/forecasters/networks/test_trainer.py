@@ -1,4 +1,5 @@
 from copy import deepcopy
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from torch import nn
 
 from foretest.core.errors import RunError
 from foretest.forecasters.networks import models
+from foretest.forecasters.networks.batches import Inputs, TrainingBatches
 from foretest.forecasters.networks.runtime import repeatable
 from foretest.forecasters.networks.shrinkage import credible_weights
 from foretest.forecasters.networks.trainer import infer, train
@@ -71,6 +73,17 @@ def test_a_full_epoch_sees_each_sample_once_in_a_new_order():
     assert sorted(first) == sorted(second) == sorted(samples.gather()[:, -1, 0])
     assert first.tolist() != second.tolist()
     assert max(map(len, seen)) <= 16
+
+
+def test_the_full_batches_of_a_graph_cover_each_pass_and_keep_windows_with_their_labels():
+    samples = noise(50)
+    labels = dict(zip(samples.gather()[:, -1, 0], samples.targets[:, 0], strict=True))
+    batches = TrainingBatches(Inputs(samples, "cpu"), samples, 16)._full_batches()
+    for _ in range(80):
+        windows, targets = map(torch.stack, zip(*islice(batches, 4), strict=True))
+        newest = windows[:, :, -1, 0].ravel().numpy()
+        assert windows.shape == (4, 16, 10, 2) and set(newest) == set(labels)
+        assert [labels[each] for each in newest] == targets.ravel().tolist()
 
 
 @pytest.mark.parametrize("count", [30, 3000])
