@@ -27,6 +27,10 @@ class Plugin:
     whose closures and globals no hash can cover: that one is neither cached nor sent to workers."""
     user_code: UserCode | None = None
 
+    @property
+    def is_outside_code(self) -> bool:
+        return self.digest != ""
+
 
 @dataclass(frozen=True)
 class Catalog:

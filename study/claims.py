@@ -116,7 +116,7 @@ def _origins_among(job: ForecastJob, times: Mapping[str, pd.Series]) -> dict[str
 
 
 def _replays(simulation: Simulation, claims: set[Pair]) -> Iterator[ReplayJob]:
-    outside = {each.label for each in simulation.study.strategies if each.plugin.digest != ""}
+    outside = {each.label for each in simulation.study.strategies if each.plugin.is_outside_code}
     if not (pairs := {pair for pair in claims if pair[1] in outside}):
         return
     market = simulation.market

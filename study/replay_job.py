@@ -91,7 +91,7 @@ class ReplayJob(Job[ReplayOutput]):
 
     @property
     def _is_outside_code(self) -> bool:
-        return self.strategy.plugin.digest != ""
+        return self.strategy.plugin.is_outside_code
 
     def inputs(self) -> Any:
         rule = self.strategy.plugin, self.strategy.settings, self.strategy.search
@@ -103,7 +103,7 @@ class ReplayJob(Job[ReplayOutput]):
         settings = self.strategy.settings
         revisions = [(self.fold_starts[fold], revised(settings, picks[fold])) for fold in picks]
         backtest = self._replay(settings, revisions)
-        if self._is_outside_code and revisions:
+        if self._is_outside_code and revisions and not self.suspects:  # else, checked already
             backtest = self._with_picks_checked(backtest, revisions)
         if self._is_outside_code:
             check_strategy(

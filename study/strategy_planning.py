@@ -65,7 +65,7 @@ def _plan_strategy(draft: Draft, config: Config, horizon: int) -> Planned:
         with draft.source.at(*draft.key, "search", name):
             check_searchable(cls, name)
     with draft.source.at(*draft.key):
-        reads = Reads.of([] if draft.plugin.digest == "" else [cls])
+        reads = Reads.of([cls] if draft.plugin.is_outside_code else [])
     return Planned(draft.variant, draft.plugin, settings, draft.entry, reads=reads)
 
 
