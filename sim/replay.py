@@ -1,8 +1,8 @@
 """One strategy, one forecaster and one account, from the first forecast to the last bar."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import backtrader as bt
 import numpy as np
@@ -32,6 +32,42 @@ Revisions = Sequence[tuple[pd.Timestamp, Settings]]
 
 RANKING_LASTS = 1.2
 """Times its horizon, as a month may have more than 21 bars."""
+
+
+class Variant(NamedTuple):
+    settings: Settings
+    revisions: Revisions = ()
+
+
+def runs_in_batches(strategy: type[bt.Strategy]) -> bool:
+    """Whether `replay_all` takes it: a built-in rule does, but no subclass of one."""
+    return strategy.__module__ == "foretest.strategies.rules"
+
+
+def replay_all(
+    strategy: type[bt.Strategy],
+    variants: Sequence[Variant],
+    *,
+    panel: Panel,
+    starts: Mapping[str, pd.Timestamp],
+    forecasts: Forecasts | None,
+    broker: BrokerSettings,
+    instruments: Mapping[str, Instrument] | None = None,
+    delisting_return: float = 0.0,
+) -> Iterator[Backtest]:
+    """What `replay` gives for each variant in turn."""
+    for settings, revisions in variants:
+        yield replay(
+            strategy,
+            settings,
+            panel=panel,
+            starts=starts,
+            forecasts=forecasts,
+            broker=broker,
+            instruments=instruments,
+            delisting_return=delisting_return,
+            revisions=revisions,
+        )
 
 
 def replay(
