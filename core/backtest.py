@@ -1,10 +1,56 @@
 """What one replay leaves behind."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from foretest.core.arrays import Columns
+
+
+class Text(NamedTuple):
+    """A column of text: for each row, which of a few labels it has."""
+
+    codes: NDArray[np.integer[Any]]
+    labels: Sequence[str]
+
+    def decoded(self) -> pd.api.extensions.ExtensionArray:
+        return pd.array(list(self.labels), dtype="str").take(self.codes, allow_fill=True)
+
+
+Table = Mapping[str, Any]
+"""An array or a `Text` for each column. A sweep has thousands, and a DataFrame costs more to make
+than a replay does. A column of whole numbers that may be empty has -1 there."""
+Ledger = Mapping[str, Table]
+"""The tables of one backtest, by name."""
+
+
+def length(table: Table) -> int:
+    column = next(iter(table.values()), ())
+    return len(column.codes if isinstance(column, Text) else column)
+
+
+def frame_of(table: Table) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: each.decoded() if isinstance(each, Text) else each for name, each in table.items()}
+    )
+
+
+def table_of(frame: pd.DataFrame) -> Table:
+    return {str(name): _plain(values) for name, values in frame.items()}
+
+
+def _plain(values: pd.Series) -> NDArray[Any] | Text:
+    if isinstance(values.dtype, pd.Int64Dtype):
+        return values.to_numpy(np.int64, na_value=-1)  # type: ignore[no-any-return]
+    if values.dtype.kind != "O":
+        return values.to_numpy()  # type: ignore[no-any-return]
+    codes, labels = values.factorize()
+    return Text(codes.astype(np.min_scalar_type(-1 - len(labels))), tuple(labels))
 
 
 class EquityColumns(Columns):
@@ -100,15 +146,34 @@ class FinalPosition:
     """The share of equity that the strategy wants; None if it places its own orders."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Backtest:
-    equity: pd.DataFrame
-    fills: pd.DataFrame
-    trades: pd.DataFrame
-    orders: pd.DataFrame
-    pending: pd.DataFrame
+    tables: Ledger
+    """`equity`, `fills`, `trades`, `orders` and `pending`. Each is also offered as a DataFrame."""
     positions: tuple[FinalPosition, ...]
     notes: tuple[str, ...] = ()
     """Sentences for the user: ruin, delistings, bars that held stop and target."""
     read_raw_arrays: bool = False
     """Whether the strategy took a line's whole array, and so could have seen later bars."""
+
+    @cached_property
+    def equity(self) -> pd.DataFrame:
+        return frame_of(self.tables["equity"])
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        return frame_of(self.tables["fills"])
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        return frame_of(self.tables["trades"])
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        return frame_of(self.tables["orders"])
+
+    @cached_property
+    def pending(self) -> pd.DataFrame:
+        frame = frame_of(self.tables["pending"])
+        links = frame[["oco", "parent"]]
+        return frame.assign(**links.astype("Int64").mask(links < 0))

@@ -21,6 +21,7 @@ from foretest.core.backtest import (
     OrderColumns,
     PendingColumns,
     TradeColumns,
+    table_of,
 )
 from foretest.core.market.calendar import format_time
 from foretest.sim.engine.account import FILL_FIELDS, Account
@@ -87,12 +88,15 @@ def backtest_of(exchange: Exchange, traded: Container[str]) -> Backtest:
     """As the account stands now, with the positions in the `traded` symbols."""
     account, fills = exchange.account, _fills_of(exchange.account)
     holdings = [each for each in account.holdings if each.history.symbol in traded]
+    frames = {
+        "equity": _equity_table(account, fills),
+        "fills": _fills_table(account, fills, exchange.ruined_at),
+        "trades": _trades_table(account, fills),
+        "orders": _orders_table(exchange),
+        "pending": _pending_table(account, exchange.book),
+    }
     return Backtest(
-        equity=_equity_table(account, fills),
-        fills=_fills_table(account, fills, exchange.ruined_at),
-        trades=_trades_table(account, fills),
-        orders=_orders_table(exchange),
-        pending=_pending_table(account, exchange.book),
+        {name: table_of(frame) for name, frame in frames.items()},
         positions=tuple(_final_position(account, each) for each in holdings),
     )
 
