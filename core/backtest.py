@@ -40,6 +40,12 @@ def frame_of(table: Table) -> pd.DataFrame:
     )
 
 
+def pending_frame(table: Table) -> pd.DataFrame:
+    frame = frame_of(table)
+    links = frame[["oco", "parent"]]
+    return frame.assign(**links.astype("Int64").mask(links < 0))
+
+
 def table_of(frame: pd.DataFrame) -> Table:
     return {str(name): _plain(values) for name, values in frame.items()}
 
@@ -174,6 +180,4 @@ class Backtest:
 
     @cached_property
     def pending(self) -> pd.DataFrame:
-        frame = frame_of(self.tables["pending"])
-        links = frame[["oco", "parent"]]
-        return frame.assign(**links.astype("Int64").mask(links < 0))
+        return pending_frame(self.tables["pending"])

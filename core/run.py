@@ -1,16 +1,19 @@
 """A finished study: all that its run folder holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from foretest.core.arrays import Columns
+from foretest.core.backtest import frame_of
 from foretest.core.errors import Note
 from foretest.core.kinds import KINDS
 from foretest.core.labels import Variant
+from foretest.core.ledgers import Ledgers, stack
 from foretest.core.market.panel import Market
 from foretest.core.scores import Scores
 
@@ -78,11 +81,28 @@ class Record:
     strategies: tuple[Variant, ...]
     forecasts: pd.DataFrame
     """Its rows come in blocks by forecaster, then symbol, then step, each in order of time."""
-    equity: pd.DataFrame
-    """This and the next three are the tables of each `Backtest`, after `forecaster strategy`."""
-    fills: pd.DataFrame
-    trades: pd.DataFrame
-    orders: pd.DataFrame
+    ledgers: Ledgers
+    """The tables of each backtest. The four below stack them, after `forecaster strategy`."""
+
+    @cached_property
+    def equity(self) -> pd.DataFrame:
+        return frame_of(stack(self.ledgers, "equity"))
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        return frame_of(stack(self.ledgers, "fills"))
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        return frame_of(stack(self.ledgers, "trades"))
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        return frame_of(stack(self.ledgers, "orders"))
+
+    def parts(self) -> dict[str, Any]:
+        """What it was made from."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 @dataclass(frozen=True, repr=False, eq=False)

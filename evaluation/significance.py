@@ -1,8 +1,9 @@
 """The one test of a mean that every verdict rests on, and the corrections for many trials."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from math import ceil, isnan, nan, sqrt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, isnan, log, nan, sqrt
 
 import numpy as np
 from scipy.fft import dct
@@ -35,7 +36,7 @@ class MeanTest:
     skew: float = 0.0
     """Of the mean: the values' skewness over the root of their count."""
 
-    @property
+    @cached_property
     def statistic(self) -> float:
         """Mean over error, lowered by Hall's (1992) correction for skew, but never raised by it.
 
@@ -45,7 +46,7 @@ class MeanTest:
         corrected = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
         return t if isnan(t) else min(max(corrected, min(t, 0.0)), max(t, 0.0))
 
-    @property
+    @cached_property
     def p_above(self) -> float:
         return float(stdtr(self.freedom, -self.statistic))
 
@@ -65,12 +66,12 @@ def is_long_enough(count: int, overlap: int = 1) -> bool:
 def mean_test(values: Floats, overlap: int = 1) -> MeanTest:
     """The weaker of `long_run_test` and the plain t test, so that negative autocorrelation never
     adds to the evidence."""
-    test = long_run_test(values, overlap)
-    if isnan(test.error):
-        return test
-    error = max(float(values.std(ddof=1)) / sqrt(len(values)), PRECISION * abs(test.mean))
-    plain = replace(test, error=error, freedom=len(values) - 1)
-    return max(test, plain, key=lambda each: each.p_two_sided)
+    return mean_tests(values[None], overlap)[0]
+
+
+def mean_tests(rows: Floats, overlap: int = 1) -> list[MeanTest]:
+    """`mean_test` of each row."""
+    return [max(both, key=lambda each: each.p_two_sided) for both in _both_tests(rows, overlap)]
 
 
 def long_run_test(values: Floats, overlap: int = 1) -> MeanTest:
@@ -79,28 +80,44 @@ def long_run_test(values: Floats, overlap: int = 1) -> MeanTest:
     The long-run variance is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and
     Watson (2018), whose t distribution allows for the noise in the estimate itself.
     """
-    count = len(values)
-    if not is_long_enough(count, overlap) or not values.any():
-        return MeanTest()
+    return next(_both_tests(values[None], overlap))[0]
+
+
+def _both_tests(rows: Floats, overlap: int) -> Iterator[tuple[MeanTest, MeanTest]]:
+    """For each row, the long-run test and the plain one."""
+    count = rows.shape[1]
+    if not is_long_enough(count, overlap):
+        yield from [(MeanTest(), MeanTest())] * len(rows)
+        return
     # The first bound is the paper's rule. Overlap lowers the spectrum away from frequency zero,
     # and the second keeps the cosines within 3% of it.
     cosines = int(min(0.4 * count ** (2 / 3), count / (3 * overlap), MAX_COSINES))
-    mean = float(values.mean())
-    deviations = values - mean
-    squares = deviations**2
-    spread = max(float(squares.sum()), (PRECISION * mean * count) ** 2)
-    variance = max(_long_run_variance(deviations, cosines), PRECISION**2 * spread)
-    skew = float(squares @ deviations) / spread**1.5
-    return MeanTest(mean, sqrt(variance / count), cosines, skew)
+    means = rows.mean(axis=1)
+    deviations = rows - means[:, None]
+    variances = _long_run_variances(deviations, cosines)
+    for mean, own, variance in zip(means.tolist(), deviations, variances.tolist(), strict=True):
+        squares = own * own
+        total = float(squares.sum())
+        if not (spread := max(total, (PRECISION * mean * count) ** 2)):
+            yield MeanTest(), MeanTest()
+            continue
+        skew = float(squares @ own) / spread**1.5
+        long_run_error = sqrt(max(variance, PRECISION**2 * spread) / count)
+        plain_error = max(sqrt(total / (count - 1) / count), PRECISION * abs(mean))
+        yield (
+            MeanTest(mean, long_run_error, cosines, skew),
+            MeanTest(mean, plain_error, count - 1, skew),
+        )
 
 
-def _long_run_variance(deviations: Floats, cosines: int) -> float:
-    count, sums = len(deviations), deviations
+def _long_run_variances(deviations: Floats, cosines: int) -> Floats:
+    count, sums = deviations.shape[1], deviations
     if count > MAX_TRANSFORMED_ROWS:  # slow cosines are nearly level over a short span
         starts = np.arange(MAX_TRANSFORMED_ROWS) * count // MAX_TRANSFORMED_ROWS
-        sums = np.add.reduceat(deviations, starts)
-    waves = dct(sums, norm="ortho")[1 : cosines + 1]
-    return float(waves @ waves) / cosines * len(sums) / count
+        sums = np.add.reduceat(deviations, starts, axis=1)
+    waves = dct(sums, norm="ortho")[:, 1 : cosines + 1]
+    variances: Floats = (waves**2).sum(axis=1) * (sums.shape[1] / count / cosines)
+    return variances
 
 
 def format_evidence(p_value: float, count: int, noun: str) -> str:
@@ -123,8 +140,8 @@ def holm(p_values: Floats, untested: int = 0) -> Floats:
 def family_wise(p_values: Floats, series: Sequence[Floats], untested: int, seed: int) -> Floats:
     """Correct the p-values that each series' mean is above zero, sparing series that are alike.
 
-    StepM's p-values lie between those of each test alone and Holm's, so the bootstrap and its slow
-    import are needed only where those two disagree on a verdict. Elsewhere Holm's stand.
+    StepM's p-values lie between those of each test alone and Holm's, so the bootstrap is needed
+    only where those two disagree on a verdict. Elsewhere Holm's stand.
     """
     bound = holm(p_values, untested)
     if not ((p_values <= SIZE) & (bound > SIZE)).any():
@@ -159,16 +176,19 @@ def _step_m(gains: Floats, seed: int) -> Floats:
     arch could studentize each draw, but then one rule that seldom trades has draws with almost no
     variance, and their huge statistics hide every real edge.
     """
-    from arch.bootstrap import SPA
+    count, means = len(gains), gains.mean(axis=0)
+    # Hansen centres all columns on zero but those that are clearly worse.
+    is_plausible = means >= -np.sqrt(gains.var(axis=0) / count * 2 * log(log(count)))
+    order = np.argsort(-means)
+    draws = _resampling_weights(count, seed) @ (gains - means * is_plausible)[:, order]
+    best_remaining = np.maximum.accumulate(draws[:, ::-1], axis=1)[:, ::-1]
+    stepped = np.maximum.accumulate((best_remaining > means[order]).mean(axis=0))
+    stepped[1:][stepped[:-1] > HOPELESS] = 1.0
+    return stepped[np.argsort(order)]
 
-    test = SPA(np.zeros(len(gains)), -gains, 1, DRAWS, "circular", studentize=False, seed=seed)
-    p_values = np.ones(gains.shape[1])
-    remaining, highest = np.ones(gains.shape[1], dtype=bool), 0.0
-    for column in np.argsort(-gains.sum(axis=0)):
-        test.subset(remaining.copy())
-        test.compute()
-        p_values[column] = highest = max(highest, test.pvalues["consistent"])
-        remaining[column] = False
-        if highest > HOPELESS:
-            break
-    return p_values
+
+def _resampling_weights(count: int, seed: int) -> Floats:
+    """For each draw, each row's share of it. One product then resamples every column."""
+    rows = np.random.default_rng(seed).integers(count, size=(DRAWS, count))
+    cells = rows + count * np.arange(DRAWS)[:, None]
+    return np.bincount(cells.ravel(), minlength=rows.size).reshape(rows.shape) / count

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from foretest.core import notation as write
+from foretest.core.labels import HOLDING
 from foretest.core.market.calendar import format_time
 from foretest.core.notation import Column, counted, fixed, percent, words
 from foretest.core.run import Run
@@ -69,7 +70,7 @@ def seed_spreads(seeds: pd.DataFrame) -> pd.DataFrame:
 
 
 def describe_span(run: Run) -> str:
-    times, bars = run.equity["time"], run.market.bars
+    times, bars = pd.DatetimeIndex(run.ledgers[HOLDING]["equity"]["time"]), run.market.bars
     symbols = ", ".join(bars) if len(bars) <= 3 else counted(len(bars), "symbol")
     span = f"{format_time(times.min())} to {format_time(times.max())}"
     return f"{symbols}, tested from {span}, at {fixed(run.market.bars_per_year, 0)} bars per year."

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, Rows, as_slice
+from foretest.core.backtest import frame_of
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
 from foretest.evaluation.backtests.curves import Benchmark
@@ -44,6 +45,7 @@ class RunIndex:
         self._columns: dict[int, Callable[[str], NDArray[Any]]] = {}
         self._outcomes: dict[str, dict[tuple[str, int], Outcomes]] = {}
         self._cross_section = CrossSection(run.market)
+        self._tables: dict[tuple[str, Pair], pd.DataFrame] = {}
         self._dates: dict[str, pd.DataFrame] = {}
 
     def frame(self, table: pd.DataFrame, **where: Hashable) -> pd.DataFrame:
@@ -73,13 +75,18 @@ class RunIndex:
             self._dates[forecaster] = ranking.by_date()
         return self._dates[forecaster]
 
+    def table(self, name: str, backtest: Pair) -> pd.DataFrame:
+        """One backtest's `equity`, `fills`, `trades` or `orders`."""
+        if (name, backtest) not in self._tables:
+            self._tables[name, backtest] = frame_of(self.run.ledgers[backtest][name])
+        return self._tables[name, backtest]
+
     def equity(self, backtest: Pair) -> pd.DataFrame:
-        """A backtest's rows of the equity table."""
-        return self.frame(self.run.equity, **backtest._asdict())
+        return self.table("equity", backtest)
 
     def curve(self, backtest: Pair) -> pd.Series:
         """A backtest's equity, by time."""
-        rows = self.rows(self.run.equity, **backtest._asdict())
+        rows = self.run.ledgers[backtest]["equity"]
         return pd.Series(rows["equity"], pd.DatetimeIndex(rows["time"]), copy=False)
 
     @cached_property
@@ -99,7 +106,7 @@ class RunIndex:
         """The equity of buy-and-hold and, under its symbol, of any benchmark, where it is known."""
         curves = {HOLDING.label: self.curve(HOLDING)}
         if benchmark := Benchmark.of(self.run):
-            equity = benchmark.equity.set_index("time")["equity"]
+            equity = frame_of(benchmark.equity).set_index("time")["equity"]
             curves[benchmark.symbol] = equity.where(benchmark.covers)
         return curves
 
@@ -107,7 +114,7 @@ class RunIndex:
     def reference(self) -> tuple[str, pd.DataFrame]:
         """The name and equity table of the benchmark if it covers the test, or of buy-and-hold."""
         if (benchmark := Benchmark.of(self.run)) and not benchmark.shortfall:
-            return benchmark.symbol, benchmark.equity
+            return benchmark.symbol, frame_of(benchmark.equity)
         return HOLDING.label, self.equity(HOLDING)
 
     def _find(self, table: pd.DataFrame, where: Mapping[str, Hashable]) -> Rows:
@@ -174,5 +181,5 @@ class View:
             table, symbol=self.symbol, forecaster=self.forecaster, step=self.step
         )
 
-    def of_backtest(self, table: pd.DataFrame) -> pd.DataFrame:
-        return self.index.frame(table, **self.backtest._asdict())
+    def of_backtest(self, name: str) -> pd.DataFrame:
+        return self.index.table(name, self.backtest)

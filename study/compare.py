@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.errors import DataError, InputError, Note
-from foretest.core.labels import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Variant
+from foretest.core.labels import BUY_AND_HOLD, HOLDING, NAIVE, NO_FORECASTER, Pair, Variant
+from foretest.core.ledgers import ledgers_of
 from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import PRICE_COLUMNS, Market
@@ -21,7 +22,7 @@ from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import load_run, stamp
 
-_LABELLED = ("forecasts", "equity", "fills", "trades", "orders", "losses", "picks", "seeds")
+_LABELLED = ("forecasts", "losses", "picks", "seeds")
 _SHOULD_AGREE = ("broker", "interval")
 
 
@@ -91,7 +92,7 @@ def _first_mismatch(first: pd.DataFrame, second: pd.DataFrame) -> pd.Timestamp |
 def _merge(runs: Mapping[str, Run]) -> Result:
     start, end = _common_span(runs)
     # Its buy-and-hold has drifted least from equal weights, so it is the one to keep.
-    latest = max(runs.values(), key=lambda run: run.equity["time"].min())
+    latest = max(runs.values(), key=lambda run: run.ledgers[HOLDING]["equity"]["time"][0])
     joined = _joined(runs, latest)
     record = _within(joined, start, end)
     span = (
@@ -101,7 +102,7 @@ def _merge(runs: Mapping[str, Run]) -> Result:
     )
     return replace(
         joined,
-        **vars(record),
+        **record.parts(),
         scores=score(record, latest.config.get("seed", 0)),
         folds=latest.folds[latest.folds["test_start"] <= end],
         notes=(Note("compare", span), *_caveats(runs), *benchmark_notes(record), *joined.notes),
@@ -129,11 +130,12 @@ def _joined(runs: Mapping[str, Run], latest: Run) -> Result:
     parts = [_relabelled(run, name, run is farthest, run is latest) for name, run in runs.items()]
     forecasters = [each for part in parts for each in part.forecasters]
     return replace(
-        Result(**vars(latest)),
+        Result(**latest.parts()),
         forecasters=tuple(sorted(forecasters, key=lambda each: each.label != NAIVE)),
         strategies=tuple(each for part in parts for each in part.strategies),
         notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
         failures=(),
+        ledgers={pair: ledger for part in parts for pair, ledger in part.ledgers.items()},
         config={
             "runs": {name: run.config for name, run in runs.items()},
             **{key: latest.config[key] for key in _SHOULD_AGREE},
@@ -158,12 +160,21 @@ def _relabelled(run: Run, name: str, keeps_naive: bool, keeps_hold: bool) -> Run
             rows = rows.assign(strategy=_prefixed(rows["strategy"], name, ("", BUY_AND_HOLD)))
         return rows.assign(forecaster=_prefixed(rows["forecaster"], name, (NAIVE, NO_FORECASTER)))
 
+    def renamed(pair: Pair) -> Pair:
+        shared = (NAIVE, NO_FORECASTER), (BUY_AND_HOLD,)
+        return Pair(*(a if a in b else f"{name}/{a}" for a, b in zip(pair, shared, strict=True)))
+
     of_its_own_span = benchmark_notes(run)
     return replace(
         run,
         notes=tuple(note for note in run.notes if note not in of_its_own_span),
         forecasters=tuple(_variants(run.forecasters, name, NAIVE, keeps_naive)),
         strategies=tuple(_variants(run.strategies, name, BUY_AND_HOLD, keeps_hold)),
+        ledgers={
+            renamed(pair): ledger
+            for pair, ledger in run.ledgers.items()
+            if keeps_hold or pair != HOLDING
+        },
         **{key: table(getattr(run, key)) for key in _LABELLED},
     )
 
@@ -189,11 +200,13 @@ def _within(run: Run, start: pd.Timestamp, end: pd.Timestamp) -> Record:
         run.forecasters,
         run.strategies,
         _common_forecasts(run.forecasts, end),
-        # One rate for all, or the same trades would rank higher in the run that assumed less.
-        between(run.equity).assign(cash_rate=run.equity["cash_rate"].max()),
-        between(run.fills),
-        between(run.trades[_known_by(run, end)], "entry_time"),
-        between(run.orders),
+        ledgers_of(
+            # One rate for all, or the same trades would rank higher in the run that assumed less.
+            equity=between(run.equity).assign(cash_rate=run.equity["cash_rate"].max()),
+            fills=between(run.fills),
+            trades=between(run.trades[_known_by(run, end)], "entry_time"),
+            orders=between(run.orders),
+        ),
     )
 
 
@@ -237,6 +250,7 @@ def _caveats(runs: Mapping[str, Run]) -> Iterator[Note]:
     for key in (*_SHOULD_AGREE, "instruments"):
         if any(_stated(other.get(key)) != _stated(first.get(key)) for other in others):
             yield Note("compare", f"The runs differ in `{key}`, and each keeps its own.")
-    if len(rates := {run.equity["cash_rate"].max() for run in runs.values()}) > 1:
+    rates = {run.ledgers[HOLDING]["equity"]["cash_rate"].max() for run in runs.values()}
+    if len(rates) > 1:
         text = f"Every backtest is measured against the highest cash_rate, {max(rates):.2%}."
         yield Note("compare", text)

@@ -9,6 +9,7 @@ import pandas as pd
 from foretest.core.errors import DataError, Note
 from foretest.core.kinds import Forecasts
 from foretest.core.labels import Pair
+from foretest.core.ledgers import Ledgers
 from foretest.core.market.calendar import YEAR, bars_per_year, format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Market
@@ -49,18 +50,12 @@ class Stages:
             tuple(each.variant for each in resolved if each.label in self.tables),
             tuple(each.variant for each in study.strategies if each.label in traded),
             pd.concat(self.tables.values(), ignore_index=True),
-            *(self.stacked(name) for name in ("equity", "fills", "trades", "orders")),
+            self.ledgers,
         )
 
-    def stacked(self, name: str) -> pd.DataFrame:
-        tables = {pair: getattr(output.backtest, name) for pair, output in self.backtests.items()}
-        stacked = pd.concat(tables.values(), ignore_index=True)
-        sizes = [len(table) for table in tables.values()]
-        for position, column in enumerate(("forecaster", "strategy")):
-            stacked.insert(
-                position, column, pd.Index([pair[position] for pair in tables]).repeat(sizes)
-            )
-        return stacked
+    @property
+    def ledgers(self) -> Ledgers:
+        return {pair: output.backtest.tables for pair, output in self.backtests.items()}
 
 
 def load_data(study: Study) -> tuple[Study, Market, list[Fold]]:

@@ -110,7 +110,7 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
     seeds = seed_spread(stages, scheduler)
     cache_notes = (Note("cache", scheduler.cache.problem),) if scheduler.cache.problem else ()
     return Result(
-        **vars(stages.record),
+        **stages.record.parts(),
         scores=scores,
         folds=fold_table(market, stages.folds),
         losses=loss_table(stages),

@@ -8,8 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from foretest.core.backtest import pending_frame
 from foretest.core.errors import InputError, Note, RunError
 from foretest.core.kinds import KINDS, RETURN
+from foretest.core.ledgers import stack
 from foretest.core.market.calendar import YEAR, format_time
 from foretest.core.market.panel import Market
 from foretest.study.config.resolve import resolve_study
@@ -141,7 +143,7 @@ def _positions(stages: Stages) -> pd.DataFrame:
 
 def _waiting_orders(stages: Stages) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Those that can trade on the next bar, and those that sleep until their parent fills."""
-    orders = stages.stacked("pending")
+    orders = pending_frame(stack(stages.ledgers, "pending"))
     is_live = orders["parent"].isna()
     live, dormant = orders[is_live].drop(columns="parent"), orders[~is_live]
     return live.reset_index(drop=True), dormant.reset_index(drop=True)

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats
+from foretest.core.backtest import Table
 from foretest.core.errors import Note
 from foretest.core.labels import BENCHMARK, HOLDING, NAIVE, NO_FORECASTER, Pair
 from foretest.core.market.calendar import format_time
 from foretest.core.run import Record
-from foretest.core.scores import BACKTESTS
 from foretest.evaluation.backtests.metrics import bar_returns, per_equity, returns_over_cash
 
 BENCHMARK_HOLDING = Pair(NO_FORECASTER, BENCHMARK)
@@ -24,21 +24,22 @@ LONGEST_HOLIDAY = pd.Timedelta(days=14)
 
 @dataclass(frozen=True, eq=False)
 class EquityCurve:
+    """A sweep has thousands, so it keeps only the one series of returns that is read most."""
+
     pair: Pair
-    bars: pd.DataFrame
-    """Its rows of the equity table."""
+    bars: Table
+    """Its equity table."""
     pnl: Floats
     """Of each round trip, open ones included."""
 
     def column(self, name: str) -> Floats:
-        values: Floats = self.bars[name].to_numpy(dtype=float)
-        return values
+        return np.asarray(self.bars[name], dtype=float)
 
     @cached_property
     def equity(self) -> Floats:
         return self.column("equity")
 
-    @cached_property
+    @property
     def returns(self) -> Floats:
         return bar_returns(self.equity)
 
@@ -46,12 +47,12 @@ class EquityCurve:
     def returns_over_cash(self) -> Floats:
         return returns_over_cash(self.bars)
 
-    @cached_property
+    @property
     def trading_returns(self) -> Floats:
         """Without the interest on idle cash, so that no `cash_rate` can sway a verdict's test."""
         return self.returns - per_equity(self.column("interest")[1:], self.equity)
 
-    @cached_property
+    @property
     def intrabar_returns(self) -> Floats:
         """The part of each bar's return that rests on its open, high and low being true."""
         return per_equity(self.column("intrabar_gain")[1:], self.equity)
@@ -75,11 +76,9 @@ class EquityCurve:
 
 def equity_curves(record: Record) -> list[EquityCurve]:
     """One for each backtest, in the record's order, and then the benchmark's."""
-    pnl = record.trades["pnl"].to_numpy(dtype=float)
-    trades = record.trades.groupby(BACKTESTS.keys, observed=True).indices
     curves = [
-        EquityCurve(Pair(*key), bars, pnl[trades.get(key, [])])
-        for key, bars in record.equity.groupby(BACKTESTS.keys, sort=False, observed=True)
+        EquityCurve(pair, ledger["equity"], ledger["trades"]["pnl"])
+        for pair, ledger in record.ledgers.items()
     ]
     if benchmark := Benchmark.of(record):
         curves.append(EquityCurve(BENCHMARK_HOLDING, benchmark.equity, np.empty(0)))
@@ -92,32 +91,29 @@ class Benchmark:
 
     symbol: str
     close: pd.Series
-    hold: pd.DataFrame
-    """Buy-and-hold's rows of the equity table."""
+    hold: Table
+    """Buy-and-hold's equity table."""
 
     @staticmethod
     def of(record: Record) -> "Benchmark | None":
         if not record.market.benchmark:
             return None
         ((symbol, bars),) = record.market.benchmark.items()
-        table = record.equity
-        is_hold = (table["forecaster"] == HOLDING.forecaster) & (
-            table["strategy"] == HOLDING.strategy
-        )
-        return Benchmark(symbol, bars["close"], table[is_hold])
+        return Benchmark(symbol, bars["close"], record.ledgers[HOLDING]["equity"])
 
     @cached_property
-    def equity(self) -> pd.DataFrame:
+    def equity(self) -> Table:
         """The equity table of holding it at no cost, valued at its last known close.
 
         It is level with buy-and-hold at the first time that it covers.
         """
         close, first = self.close.to_numpy()[np.maximum(self._latest, 0)], self.covers.argmax()
-        return self.hold[["time", "cash_rate"]].assign(
-            equity=self.hold["equity"].iloc[first] * close / close[first],
-            **dict.fromkeys(["exposure", "gross_exposure"], 1.0),
-            **dict.fromkeys(["traded", "costs", "financing", "interest", "intrabar_gain"], 0.0),
-        )
+        return {
+            **dict.fromkeys(self.hold, np.zeros(len(close))),
+            **dict.fromkeys(["exposure", "gross_exposure"], np.ones(len(close))),
+            **{name: self.hold[name] for name in ("time", "cash_rate")},
+            "equity": self.hold["equity"][first] * close / close[first],
+        }
 
     @cached_property
     def covers(self) -> NDArray[np.bool_]:

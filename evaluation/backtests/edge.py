@@ -1,6 +1,6 @@
 """The verdict on a backtest: did it make money, and more than its exposure alone explains?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import pandas as pd
 from foretest.core.arrays import Floats
 from foretest.core.labels import HOLDING, Verdict
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve
-from foretest.evaluation.backtests.metrics import alpha_beta
+from foretest.evaluation.backtests.metrics import ROUNDING, volatility
 from foretest.evaluation.significance import (
     MIN_OBSERVATIONS,
     SIZE,
@@ -19,7 +19,7 @@ from foretest.evaluation.significance import (
     format_evidence,
     holm,
     is_long_enough,
-    mean_test,
+    mean_tests,
 )
 
 RIVAL = "buy-and-hold scaled to its"
@@ -73,9 +73,38 @@ class _Finding(NamedTuple):
     rests_inside_bars: bool = False
 
 
+class Yardstick:
+    """Buy-and-hold, as every backtest is set against it."""
+
+    def __init__(self, hold: EquityCurve) -> None:
+        self.active_bars, self._returns = hold.active_bars, hold.trading_returns
+        # Whole lots or a volume cap leave it partly in cash, so exposure is relative to its.
+        exposure = _summed_exposure(hold)
+        self._exposure = np.where(exposure > 0, exposure, np.inf)
+        self._beta_weights = np.zeros(len(self._returns))
+        if volatility(self._returns, 1) > ROUNDING:
+            centred = self._returns - self._returns.mean()
+            self._beta_weights = centred / (centred @ centred)
+
+    def excess_returns(self, own: Floats, curve: EquityCurve) -> dict[str, Floats]:
+        """The curve's `own` returns less a multiple of these, by the name of that multiple.
+
+        Each multiple alone can be fooled. The whole run's mean exposure is hindsight, which
+        flatters contrarian rules. The mean so far lags, which flatters a rule that buys late into a
+        rising market. Both miss what is held only between closes, and a taste for wild symbols.
+        """
+        so_far = _summed_exposure(curve) / self._exposure
+        return {
+            "mean exposure so far": own - so_far * self._returns,
+            "mean exposure": own - so_far[-1] * self._returns,
+            "beta": own - (self._beta_weights @ own) * self._returns,
+        }
+
+
 def edge_verdicts(curves: Sequence[EquityCurve], hold: EquityCurve, seed: int) -> pd.DataFrame:
     """A `p_value` and a `_Finding` for each curve, corrected for all the trials among them."""
-    entries = {curve: _enter(curve, hold) for curve in curves}
+    yardstick = Yardstick(hold)
+    entries = {curve: _enter(curve, yardstick) for curve in curves}
     tested = {curve: one for curve, one in entries.items() if isinstance(one, _Entry)}
     rows = {curve: (np.nan, *one) for curve, one in entries.items() if curve not in tested}
     trials = sum(curve.is_trial for curve in curves)
@@ -101,7 +130,7 @@ def _corrected(entries: Sequence[_Entry], trials: int, seed: int) -> list[_PValu
     return list(map(_PValues, both, as_filled, below))
 
 
-def _enter(curve: EquityCurve, hold: EquityCurve) -> _Entry | _Finding:
+def _enter(curve: EquityCurve, hold: Yardstick) -> _Entry | _Finding:
     """The curve's tests or, where there is nothing to test, its verdict and reason."""
     if curve.pair in UNTESTED:
         return _Finding(UNTESTED[curve.pair])
@@ -116,21 +145,21 @@ def _enter(curve: EquityCurve, hold: EquityCurve) -> _Entry | _Finding:
         )
     if not is_long_enough(hold.active_bars):
         return _Finding("Buy-and-hold could not buy, so there is no yardstick. Raise the cash.")
-    as_filled = _contest(curve.trading_returns, curve, hold)
+    returns, inside_bars = curve.trading_returns, curve.intrabar_returns
+    as_filled = _contest(hold.excess_returns(returns, curve))
     if as_filled is None:
         return _Finding("Its returns hardly ever differ from a multiple of buy-and-hold's.")
-    if not curve.intrabar_returns.any():
+    if not inside_bars.any():
         return _Entry(as_filled, as_filled)
-    at_closes = _contest(curve.trading_returns - curve.intrabar_returns, curve, hold)
+    at_closes = _contest(hold.excess_returns(returns - inside_bars, curve))
     return _Entry(as_filled, at_closes or replace(as_filled, p_above=1.0))
 
 
-def _contest(returns: Floats, curve: EquityCurve, hold: EquityCurve) -> _Contest | None:
+def _contest(excesses: Mapping[str, Floats]) -> _Contest | None:
     """None if the returns are too like a multiple of buy-and-hold's to test."""
-    excesses = excess_returns(returns, curve, hold)
     if not all(map(_varies, excesses.values())):
         return None
-    tests = {multiple: mean_test(excess) for multiple, excess in excesses.items()}
+    tests = dict(zip(excesses, mean_tests(np.array([*excesses.values()])), strict=True))
     hardest = max(tests, key=lambda multiple: tests[multiple].p_above)
     return _Contest(
         p_above=tests[hardest].p_above,
@@ -142,7 +171,7 @@ def _contest(returns: Floats, curve: EquityCurve, hold: EquityCurve) -> _Contest
 
 def _varies(excess: Floats) -> bool:
     differing = int(np.count_nonzero(np.abs(excess) > NEGLIGIBLE))
-    return is_long_enough(differing) and bool(np.ptp(excess) > NEGLIGIBLE)
+    return is_long_enough(differing) and bool(excess.max() - excess.min() > NEGLIGIBLE)
 
 
 def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -> _Finding:
@@ -173,25 +202,6 @@ def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -
 
 def _gains(returns: Floats) -> bool:
     return bool(np.prod(np.maximum(1 + returns, 0)) > 1)
-
-
-def excess_returns(own: Floats, curve: EquityCurve, hold: EquityCurve) -> dict[str, Floats]:
-    """The curve's `own` returns less a multiple of buy-and-hold's, by the name of that multiple.
-
-    Each multiple alone can be fooled. The whole run's mean exposure is hindsight, which flatters
-    contrarian rules. The mean so far lags, which flatters a rule that buys late into a rising
-    market. Both miss what is held only between closes, and a taste for the wildest symbols.
-    """
-    market = hold.trading_returns
-    # Whole lots or a volume cap leave buy-and-hold partly in cash, so exposure is relative to its.
-    held, full = _summed_exposure(curve), _summed_exposure(hold)
-    so_far = np.divide(held, full, out=np.zeros(len(held)), where=full > 0)
-    _, beta = alpha_beta(own, market, 1)
-    return {
-        "mean exposure so far": own - so_far * market,
-        "mean exposure": own - so_far[-1] * market,
-        "beta": own - np.nan_to_num(beta) * market,
-    }
 
 
 def _summed_exposure(curve: EquityCurve) -> Floats:

@@ -8,20 +8,24 @@ from dataclasses import dataclass
 from math import nan, sqrt
 
 import numpy as np
-import pandas as pd
 
 from foretest.core.arrays import Floats
+from foretest.core.backtest import Table
 from foretest.core.market.calendar import INTEREST_DAYS_A_YEAR
 
 ROUNDING = 1e-14
 """Returns that vary by less than this do not vary."""
 INTEREST_YEAR = np.timedelta64(INTEREST_DAYS_A_YEAR, "D")
 BPS = 10_000
-HALVINGS = 40
+MOST_STEPS = 100
+CLOSE_ENOUGH = 1e-12
+"""As a share of the value traded."""
 
 
 def per_equity(amounts: Floats, equity: Floats) -> Floats:
     """An amount for each bar after the first, as a share of the equity before it; 0 after ruin."""
+    if equity.min(initial=1) > 0:
+        return amounts / equity[:-1]
     solvent = np.minimum.accumulate(equity[:-1]) > 0
     shares: Floats = np.divide(amounts, equity[:-1], out=np.zeros(len(amounts)), where=solvent)
     return shares
@@ -29,7 +33,7 @@ def per_equity(amounts: Floats, equity: Floats) -> Floats:
 
 def bar_returns(equity: Floats) -> Floats:
     """The simple return of each bar after the first."""
-    return per_equity(np.diff(equity), equity)
+    return per_equity(equity[1:] - equity[:-1], equity)
 
 
 def total_return(equity: Floats) -> float:
@@ -52,7 +56,10 @@ def drawdowns(equity: Floats) -> Floats:
 
 
 def volatility(returns: Floats, bars_per_year: float) -> float:
-    return float(returns.std(ddof=1)) * sqrt(bars_per_year) if len(returns) > 1 else nan
+    if len(returns) < 2:
+        return nan
+    deviations = returns - returns.mean()
+    return sqrt(deviations @ deviations / (len(returns) - 1) * bars_per_year)
 
 
 def sharpe_ratio(returns: Floats, bars_per_year: float) -> float:
@@ -63,9 +70,10 @@ def sharpe_ratio(returns: Floats, bars_per_year: float) -> float:
 
 def sortino_ratio(returns: Floats, bars_per_year: float) -> float:
     """Like the Sharpe ratio, but only losses count as risk. NaN if there were none."""
-    if not (returns < -ROUNDING).any():
+    losses = np.minimum(returns, 0)
+    if not losses.min(initial=0) < -ROUNDING:
         return nan
-    downside = sqrt(np.mean(np.minimum(returns, 0) ** 2))
+    downside = sqrt(losses @ losses / len(losses))
     return float(returns.mean()) / downside * sqrt(bars_per_year)
 
 
@@ -78,32 +86,42 @@ def alpha_beta(returns: Floats, reference: Floats, bars_per_year: float) -> tupl
     return float(returns.mean() - beta * reference.mean()) * bars_per_year, beta
 
 
-def cash_returns(equity: pd.DataFrame) -> Floats:
+def cash_returns(equity: Table) -> Floats:
     """For each bar after the first, what the account would have returned in cash.
 
     That is the interest on its idle part, plus `cash_rate` on the part that long positions tied
     up. In one run both rates are the same. Keeping them apart lets a comparison hold all its
     backtests to one `cash_rate`, whatever their idle cash earned.
     """
-    value, interest, rate, net, gross = (
-        equity[name].to_numpy(dtype=float)
-        for name in ("equity", "interest", "cash_rate", "exposure", "gross_exposure")
+    value, interest, rate = (_floats(equity, name) for name in ("equity", "interest", "cash_rate"))
+    if not rate.any():
+        return per_equity(interest[1:], value)
+    net, gross, futures = (
+        _floats(equity, name) for name in ("exposure", "gross_exposure", "long_futures")
     )
-    years = np.diff(equity["time"].to_numpy()) / INTEREST_YEAR
-    futures = np.nan_to_num(equity.get("long_futures", 0.0))  # an older run has no such column
+    years = np.diff(np.asarray(equity["time"])) / INTEREST_YEAR
     invested = value * np.minimum((gross + net) / 2 - futures, 1)
     return per_equity(interest[1:] + invested[:-1] * rate[1:] * years, value)
 
 
-def returns_over_cash(equity: pd.DataFrame) -> Floats:
+def returns_over_cash(equity: Table) -> Floats:
     """For each bar after the first, its return less that of cash. An idle bar's is exactly 0."""
-    excess = bar_returns(equity["equity"].to_numpy(dtype=float)) - cash_returns(equity)
-    return np.where(np.abs(excess) < ROUNDING, 0.0, excess)
+    excess = bar_returns(_floats(equity, "equity")) - cash_returns(equity)
+    excess[np.abs(excess) < ROUNDING] = 0.0
+    return excess
 
 
-def equity_over_cash(equity: pd.DataFrame) -> Floats:
+def equity_over_cash(equity: Table) -> Floats:
     """At each close, what one unit has grown to at `returns_over_cash`."""
-    return np.concatenate([[1.0], np.cumprod(1 + returns_over_cash(equity))])
+    return growth_of(returns_over_cash(equity))
+
+
+def growth_of(returns: Floats) -> Floats:
+    return np.concatenate([[1.0], np.cumprod(1 + returns)])
+
+
+def _floats(table: Table, name: str) -> Floats:
+    return np.asarray(table[name], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -115,10 +133,10 @@ class _CostFree:
     idle_growth: float
 
     @staticmethod
-    def of(equity: pd.DataFrame) -> "_CostFree":
-        value = equity["equity"].to_numpy()
-        turnover = per_equity(equity["traded"].to_numpy()[1:], value)
-        growth = 1 + bar_returns(value) + per_equity(equity["costs"].to_numpy()[1:], value)
+    def of(equity: Table) -> "_CostFree":
+        value, traded, costs = (_floats(equity, name) for name in ("equity", "traded", "costs"))
+        turnover = per_equity(traded[1:], value)
+        growth = 1 + bar_returns(value) + per_equity(costs[1:], value)
         trading = turnover > 0
         idle_growth = float(np.maximum(growth[~trading], 0).prod()) if value[0] > 0 else 0.0
         return _CostFree(growth[trading], turnover[trading], idle_growth)
@@ -127,8 +145,20 @@ class _CostFree:
         net = np.maximum(self.growth - bps / BPS * self.turnover, 0)
         return self.idle_growth * float(net.prod()) - 1
 
+    def bps_for(self, total_return: float) -> float:
+        """The cost that brings it down to that, by Newton's method on its log growth."""
+        wanted = np.log((1 + total_return) / self.idle_growth)
+        cost, ruinous = 0.0, float((self.growth / self.turnover).min())
+        for _ in range(MOST_STEPS):
+            net = self.growth - cost * self.turnover
+            step = (np.log(net).sum() - wanted) / (self.turnover / net).sum()
+            cost += (step := min(step, (ruinous - cost) / 2))
+            if abs(step) < CLOSE_ENOUGH:
+                break
+        return BPS * float(cost)
 
-def total_return_at_costs(equity: pd.DataFrame, levels_bps: Iterable[float]) -> Floats:
+
+def total_return_at_costs(equity: Table, levels_bps: Iterable[float]) -> Floats:
     """The total return of one backtest's positions at each cost per unit of value traded.
 
     A level stands for commission and slippage together. Financing stays as it was.
@@ -137,20 +167,14 @@ def total_return_at_costs(equity: pd.DataFrame, levels_bps: Iterable[float]) -> 
     return np.array([cost_free.total_return(level) for level in levels_bps])
 
 
-def break_even_return(equity: pd.DataFrame) -> float:
+def break_even_return(equity: Table) -> float:
     """The total return of cash, which a backtest has to beat to have gained anything."""
     return float(np.prod(1 + cash_returns(equity)) - 1)
 
 
-def break_even_bps(equity: pd.DataFrame) -> float:
+def break_even_bps(equity: Table) -> float:
     """The cost level at which it does as well as cash: 0 if it trails even with free trading."""
     cost_free, hurdle = _CostFree.of(equity), break_even_return(equity)
     if not len(cost_free.turnover):
         return np.nan
-    if cost_free.total_return(0) <= hurdle:
-        return 0.0
-    low, high = 0.0, BPS * float((cost_free.growth / cost_free.turnover).min())
-    for _ in range(HALVINGS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if cost_free.total_return(middle) > hurdle else (low, middle)
-    return low
+    return cost_free.bps_for(hurdle) if cost_free.total_return(0) > hurdle else 0.0

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from math import ceil, e, nan, sqrt
+from math import ceil, e, isnan, nan, sqrt
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import ndtr, ndtri, stdtrit
 
 from foretest.core.arrays import Floats
@@ -16,34 +17,40 @@ MAX_BLOCKS = 250
 PARTS = 16
 """The spans into which the test of overfitting cuts the bars."""
 MIN_PART_BARS = 10
-SPLITS_AT_ONCE = 1000
+VALUES_AT_ONCE = 2**17
+"""So many stay in the processor's cache."""
 
 
-def sharpe_interval(returns: Floats, bars_per_year: float, seed: int) -> tuple[float, float]:
-    """The 95% percentile interval from a circular block bootstrap.
+def sharpe_intervals(series: Sequence[Floats], bars_per_year: float, seed: int) -> Floats:
+    """For each of these returns, which are equally long, the ends of the 95% percentile interval
+    from a circular block bootstrap.
 
     A draw needs only its blocks' sums and sums of squares, so its cost does not grow with the bars.
+    All share the same draws.
     """
-    count = len(returns)
-    if np.isnan(sharpe_ratio(returns, 1)):
-        return nan, nan
+    ends = np.full((len(series), 2), nan)
+    if not (rows := [n for n, each in enumerate(series) if not isnan(sharpe_ratio(each, 1))]):
+        return ends
+    count = len(series[0])
     length = ceil(max(count ** (1 / 3), count / MAX_BLOCKS))
     blocks = count // length
-    starts = np.random.default_rng(seed).integers(count, size=(DRAWS, blocks))
-    mean, square = (
-        _block_sums(values, length)[starts].sum(axis=1) / (blocks * length)
-        for values in (returns, returns**2)
-    )
-    ratios = mean / np.sqrt(np.maximum(square - mean**2, ROUNDING**2))
+    starts = np.random.default_rng(seed).integers(count, size=DRAWS * blocks)
+    shares = np.full(len(starts), 1 / (blocks * length))
+    draws = csr_array((shares, starts, np.arange(DRAWS + 1) * blocks), (DRAWS, count))
     # Few blocks make a bootstrap too narrow, so the percentiles move out (Hesterberg, 2015).
     tail = ndtr(sqrt(blocks / (blocks - 1)) * stdtrit(blocks - 1, SIZE / 2))
-    low, high = np.quantile(ratios, [tail, 1 - tail]) * sqrt(bars_per_year)
-    return float(low), float(high)
+    at_once = max(VALUES_AT_ONCE // count, 1)
+    for some in np.split(np.array(rows), range(at_once, len(rows), at_once)):
+        returns = np.array([series[row] for row in some])
+        mean, square = (draws @ _block_sums(each, length).T for each in (returns, returns**2))
+        ratios = mean / np.sqrt(np.maximum(square - mean**2, ROUNDING**2))
+        ends[some] = np.quantile(ratios, [tail, 1 - tail], axis=0).T * sqrt(bars_per_year)
+    return ends
 
 
-def _block_sums(values: Floats, length: int) -> Floats:
-    running: Floats = np.cumsum(np.concatenate([[0.0], values, values[: length - 1]]))
-    return running[length:] - running[:-length]
+def _block_sums(rows: Floats, length: int) -> Floats:
+    running: Floats = np.hstack([np.zeros((len(rows), 1)), rows, rows[:, : length - 1]]).cumsum(1)
+    return running[:, length:] - running[:, :-length]
 
 
 def luckiest_sharpe(trials: int, variance: float) -> float:
@@ -60,9 +67,11 @@ def deflated_sharpe(returns: Floats, hurdle: float) -> float:
     sharpe = sharpe_ratio(returns, 1)
     if np.isnan(sharpe):
         return nan
-    scores = (returns - returns.mean()) / returns.std()
-    squares = scores**2
-    skew, kurtosis = float(np.mean(squares * scores)), float(np.mean(squares**2))
+    deviations = returns - returns.mean()
+    squares = deviations**2
+    variance = float(squares.mean())
+    skew = float(squares @ deviations) / len(returns) / variance**1.5
+    kurtosis = float(squares @ squares) / len(returns) / variance**2
     return sharpe_confidence(sharpe, hurdle, len(returns), skew, kurtosis)
 
 
@@ -79,26 +88,25 @@ def overfitting_probability(trials: Sequence[Floats], parts: int = PARTS) -> flo
     if not trials or len(trials[0]) < parts * MIN_PART_BARS:
         return None
     starts = np.arange(parts) * len(trials[0]) // parts
-    moments = np.unique([[np.add.reduceat(r**k, starts) for k in (1, 2)] for r in trials], axis=0)
+    moments = np.unique([np.add.reduceat([r, r * r], starts, axis=1) for r in trials], axis=0)
     if len(moments) < 2:
         return None
-    sizes = np.diff(starts, append=len(trials[0]))
-    halves = np.array(list(combinations(range(parts), parts // 2)))
+    # A split and its mirror image have the same two halves, so each is worked out once.
+    halves = np.array(list(combinations(range(1, parts), parts // 2)))
     splits = np.zeros((len(halves), parts))
     np.put_along_axis(splits, halves, 1.0, axis=1)
-    failures = [
-        _failures(_ratios(some, moments, sizes), _ratios(1 - some, moments, sizes))
-        for some in np.split(splits, range(SPLITS_AT_ONCE, len(splits), SPLITS_AT_ONCE))
-    ]
+    sums, squares = np.ascontiguousarray(moments.transpose(1, 2, 0))
+    at_once, failures = max(VALUES_AT_ONCE // 4 // len(moments), 1), []
+    for some in np.split(splits, range(at_once, len(splits), at_once)):
+        first, second = (_merits(half, sums, squares) for half in (some, 1 - some))
+        failures += [_failures(first, second), _failures(second, first)]
     return float(np.concatenate(failures).mean())
 
 
-def _ratios(splits: Floats, moments: Floats, sizes: Floats) -> Floats:
-    """A Sharpe ratio for each split and trial."""
-    count = (splits @ sizes)[:, None]
-    mean, square = splits @ moments[:, 0].T / count, splits @ moments[:, 1].T / count
-    ratios: Floats = mean / np.sqrt(np.maximum(square - mean**2, ROUNDING**2))
-    return ratios
+def _merits(splits: Floats, sums: Floats, squares: Floats) -> Floats:
+    """For each split, values that put the trials in the order of their Sharpe ratios."""
+    merits: Floats = splits @ sums / np.sqrt(splits @ squares + ROUNDING**2)
+    return merits
 
 
 def _failures(inside: Floats, outside: Floats) -> Floats:

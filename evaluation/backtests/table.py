@@ -6,15 +6,15 @@ from math import nan
 import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, as_slice
 from foretest.core.labels import HOLDING, Verdict
 from foretest.core.run import Record
 from foretest.evaluation.backtests import metrics
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, Benchmark, EquityCurve
 from foretest.evaluation.backtests.edge import edge_verdicts
-from foretest.evaluation.backtests.metrics import break_even_bps, equity_over_cash
+from foretest.evaluation.backtests.metrics import break_even_bps, growth_of
 from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
-from foretest.evaluation.backtests.sharpe import deflated_sharpe, luckiest_sharpe, sharpe_interval
+from foretest.evaluation.backtests.sharpe import deflated_sharpe, luckiest_sharpe, sharpe_intervals
 from foretest.evaluation.significance import is_long_enough
 
 RETURN_AND_RISK = [
@@ -43,7 +43,8 @@ def backtest_table(record: Record, curves: Sequence[EquityCurve], seed: int) -> 
     hold = next(curve for curve in curves if curve.pair == HOLDING)
     parts = [
         performance_table(curves, year),
-        pd.DataFrame(_risk(curve, year, seed) | _activity(curve, year) for curve in curves),
+        pd.DataFrame(_risk(curve, year) | _activity(curve, year) for curve in curves),
+        _sharpe_intervals(curves, year, seed),
         _alphas_and_betas(curves, hold, benchmark, year),
         edge_verdicts(curves, hold, seed),
     ]
@@ -60,21 +61,23 @@ def backtest_table(record: Record, curves: Sequence[EquityCurve], seed: int) -> 
     return table.replace([np.inf, -np.inf], nan)
 
 
-def _risk(curve: EquityCurve, year: float, seed: int) -> dict[str, float]:
-    testable = is_long_enough(curve.active_bars)
-    low, high = sharpe_interval(curve.returns_over_cash, year, seed) if testable else (nan, nan)
+def _sharpe_intervals(curves: Sequence[EquityCurve], year: float, seed: int) -> pd.DataFrame:
+    rows = [row for row, curve in enumerate(curves) if is_long_enough(curve.active_bars)]
+    ends = sharpe_intervals([curves[row].returns_over_cash for row in rows], year, seed)
+    return pd.DataFrame(ends, rows, ["sharpe_low", "sharpe_high"]).reindex(range(len(curves)))
+
+
+def _risk(curve: EquityCurve, year: float) -> dict[str, float]:
     return {
         "cagr": metrics.cagr(curve.equity, year),
-        "cagr_over_cash": metrics.cagr(equity_over_cash(curve.bars), year),
+        "cagr_over_cash": metrics.cagr(growth_of(curve.returns_over_cash), year),
         "volatility": metrics.volatility(curve.returns, year),
-        "sharpe_low": low,
-        "sharpe_high": high,
         "sortino": metrics.sortino_ratio(curve.returns_over_cash, year),
     }
 
 
 def _activity(curve: EquityCurve, year: float) -> dict[str, float]:
-    bars, pnl = len(curve.returns) or nan, curve.pnl
+    bars, pnl = len(curve.equity) - 1 or nan, curve.pnl
     turnover = metrics.per_equity(curve.column("traded")[1:], curve.equity)
     losses = -pnl[pnl < 0].sum()
     return {
@@ -97,11 +100,11 @@ def _alphas_and_betas(
     rows = benchmark.fresh_rows if benchmark else np.arange(len(hold.equity))
     year /= np.diff(rows).mean() if len(rows) > 1 else 1
 
-    def returns(equity: pd.DataFrame) -> Floats:
-        return metrics.bar_returns(equity_over_cash(equity)[rows])
+    def between_closes(returns: Floats) -> Floats:
+        return metrics.bar_returns(growth_of(returns)[as_slice(rows)])
 
-    market = returns(benchmark.equity if benchmark else hold.bars)
-    lines = [metrics.alpha_beta(returns(curve.bars), market, year) for curve in curves]
+    market = between_closes(metrics.returns_over_cash(benchmark.equity if benchmark else hold.bars))
+    lines = [metrics.alpha_beta(between_closes(c.returns_over_cash), market, year) for c in curves]
     return pd.DataFrame(lines, columns=["alpha", "beta"])
 
 

@@ -88,7 +88,7 @@ def rolling_beta(view: View) -> Figure | None:
 
 
 def exposure(view: View) -> Figure | None:
-    rows = view.index.rows(view.run.equity, **view.backtest._asdict())
+    rows = view.run.ledgers[view.backtest]["equity"]
     times, net, gross = rows["time"], rows["exposure"], rows["gross_exposure"]
     if not gross.any():
         return None
@@ -99,7 +99,7 @@ def exposure(view: View) -> Figure | None:
     for trace in traces:
         trace["line"]["shape"] = "hv"
     # In and out every few bars draws as a solid block. The mean shows what it amounts to.
-    if (window := rows.count // MEANS_ACROSS) >= FEWEST_WINDOW_BARS:
+    if (window := len(times) // MEANS_ACROSS) >= FEWEST_WINDOW_BARS:
         mean = pd.Series(net).rolling(window).mean()
         name = f"Net, mean of {window:,} bars"
         traces.append(line(name, times, mean, parts.BLUE, view.points // 4))
@@ -107,7 +107,7 @@ def exposure(view: View) -> Figure | None:
 
 
 def cost_curve(view: View) -> Figure | None:
-    rows = view.of_backtest(view.run.equity)
+    rows = view.of_backtest("equity")
     if not (traded := rows["traded"].sum()):
         return None
     scores = view.index.rows(view.run.scores.backtests, **view.backtest._asdict())
@@ -125,7 +125,7 @@ def cost_curve(view: View) -> Figure | None:
 
 
 def pnl_by_symbol(view: View) -> Figure | None:
-    trades = view.of_backtest(view.run.trades)
+    trades = view.of_backtest("trades")
     if len(view.run.market.bars) < 2 or trades.empty:
         return None
     pnl = trades.groupby("symbol")["pnl"].sum().sort_values(ascending=False)
@@ -141,9 +141,9 @@ def pnl_by_symbol(view: View) -> Figure | None:
 
 
 def fills(view: View) -> Figure | None:
-    rows = view.index.rows(view.run.fills, **view.backtest._asdict(), symbol=view.symbol)
-    if not view.index.rows(view.run.fills, **view.backtest._asdict()).count:
+    if (made := view.of_backtest("fills")).empty:
         return None
+    rows = view.index.rows(made, symbol=view.symbol)
     kept = parts.keep_evenly(min(view.points, MOST_MARKERS), rows.count)
     time, price, size = (rows[name][kept] for name in ("time", "price", "size"))
     sample = f" (a sample, of {rows.count:,} fills)" if len(kept) < rows.count else ""

@@ -145,19 +145,19 @@ def backtest_summary(view: View) -> Summary:
 
 
 def trades(view: View) -> Table | None:
-    rows = view.of_backtest(view.run.trades).drop(columns=["forecaster", "strategy"])
+    rows = view.of_backtest("trades")
     return table(rows.sort_values("entry_time", ascending=False), _rows(view), "latest")
 
 
 def order_outcomes(view: View) -> Table | None:
-    orders = view.of_backtest(view.run.orders).rename(columns={"reason": "cause"})
+    orders = view.of_backtest("orders").rename(columns={"reason": "cause"})
     counts = orders.groupby(["status", "cause"], dropna=False).size().reset_index(name="orders")
     counts = counts.sort_values("orders", ascending=False).replace({"cause": {"": None}})
     return table(counts[["orders", "status", "cause"]], _rows(view) // 4, "commonest")
 
 
 def unfilled_orders(view: View) -> Table | None:
-    orders = view.of_backtest(view.run.orders).drop(columns=["forecaster", "strategy"])
+    orders = view.of_backtest("orders")
     unfilled = orders[orders["status"] != "filled"].iloc[::-1].rename(columns={"reason": "cause"})
     return table(unfilled, _rows(view) // 2, "latest")
 

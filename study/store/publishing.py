@@ -238,7 +238,7 @@ def rebuild_report(
 
 
 def _named_backtests(run: Run, labels: Sequence[str]) -> list[Pair]:
-    pairs = list(map(Pair._make, run.equity.groupby(list(Pair._fields), sort=False).groups))
+    pairs = list(run.ledgers)
     names = {pair: {"all", *pair, "/".join(pair)} for pair in pairs}
     known = sorted(set().union(*names.values()))
     for label in labels:

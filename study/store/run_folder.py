@@ -17,8 +17,10 @@ import yaml
 from pydantic_core import to_jsonable_python
 
 from foretest.core.arrays import Floats
+from foretest.core.backtest import EquityColumns
 from foretest.core.errors import InputError, Note
-from foretest.core.labels import Variant
+from foretest.core.labels import Pair, Variant
+from foretest.core.ledgers import LEDGER_TABLES, Ledgers, ledgers_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
 from foretest.core.run import FORECAST_COLUMNS, Run
 from foretest.core.scores import Scores, Table
@@ -29,10 +31,11 @@ from foretest.marketdata.extras.market import saved_extras
 from foretest.reports.result import Result
 from foretest.study.config.study import Resolved, Study
 from foretest.study.jobs.cache import fingerprint, own_source
+from foretest.study.store.parquet import read_stacked, write_stacked
 
 FORMAT_VERSION = 2
 
-_TABLES = ("forecasts", "equity", "fills", "trades", "orders", "folds", "losses", "picks", "seeds")
+_TABLES = ("forecasts", "folds", "losses", "picks", "seeds")
 
 BARS_FILE = "bars.parquet"
 _LIBRARIES = (
@@ -44,6 +47,8 @@ _LIBRARIES = (
 def write_run(run: Run, folder: Path) -> None:
     for name in _TABLES:
         getattr(run, name).to_parquet(folder / f"{name}.parquet", index=False)
+    for name in LEDGER_TABLES:
+        write_stacked(run.ledgers, name, folder / f"{name}.parquet")
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
     _write_json(folder / "summary.json", _summary(run))
     _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
@@ -85,11 +90,20 @@ def _read_run(folder: Path) -> Result:
         config=dict(yaml.safe_load((folder / "config.yaml").read_bytes())),
         manifest=dict(json.loads((folder / "manifest.json").read_bytes())),
         path=folder,
+        ledgers=_ledgers(folder),
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
     )
     run = replace(run, forecasts=run.forecasts.reindex(columns=FORECAST_COLUMNS))  # kinds since
     run.config["broker"].setdefault("maintenance", 0.0)  # an older one had no margin calls
     return _from_format_1(run) if found == 1 else run
+
+
+def _ledgers(folder: Path) -> Ledgers:
+    frames = {name: read_stacked(folder / f"{name}.parquet") for name in LEDGER_TABLES}
+    # An older run lacks the columns that have come since.
+    columns = [*Pair._fields, *EquityColumns.names()]
+    frames["equity"] = frames["equity"].reindex(columns=columns, fill_value=0.0)
+    return ledgers_of(**frames)
 
 
 def _summary(run: Run) -> dict[str, Any]:
@@ -165,7 +179,8 @@ def _from_format_1(run: Result) -> Result:
     configs = [run.config, *_compared_configs(run.config)]
     cash_rate = max(config["broker"]["cash_rate"] for config in configs)
     equity = run.equity.assign(cash_rate=float(cash_rate), intrabar_gain=_intrabar_gains(run))
-    run = replace(run, equity=equity)
+    ledgers = ledgers_of(equity=equity, fills=run.fills, trades=run.trades, orders=run.orders)
+    run = replace(run, ledgers=ledgers)
     return replace(
         run,
         scores=score(run, run.config.get("seed", 0)),

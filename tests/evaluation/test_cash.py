@@ -12,7 +12,7 @@ from synthetic import ar1_returns, bars_from_returns, random_walk
 
 import foretest
 from foretest.evaluation.backtests.metrics import returns_over_cash
-from foretest.evaluation.backtests.sharpe import deflated_sharpe, sharpe_interval
+from foretest.evaluation.backtests.sharpe import deflated_sharpe, sharpe_intervals
 from foretest.evaluation.score import score
 
 BARS = random_walk(500)
@@ -53,7 +53,7 @@ def test_the_scores_are_those_of_returns_less_the_cash_rate(rate, benchmark):
     reference = index["close"][curve.index] if benchmark else curve_of(result, "buy_and_hold")
     own, market = less_the_rate(curve, rate), less_the_rate(reference, rate)
     line, depth = stats.linregress(market, own), (1 - curve / curve.cummax()).max()
-    low, high = sharpe_interval(own.to_numpy(), year, 0)
+    low, high = sharpe_intervals([own.to_numpy()], year, 0)[0]
     expected = {
         "sharpe": own.mean() / own.std() * sqrt(year),
         "sharpe_low": low,

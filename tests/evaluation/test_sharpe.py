@@ -10,7 +10,7 @@ from foretest.evaluation.backtests.sharpe import (
     deflated_sharpe,
     luckiest_sharpe,
     sharpe_confidence,
-    sharpe_interval,
+    sharpe_intervals,
 )
 
 
@@ -19,14 +19,14 @@ def test_the_interval_is_close_to_archs(coefficient):
     returns = ar1_returns(2000, coefficient) + 0.0005
     peer = CircularBlockBootstrap(13, returns, seed=0)
     expected = peer.conf_int(lambda r: r.mean() / r.std() * sqrt(252), 2000, "percentile").ravel()
-    found = sharpe_interval(returns, 252, seed=0)
+    found = sharpe_intervals([returns], 252, seed=0)[0]
     assert found == pytest.approx(expected, abs=0.06 * np.ptp(expected))
 
 
 @pytest.mark.parametrize("count", [30, 250])
 def test_the_interval_holds_the_true_ratio_in_small_samples(count):
     samples = np.random.default_rng(0).normal(0.001, 0.01, (400, count))
-    intervals = [sharpe_interval(returns, 1, seed) for seed, returns in enumerate(samples)]
+    intervals = [sharpe_intervals([returns], 1, seed)[0] for seed, returns in enumerate(samples)]
     assert 0.92 < np.mean([low < 0.1 < high for low, high in intervals]) < 0.98
 
 
@@ -55,5 +55,5 @@ def test_the_moments_are_scipys():
 
 
 def test_constant_returns_have_neither():
-    assert np.isnan(sharpe_interval(np.full(100, 0.001), 252, seed=0)).all()
+    assert np.isnan(sharpe_intervals([np.full(100, 0.001)], 252, seed=0)[0]).all()
     assert np.isnan(deflated_sharpe(np.full(100, 0.001), 0.0))

@@ -13,6 +13,7 @@ from small_studies import run
 from synthetic import random_walk
 
 import foretest
+from foretest.core.ledgers import ledgers_of
 from foretest.reports.page import report
 from foretest.reports.page.rendering import Pack
 from foretest.reports.page.report import write_report
@@ -110,7 +111,8 @@ def test_ten_times_the_bars_make_no_larger_a_page(tmp_path):
             )
             for _, rows in result.equity.groupby("forecaster")
         ]
-        return replace(result, equity=pd.concat(curves, ignore_index=True))
+        others = {name: getattr(result, name) for name in ("fills", "trades", "orders")}
+        return replace(result, ledgers=ledgers_of(equity=pd.concat(curves), **others))
 
     short, long = (page_of(stretched(bars), tmp_path) for bars in (70_000, 700_000))
     assert len(long) < 1.02 * len(short)

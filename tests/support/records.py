@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.labels import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Variant
+from foretest.core.ledgers import ledgers_of
 from foretest.core.market.panel import Market, Panel
 from foretest.core.run import FORECAST_COLUMNS, Record
 from foretest.evaluation.forecasts.outcomes import split_outcomes
@@ -110,10 +111,12 @@ def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=No
         forecasters=tuple(Variant(label, label.split("[")[0], "model") for label in labels),
         strategies=(Variant("rule", "rule", "threshold"),),
         forecasts=table,
-        equity=pd.concat([*equity, hold], ignore_index=True),
-        fills=pd.DataFrame(),
-        trades=pd.DataFrame(trades, columns=["forecaster", "strategy", "pnl"]),
-        orders=pd.DataFrame(),
+        ledgers=ledgers_of(
+            equity=pd.concat([*equity, hold], ignore_index=True).assign(long_futures=0.0),
+            trades=pd.DataFrame(trades, columns=["forecaster", "strategy", "pnl"]).astype(
+                {"pnl": float}
+            ),
+        ),
     )
 
 
@@ -129,6 +132,6 @@ def with_scores(result, market, keep=("naive", "drift"), **scores):
         result,
         forecasts=pd.concat([kept, *rows], ignore_index=True),
         forecasters=(*variants, *(Variant(name, name, "factor") for name in scores)),
-        **{name: getattr(result, name).replace(heir) for name in traded},
+        ledgers=ledgers_of(**{name: getattr(result, name).replace(heir) for name in traded}),
     )
     return replace(result, scores=score(result, seed=0))
