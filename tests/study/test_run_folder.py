@@ -11,6 +11,7 @@ from synthetic import martingale, random_walk
 
 import foretest
 from foretest.core.errors import InputError, RunError
+from foretest.core.ledgers import LEDGER_TABLES
 from foretest.study.store.publishing import rebuild_report
 
 COLUMNS = {
@@ -44,6 +45,11 @@ def assert_same_fields(first, second):
         ours, theirs = getattr(first, field.name), getattr(second, field.name)
         if isinstance(ours, pd.DataFrame):
             pd.testing.assert_frame_equal(ours, theirs, check_exact=True, obj=field.name)
+        elif field.name == "ledgers":
+            for name in LEDGER_TABLES:
+                pd.testing.assert_frame_equal(
+                    getattr(first, name), getattr(second, name), check_exact=True, obj=name
+                )
         elif field.name not in ("market", "scores", "manifest", "path"):
             assert ours == theirs, field.name
 
