@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import DataError
 from foretest.core.ranks import rank_ic
+from foretest.core.volatility import coming_volatility, rival_volatility
 
 BASIS_POINT = 1e-4
 DECIMALS = 12
@@ -23,6 +24,10 @@ LOWEST_RATIO = 1e-6
 """A price forecast of zero or less has no logarithm. It counts as this share of the close."""
 OTHER_UNITS = 5
 """No forecast of the next bar is always so many times off the last close."""
+STILL = 0.01
+"""Bars that never moved have no finite QLIKE. They count as this share of the rival's forecast."""
+
+Rivals = dict[str, Floats | float]
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Forecast:
     """From the origin's close to each step's, in the place of `prices`."""
     score: Floats | None = None
     """One value an origin: the higher, the better it will do than the others, up to the horizon."""
+    volatility: Floats | None = None
+    """One value an origin: the root mean square of the next `horizon` one-bar log returns."""
 
 
 class Kind(ABC):
@@ -60,6 +67,8 @@ class Kind(ABC):
     """Only its order across symbols says anything, so it is judged across them."""
     has_steps: ClassVar[bool] = True
     """If not, it has one value an origin, which stands at the horizon's step."""
+    is_traded: ClassVar[bool] = True
+    """If not, it takes no side, and can only size the positions that others take."""
 
     @abstractmethod
     def is_allowed(self, values: Floats) -> Flags: ...
@@ -69,7 +78,7 @@ class Kind(ABC):
         """What a perfect forecast would have said."""
 
     @abstractmethod
-    def rivals(self, base_rate: Floats) -> dict[str, Floats | float]:
+    def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
         """By name, the forecasts that take no skill. To be better, it must beat them all."""
 
     def loss(self, values: Floats | float, label: Floats) -> Floats:
@@ -125,7 +134,7 @@ class Return(Kind):
     def label(self, history: Floats, origins: Rows, step: int) -> Floats:
         return log_return(history[origins], history[origins + step])
 
-    def rivals(self, base_rate: Floats) -> dict[str, Floats | float]:
+    def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
         return {"the no-change forecast": 0.0}
 
     def relative_loss(self, ratio: Floats) -> Floats:
@@ -186,7 +195,7 @@ class Direction(Kind):
     def label(self, history: Floats, origins: Rows, step: int) -> Floats:
         return (RETURN.label(history, origins, step) > 0).astype(np.float64)
 
-    def rivals(self, base_rate: Floats) -> dict[str, Floats | float]:
+    def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
         """The base rate is a noisy estimate, which a constant 50% beats on a random walk."""
         return {"the training window's share of up moves": base_rate, "a coin": 0.5}
 
@@ -216,7 +225,7 @@ class Score(Kind):
     def label(self, history: Floats, origins: Rows, step: int) -> Floats:
         return RETURN.label(history, origins, step)
 
-    def rivals(self, base_rate: Floats) -> dict[str, Floats | float]:
+    def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
         return {"no order": 0.0}
 
     def loss(self, values: Floats | float, label: Floats) -> Floats:
@@ -230,8 +239,50 @@ class Score(Kind):
         return probability - 0.5
 
 
-RETURN, DIRECTION, SCORE = Return(), Direction(), Score()
-KINDS: tuple[Kind, ...] = (RETURN, DIRECTION, SCORE)
+class Volatility(Kind):
+    """The root mean square of the one-bar log returns up to the horizon."""
+
+    field, column, line_names = "volatility", "volatility", ("volatility",)
+    noun, allowed, loss_name = "volatilities", "a volatility above 0", "QLIKE"
+    relative_score = "qlike_vs_naive"
+    neutral, has_steps, is_traded = 0.0, False, False
+
+    def is_allowed(self, values: Floats) -> Flags:
+        return np.isfinite(values) & (values > 0)
+
+    def label(self, history: Floats, origins: Rows, step: int) -> Floats:
+        came = coming_volatility(history, origins, step)
+        if (is_still := came < 10.0**-DECIMALS).any():
+            return np.where(is_still, STILL * rival_volatility(history)[origins], came)
+        return came
+
+    def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
+        """Where volatility never changes, the recent one is a noisy estimate that any fair guess
+        beats. No forecast can then be expected to beat the constant that proves best."""
+        squares = coming_volatility(history, origins, step) ** 2
+        return {
+            "the recent volatility": rival_volatility(history)[origins],
+            "the best constant": np.sqrt(squares.mean()) if squares.any() else 1.0,
+        }
+
+    def loss(self, values: Floats | float, label: Floats) -> Floats:
+        """QLIKE. The true variance minimises it, however noisy the label is (Patton, 2011)."""
+        ratio = (label / values) ** 2
+        return np.asarray(ratio - np.log(ratio) - 1).round(DECIMALS)
+
+    def lean(self, values: Floats) -> Floats:
+        return 0 * values
+
+    def lean_at(self, move_bps: float, probability: float) -> float:
+        return np.inf
+
+    def mean(self, members: Floats, weights: Floats) -> Floats:
+        """That of their variances, which is unbiased if each of them is."""
+        return np.sqrt(super().mean(members**2, weights))
+
+
+RETURN, DIRECTION, SCORE, VOLATILITY = Return(), Direction(), Score(), Volatility()
+KINDS: tuple[Kind, ...] = (RETURN, DIRECTION, SCORE, VOLATILITY)
 
 Views = Mapping[Kind, Floats]
 """What a forecaster said of one symbol, with a row an origin and a column a step."""

@@ -125,6 +125,11 @@ SCORES = {
         "The Brier score divided by that of the training window's share of up moves; below 1 is "
         "better.",
     ),
+    "qlike_vs_naive": Score(
+        FORECASTS | FORECASTERS | FOLDS, "QLIKE vs naive", write.fine_ratio,
+        "The QLIKE loss of the forecast volatility divided by that of the recent volatility; below "
+        "1 is better.",
+    ),
     "dates": Score(
         FORECASTERS | RANKS, "Dates", write.whole,
         "On how many dates its order of the symbols was scored.",

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, Rows, as_slice
-from foretest.core.kinds import KINDS, Kind, leading_column, log_return
+from foretest.core.kinds import KINDS, Kind, Rivals, leading_column, log_return
 from foretest.core.market.panel import Market, Panel
 
 Key = TypeVar("Key", bound=Hashable)
@@ -67,9 +67,9 @@ class Outcomes:
     def hit(self) -> NDArray[np.bool_]:
         return self.call * self.move > 0
 
-    @property
-    def rivals(self) -> dict[str, Floats | float]:
-        return self.kind.rivals(self.base_rate)
+    @cached_property
+    def rivals(self) -> Rivals:
+        return self.kind.rivals(self.history, self.origins, self.step, self.base_rate)
 
     def gain_over(self, rival: str) -> Floats:
         return self.kind.gain(
@@ -79,8 +79,10 @@ class Outcomes:
     def losses(self, kind: Kind) -> tuple[Floats, Floats]:
         """Its loss at each origin, and its first rival's. Both are NaN where it had no view."""
         own = self.values if kind is self.kind else kind.from_column(self.columns[kind], self.close)
+        if np.isnan(own).all():
+            return own, own
         label = kind.label(self.history, self.origins, self.step)
-        rival, *_ = kind.rivals(self.base_rate).values()
+        rival, *_ = kind.rivals(self.history, self.origins, self.step, self.base_rate).values()
         return kind.loss(own, label), np.where(np.isnan(own), np.nan, kind.loss(rival, label))
 
 

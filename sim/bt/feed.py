@@ -161,7 +161,8 @@ def _in_backtrader_terms(length: timedelta) -> tuple[int, int]:
 class Feed(BaseFeed):
     """`forecast` is the price predicted at this bar's close for the traded step, `lower` and
     `upper` its interval, `expected_return` its simple return from that close, `p_up` the
-    probability of a rise, and `score` a score. Each is NaN where the forecaster gives none.
+    probability of a rise, `score` a score, and `volatility` that of a bar up to the horizon. Each
+    is NaN where the forecaster gives none.
     """
 
     def __init__(self, history: History, panel: Panel, forecast: TradedForecast | None) -> None:
