@@ -8,10 +8,10 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Rows
+from foretest.core.arrays import Floats, Rows
 from foretest.core.backtest import Backtest
 from foretest.core.errors import DataError, SkippedError
-from foretest.core.kinds import Forecasts, Kind, leading
+from foretest.core.kinds import VOLATILITY, Forecasts, Kind, leading
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Panel
@@ -54,6 +54,7 @@ def replay_all(
     broker: BrokerSettings,
     instruments: Mapping[str, Instrument] | None = None,
     delisting_return: float = 0.0,
+    volatility: Forecasts | None = None,
 ) -> Iterator[Backtest]:
     """What `replay` gives for each variant in turn."""
     for settings, revisions in variants:
@@ -66,6 +67,7 @@ def replay_all(
             broker=broker,
             instruments=instruments,
             delisting_return=delisting_return,
+            volatility=volatility,
             revisions=revisions,
         )
 
@@ -80,12 +82,14 @@ def replay(
     broker: BrokerSettings,
     instruments: Mapping[str, Instrument] | None = None,
     delisting_return: float = 0.0,
+    volatility: Forecasts | None = None,
     timeframes: Sequence[Timeframe] = (),
     revisions: Revisions = (),
     calls_stop: bool = True,
 ) -> Backtest:
     """Trade each symbol from the close of its bar in `starts`. Earlier bars only warm up.
 
+    `volatility` holds the forecasts that the setting `volatility_from` names.
     Each of `revisions` replaces the settings from that bar's decision on.
     A replay that is cut short can spare the strategy its `stop()`, which may expect trades.
     """
@@ -95,7 +99,10 @@ def replay(
     clock = Clock(panel, min(starts.values()))
     histories = [History(panel, symbol, clock, starts.get(symbol)) for symbol in panel.symbols]
     traded = _traded_forecasts(forecasts, histories, settings, revisions, clock)
-    feeds = [Feed(each, panel, traded.get(each.symbol)) for each in histories]
+    feeds = [
+        Feed(each, panel, traded.get(each.symbol), _volatility_by_bar(volatility, each))
+        for each in histories
+    ]
     all_feeds = [*feeds, *(TimeframeFeed(feed, each) for each in timeframes for feed in feeds)]
     for number, feed in enumerate(all_feeds if makes_sets(strategy) else ()):
         feed._hash_by_place(number)
@@ -162,6 +169,15 @@ def _traded_forecasts(
     if (kind := leading(one.views)).is_relative:
         _keep_last_ranking(traded, histories, kind, int(RANKING_LASTS * one.horizon))
     return traded
+
+
+def _volatility_by_bar(forecasts: Forecasts | None, history: History) -> Floats | None:
+    if forecasts is None:
+        return None
+    blank = np.full(len(history.rows), np.nan)
+    if not (own := forecasts.get(history.symbol)):
+        return blank
+    return TradedForecast.of(own, np.full(len(blank), own.horizon)).values.get(VOLATILITY, blank)
 
 
 def _keep_last_ranking(

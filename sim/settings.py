@@ -51,7 +51,15 @@ class BrokerSettings(Settings):
         return currency
 
 
-class StepSettings(Settings):
+class FeedSettings(Settings):
+    """Those of every strategy, a plain backtrader one too."""
+
+    volatility_from: str | None = None
+    """The forecaster whose volatility `target_volatility` sizes by, and the line `volatility`
+    shows. Default: size by the trailing volatility."""
+
+
+class StepSettings(FeedSettings):
     """Those of a strategy that chooses which step of each forecast its feeds show."""
 
     step: int | None = Field(default=None, ge=1)

@@ -16,6 +16,7 @@ from pydantic import BeforeValidator, Field, ImportString, create_model
 from foretest.core.errors import ConfigError
 from foretest.core.settings import Settings, infer_types
 from foretest.sim.bt.strategy import own_params, setting_name
+from foretest.sim.settings import FeedSettings
 from foretest.strategies.base import Strategy
 from foretest.strategies.settings import RuleSettings, decision_bars
 
@@ -47,7 +48,7 @@ def _declared_settings(strategy: type[bt.Strategy]) -> type[Settings]:
             "Subclass foretest.Strategy or backtrader.Strategy."
         )
     if not issubclass(strategy, Strategy):
-        return Settings
+        return FeedSettings
     declared = strategy.Settings
     if not issubclass(declared, RuleSettings):
         raise ConfigError(
@@ -74,6 +75,8 @@ def needs_forecasts(strategy: type[bt.Strategy]) -> bool:
 
 def check_searchable(strategy: type[bt.Strategy], name: str) -> None:
     """Refuse to search a setting that only the first bar reads."""
+    if name == "volatility_from":
+        raise ConfigError("this cannot vary by fold. Put it in a grid.")
     param = next((each for each in strategy.params._getkeys() if setting_name(each) == name), name)
     methods = getmembers(strategy, isfunction)
     if [method for method, function in methods if _reads(function, param)] == ["nextstart"]:

@@ -1,24 +1,21 @@
 """From a rule's weights to orders, under the settings that every rule shares."""
 
 import sys
-from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from math import copysign, isinf
+from math import copysign, inf, isinf
 
 import backtrader as bt
 import numpy as np
 
 from foretest.core.errors import RunError
-from foretest.core.market.calendar import YEAR
-from foretest.core.volatility import trailing_volatility
 from foretest.sim.bt.broker import Broker
 from foretest.sim.bt.feed import BaseFeed, Feed
-from foretest.sim.engine.bars import DAY, packed
 from foretest.sim.engine.exchange import Exchange
 from foretest.sim.engine.execution import DUST
 from foretest.sim.engine.orders import Protection
+from foretest.strategies.risk import Conviction, Risks, within_leverage
 from foretest.strategies.settings import RuleSettings, decision_bars
 
 NEVER = sys.maxsize
@@ -37,6 +34,7 @@ class Allocator:
         self._feeds: tuple[Feed, ...] = ()
         self._at_rest: tuple[int, Mapping[Feed, float]] | None = None
         """The count of fills and the weights, when these last called for nothing in any symbol."""
+        self._conviction = Conviction()
         self._adopt(rule.settings)
 
     def decide(self) -> None:
@@ -58,12 +56,37 @@ class Allocator:
                 "feeds, such as {data: 0.5 for data in datas}."
             )
         fills = len(self._exchange.account.fill_orders)
+        if settings.target_volatility:
+            weights = self._at_target(weights, settings)
         if self._at_rest == (fills, weights):
             return
         is_at_rest = True
         for feed, rebalancer in self._rebalancers.items():
             is_at_rest &= rebalancer.rebalance(weights.get(feed, 0.0), settings)
         self._at_rest = (fills, dict(weights)) if is_at_rest else None
+
+    def _at_target(
+        self, weights: Mapping[Feed, float], settings: RuleSettings
+    ) -> Mapping[Feed, float]:
+        held = {
+            feed: each
+            for feed, each in self._rebalancers.items()
+            if 0 < abs(weight := weights.get(feed, 0.0)) < inf
+            and not each.is_sitting_out(weight, settings)
+        }
+        if not held:
+            return weights
+        wanted = np.array([weights[feed] for feed in held], dtype=float)
+        columns = np.array([each.column for each in held.values()])
+        target = settings.target_volatility * self._conviction.of(wanted, len(self._feeds))
+        sized = self._risks.sized(self._clock.row, columns, wanted, target)
+        sized = within_leverage(sized, np.array([each.margin_share() for each in held.values()]))
+        return {**weights, **dict(zip(held, sized.tolist(), strict=True))}
+
+    @cached_property
+    def _risks(self) -> Risks:
+        forecasts = [feed._volatility for feed in self._rule._traded]
+        return Risks.of(self._exchange.account.holdings, forecasts, len(self._clock.times))
 
     def _adopt(self, settings: RuleSettings) -> None:
         """At the start, and at each new pick of a search."""
@@ -129,27 +152,24 @@ class Rebalancer:
         self._holding, self._history, self._target = holding, holding.history, holding.target
         self._target.ask(0.0)
         self._side_since = 0
+        self.column = holding.number
 
     def rebalance(self, weight: float, settings: RuleSettings) -> bool:
         """True if that weight calls for nothing, and will not until something fills."""
         target, holding = self._target, self._holding
         if not (weight or target.weight or holding.size or holding.pending or target.stopped_side):
             return True
-        if settings.target_volatility:
-            scale = settings.target_volatility / self._volatility[self._history.bar]
-            weight *= min(scale, self._most_leverage())
         if settings.max_weight:
             weight = max(min(weight, settings.max_weight), -settings.max_weight)
         if weight != target.weight or target.missed or target.stopped_side or settings.schedule:
             self._change(weight if weight == weight else 0.0, settings)
             return False
-        return not (holding.pending or settings.target_volatility)
+        return not holding.pending
 
-    def _most_leverage(self) -> float:
+    def margin_share(self) -> float:
+        """The equity that a position takes up, for each unit of its value."""
         terms, close = self._holding.terms, self._history.close[self._history.bar]
-        if terms.is_future and (margin := terms.margin(close)):
-            return terms.value(close) / margin
-        return self._account.settings.max_leverage
+        return terms.margin(close) / terms.value(close) if close else terms.margin_share
 
     def leave(self) -> None:
         """Close the position, whatever the schedule and `min_hold` say."""
@@ -165,8 +185,10 @@ class Rebalancer:
     def _change(self, weight: float, settings: RuleSettings) -> None:
         if isinf(weight):
             raise RunError(f"The rule asked for a weight of {weight} in {self._history.symbol}.")
-        if self._target.stopped_side and self._sits_out(weight, settings):
-            return
+        if self._target.stopped_side:
+            if self.is_sitting_out(weight, settings):
+                return
+            self._target.move_on()
         target = self._target.weight or 0.0
         # The same forecast return, worked out from another price, differs by rounding.
         is_new = abs(weight - target) > DUST * abs(target) or self._target.missed
@@ -181,14 +203,11 @@ class Rebalancer:
             self._side_since = self._history.bar
         self._order(float(weight))
 
-    def _sits_out(self, weight: float, settings: RuleSettings) -> bool:
+    def is_sitting_out(self, weight: float, settings: RuleSettings) -> bool:
         """After a stop, the signal that was stopped out does not simply buy again."""
         target, wait = self._target, settings.reenter_after
         has_waited = wait is not None and self._history.bar - target.stopped_bar >= wait
-        if weight * target.stopped_side > 0 and not has_waited:
-            return True
-        target.move_on()
-        return False
+        return weight * target.stopped_side > 0 and not has_waited
 
     def _expected(self) -> float:
         """The weight there will be if nothing more is ordered."""
@@ -199,11 +218,3 @@ class Rebalancer:
         if weight or self._holding.size or self._holding.pending:
             self._book.place_target(self._holding, weight)
         self._target.ask(weight)
-
-    @cached_property
-    def _volatility(self) -> "array[float]":
-        """Annualised by the bars a year seen so far. It is infinite on the first bar."""
-        days, close = np.asarray(self._history.days), np.asarray(self._history.close)
-        bars_a_day = np.r_[np.inf, np.arange(1, len(days)) / (days[1:] - days[0])]
-        close = np.where(close > 0, close, np.nan)  # a future's may have no return
-        return packed(trailing_volatility(close) * np.sqrt(bars_a_day * (YEAR / DAY)))

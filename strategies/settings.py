@@ -69,7 +69,7 @@ class RuleSettings(StepSettings):
     min_hold: int = Field(default=0, ge=0)
     """The fewest bars for which a side is held. Stops may end it sooner."""
     target_volatility: float | None = Field(default=None, gt=0, le=5)
-    """Scale each weight by this over its symbol's recent yearly volatility."""
+    """The yearly volatility to aim the portfolio at. A calmer symbol gets more weight."""
     max_weight: float | None = Field(default=None, gt=0, le=100)
     """The largest share of equity to hold in one symbol, long or short. More is trimmed."""
     band: float = Field(default=0, ge=0, lt=1)

@@ -80,7 +80,9 @@ def _forecast_claims(
 ) -> Iterator[tuple[str, str | None]]:
     """Each forecaster that a good verdict rests on, and the symbol if it is on one alone."""
     better = _rows(scores.forecasters, Verdict.BETTER, "verdict")
-    overall = {(label, EVERY_SYMBOL) for label, _ in better | edges}
+    sizers = {each.label: each.volatility_from for each in study.strategies}
+    sized = {(sizers[strategy], strategy) for _, strategy in edges if sizers.get(strategy)}
+    overall = {(label, EVERY_SYMBOL) for label, _ in better | edges | sized}
     for label, symbol in overall | _rows(scores.forecasts, Verdict.BETTER, "symbol"):
         for member in _fitted_behind(label, study):
             yield member, symbol

@@ -23,7 +23,7 @@ from foretest.study.forecasting.stage import forecast_all
 from foretest.study.forecasting.table import ForecastTables
 from foretest.study.instruments import with_instruments
 from foretest.study.jobs.scheduler import Scheduler
-from foretest.study.trading import ReplayOutput, trade_all
+from foretest.study.trading import ReplayOutput, fail_unsized, trade_all
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,7 @@ def without_failures(stages: Stages, scheduler: Scheduler) -> Stages:
     joined = join_fits(
         stages.study, stages.market.panel, stages.folds, stages.joined.fits, scheduler
     )
+    fail_unsized(stages.study, joined.by_label, scheduler)
     failed = scheduler.failures.keys()
     return replace(
         stages,
@@ -127,7 +128,7 @@ def without_failures(stages: Stages, scheduler: Scheduler) -> Stages:
         backtests={
             pair: output
             for pair, output in stages.backtests.items()
-            if failed.isdisjoint({pair.forecaster, pair.label})
+            if failed.isdisjoint({pair.forecaster, pair.strategy, pair.label})
         },
     )
 

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.backtest import Backtest
-from foretest.core.errors import RunError, SkippedError
-from foretest.core.kinds import Forecasts
+from foretest.core.errors import ConfigError, RunError, SkippedError
+from foretest.core.kinds import VOLATILITY, Forecasts
 from foretest.core.labels import BUY_AND_HOLD, NO_FORECASTER, Pair
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Market, Panel
@@ -28,7 +28,7 @@ from foretest.study.config.study import Resolved, Study, revised
 from foretest.study.folds import Fold, first_origins
 from foretest.study.instruments import once_rates_are_known
 from foretest.study.jobs.cache import fingerprint
-from foretest.study.jobs.job import Job, Needs, derive_seed, seeded
+from foretest.study.jobs.job import Failure, Job, Needs, derive_seed, seeded
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.lookahead import check_strategy
 from foretest.study.search import Picks, minimize
@@ -69,8 +69,10 @@ class ReplayJob(Job[ReplayOutput]):
     fold_starts: Mapping[int, pd.Timestamp]
     seed: int
     digest: str
-    """Of `forecasts`, which many jobs share."""
+    """Of `forecasts` and `volatility`, which many jobs share."""
     timeframes: tuple[Timeframe, ...] = ()
+    volatility: Forecasts | None = None
+    """Those that `volatility_from` names."""
     is_quiet: bool = False
     """A replay made only to check or to choose prints nothing, and skips `stop()`."""
     suspects: tuple[pd.Timestamp, ...] = ()
@@ -133,6 +135,7 @@ class ReplayJob(Job[ReplayOutput]):
             instruments=self.instruments,
             delisting_return=self.delisting_return,
             timeframes=self.timeframes,
+            volatility=self.volatility,
             revisions=revisions,
             calls_stop=not self.is_quiet,
         )
@@ -164,15 +167,40 @@ def trade_all(
     folds: list[Fold],
     forecasts: Mapping[str, Forecasts],
     scheduler: Scheduler,
+    traded: Sequence[str] | None = None,
 ) -> dict[Pair, ReplayOutput]:
-    """The backtests that did not fail."""
-    jobs = replay_jobs(study, market, folds, forecasts)
+    """The backtests that did not fail, of all forecasters or of those in `traded`."""
+    fail_unsized(study, forecasts, scheduler)
+    jobs = replay_jobs(study, market, folds, forecasts, traded)
     outputs = zip(jobs, scheduler.run("Replays", jobs), strict=True)
     return {job.pair: output for job, output in outputs if output}
 
 
+def fail_unsized(study: Study, forecasts: Mapping[str, Forecasts], scheduler: Scheduler) -> None:
+    """A strategy falls with the forecaster that it names in `volatility_from`."""
+    for strategy in study.strategies:
+        if not _can_size(strategy, forecasts):
+            source = strategy.volatility_from
+            problem = (
+                "which gave no volatility. Name one that does, such as `{model: har}`."
+                if source in forecasts
+                else "which failed."
+            )
+            error = ConfigError(f'volatility_from names "{source}", {problem}')
+            scheduler.fail(Failure.of(strategy.label, error))
+
+
+def _can_size(strategy: Resolved, forecasts: Mapping[str, Forecasts]) -> bool:
+    source = strategy.volatility_from
+    return not source or any(VOLATILITY in own.views for own in forecasts.get(source, {}).values())
+
+
 def replay_jobs(
-    study: Study, market: Market, folds: list[Fold], forecasts: Mapping[str, Forecasts]
+    study: Study,
+    market: Market,
+    folds: list[Fold],
+    forecasts: Mapping[str, Forecasts],
+    traded: Sequence[str] | None = None,
 ) -> list[ReplayJob]:
     digests = {label: fingerprint(each) for label, each in forecasts.items()}
     starts = {
@@ -191,10 +219,12 @@ def replay_jobs(
             study.config.data.delisting_return,
             {fold.number: fold.begins for fold in folds} if strategy.search else {},
             derive_seed(study.config.seed),
-            digests.get(label, ""),
+            digests.get(label, "") + digests.get(strategy.volatility_from, ""),
             study.config.data.longer_bars if strategy.plugin.is_outside_code else (),
+            forecasts.get(strategy.volatility_from),
         )
-        for label, strategy in _pairs(study, list(forecasts))
+        for label, strategy in _pairs(study, traded or list(forecasts))
+        if _can_size(strategy, forecasts)
     ]
 
 

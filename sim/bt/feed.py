@@ -165,11 +165,17 @@ class Feed(BaseFeed):
     is NaN where the forecaster gives none.
     """
 
-    def __init__(self, history: History, panel: Panel, forecast: TradedForecast | None) -> None:
+    def __init__(
+        self,
+        history: History,
+        panel: Panel,
+        forecast: TradedForecast | None,
+        volatility: Floats | None,
+    ) -> None:
         gaps = np.diff(history.times.asi8[:TELLING_BARS])
         length = timedelta(microseconds=int(gaps.min())) if len(gaps) else timedelta(days=1)
         super().__init__(history, ExchangeZone.of(history), length)
-        self._history = history
+        self._history, self._volatility = history, volatility
         self.symbol = symbol = history.symbol
         self.has_forecasts = forecast is not None
         self.timeframes: dict[str, BaseFeed] = {}
@@ -185,7 +191,10 @@ class Feed(BaseFeed):
             for name in panel.columns
             if name not in BAR_COLUMNS and self._can_hold(name) and name in panel.bars[symbol]
         }
-        self._install(_lines(history, columns, forecast))
+        lines = _lines(history, columns, forecast)
+        if volatility is not None:
+            lines["volatility"] = late_line("volatility", history, volatility)
+        self._install(lines)
 
     def _can_hold(self, name: str) -> bool:
         """A column must not hide a method that backtrader calls."""

@@ -88,6 +88,7 @@ def resolve_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()
 
     features = _resolve_features(source, config, forecasters)
     strategies = _resolve_strategies(source, config, min(horizons, default=1))
+    _check_volatility_sources(strategies, [*forecasters, *ensembles], source)
     return Study(source, config, tuple(forecasters), tuple(ensembles), tuple(strategies), features)
 
 
@@ -362,6 +363,29 @@ def _resolve_strategy(draft: Draft, config: Config, horizon: int) -> Resolved:
     with draft.source.at(*draft.key):
         reads = Reads.of([cls] if draft.plugin.is_outside_code else [])
     return Resolved(draft.variant, draft.plugin, settings, draft.entry, reads=reads)
+
+
+def _check_volatility_sources(
+    strategies: Sequence[Resolved], forecasters: Sequence[Member], source: Source
+) -> None:
+    labels = [each.label for each in forecasters if each.label != NAIVE]
+    for strategy in strategies:
+        if not (name := strategy.volatility_from):
+            continue
+        key = ("strategies", strategy.variant.family, "volatility_from")
+        if name not in labels:
+            variants = [each.label for each in forecasters if each.variant.family == name != NAIVE]
+            if variants:
+                raise source.error(key, f'"{name}" is a grid. Name one, such as "{variants[0]}".')
+            advice = suggest(name, labels) if labels else "Add one under `forecasters`."
+            raise source.error(key, f'no forecaster "{name}" to size by. {advice}')
+        if not (strategy.plugin.is_outside_code or _may_have_target(strategy)):
+            raise source.error(key, "this rule reads it only to size. Set target_volatility too.")
+
+
+def _may_have_target(strategy: Resolved) -> bool:
+    varied = {*strategy.entry.grid, *(strategy.search.space if strategy.search else ())}
+    return "target_volatility" in varied or bool(fields_of(strategy.settings)["target_volatility"])
 
 
 def _check_strategy_label(draft: Draft, settings: Settings) -> None:

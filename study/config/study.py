@@ -18,6 +18,7 @@ from foretest.forecasters.ensemble import Ensemble
 from foretest.forecasters.registry import MODELS
 from foretest.plugins.catalog import Catalog, Plugin
 from foretest.plugins.reads import Reads
+from foretest.sim.settings import FeedSettings
 from foretest.strategies.registry import RULES
 from foretest.study.config.model import Config
 from foretest.study.config.source import Source, assigned
@@ -187,6 +188,11 @@ class Resolved:
     @property
     def search(self) -> Search | None:
         return self.entry.search
+
+    @property
+    def volatility_from(self) -> str:
+        """The forecaster that a strategy sizes by, if any."""
+        return (isinstance(self.settings, FeedSettings) and self.settings.volatility_from) or ""
 
 
 @dataclass(frozen=True)

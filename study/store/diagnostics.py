@@ -131,7 +131,9 @@ def seed_spread(stages: Stages, scheduler: Scheduler) -> pd.DataFrame:
     record = replace(
         stages,
         tables={NAIVE: stages.tables[NAIVE], **tables},
-        backtests=trade_all(study, market, folds, forecasts, scheduler),
+        backtests=trade_all(
+            study, market, folds, {**stages.forecasts, **forecasts}, scheduler, list(forecasts)
+        ),
     ).record
     variants = tuple(Variant(label, owner, owner) for label, owner in owners.items())
     forecasters, backtests = describe(replace(record, forecasters=record.forecasters + variants))

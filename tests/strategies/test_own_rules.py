@@ -71,11 +71,14 @@ def test_an_unusable_answer_is_an_error(methods, message):
         run(rule(**methods), ohlc(100, 100))
 
 
+SHARED = {"volatility_from": None}
+
+
 def test_backtrader_params_become_settings():
     class Plain(bt.Strategy):
         params = (("period", 10), ("short", False))
 
-    assert dict(settings_class(Plain)(period=5)) == {"period": 5, "short": False}
+    assert dict(settings_class(Plain)(period=5)) == {"period": 5, "short": False} | SHARED
     with pytest.raises(ValidationError, match="perod"):
         settings_class(Plain)(perod=5)
 
@@ -86,7 +89,7 @@ def test_params_that_hold_classes_and_dates_survive_being_saved():
 
     settings = settings_class(Plain)
     saved = settings().model_dump(mode="json")
-    assert dict(settings(**saved)) == {"average": bt.ind.EMA, "since": date(2020, 1, 6)}
+    assert dict(settings(**saved)) == {"average": bt.ind.EMA, "since": date(2020, 1, 6)} | SHARED
     assert settings(average="backtrader.indicators.SMA").average is bt.ind.SMA
 
 
