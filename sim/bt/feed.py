@@ -161,14 +161,21 @@ def _in_backtrader_terms(length: timedelta) -> tuple[int, int]:
 class Feed(BaseFeed):
     """`forecast` is the price predicted at this bar's close for the traded step, `lower` and
     `upper` its interval, `expected_return` its simple return from that close, `p_up` the
-    probability of a rise, and `score` a score. Each is NaN where the forecaster gives none.
+    probability of a rise, `score` a score, and `volatility` that of a bar up to the horizon. Each
+    is NaN where the forecaster gives none.
     """
 
-    def __init__(self, history: History, panel: Panel, forecast: TradedForecast | None) -> None:
+    def __init__(
+        self,
+        history: History,
+        panel: Panel,
+        forecast: TradedForecast | None,
+        volatility: Floats | None,
+    ) -> None:
         gaps = np.diff(history.times.asi8[:TELLING_BARS])
         length = timedelta(microseconds=int(gaps.min())) if len(gaps) else timedelta(days=1)
         super().__init__(history, ExchangeZone.of(history), length)
-        self._history = history
+        self._history, self._volatility = history, volatility
         self.symbol = symbol = history.symbol
         self.has_forecasts = forecast is not None
         self.timeframes: dict[str, BaseFeed] = {}
@@ -184,7 +191,10 @@ class Feed(BaseFeed):
             for name in panel.columns
             if name not in BAR_COLUMNS and self._can_hold(name) and name in panel.bars[symbol]
         }
-        self._install(_lines(history, columns, forecast))
+        lines = _lines(history, columns, forecast)
+        if volatility is not None:
+            lines["volatility"] = late_line("volatility", history, volatility)
+        self._install(lines)
 
     def _can_hold(self, name: str) -> bool:
         """A column must not hide a method that backtrader calls."""
