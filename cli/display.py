@@ -1,5 +1,6 @@
 """What each command prints."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -7,6 +8,7 @@ from rich.console import Console
 from rich.padding import Padding
 
 from foretest.cli.reference import Described, describe_all
+from foretest.cli.signal import print_signal
 from foretest.core.market.calendar import format_time
 from foretest.core.run import Run
 from foretest.reports.terminal import print_notes, print_run, print_table
@@ -29,6 +31,14 @@ def show_run(run: Run) -> None:
     console = _console()
     print_run(run, console)
     console.print(f"\nReport: {run.path / 'report.html'}", soft_wrap=True)
+
+
+def show_runs(runs: pd.DataFrame, folder: Path) -> None:
+    console = _console()
+    if runs.empty:
+        console.print(f"{folder} holds no run folder.", soft_wrap=True)
+    else:
+        print_table(runs.dropna(axis=1, how="all"), console, f"Runs in {folder}")
 
 
 def show_checkup(checkup: "Checkup") -> None:
@@ -56,18 +66,7 @@ def show_audit(audit: "Audit") -> None:
 
 
 def show_signal(signal: "Signal") -> None:
-    console = _console()
-    print_notes(signal.notes, console)
-    print_table(signal.bars, console, "Last bars")
-    forecasts = signal.forecasts.drop(columns=["time", "close"])
-    print_table(forecasts, console, f"Forecasts, with {signal.interval:.0%} intervals")
-    print_table(signal.positions, console, "Positions (target: the share of equity last ordered)")
-    for title, orders in {
-        "Pending orders": signal.pending_orders,
-        "Dormant orders (live only once their parent has filled)": signal.dormant_orders,
-    }.items():
-        if len(orders):
-            print_table(orders.dropna(axis=1, how="all"), console, title)
+    print_signal(signal, _console())
 
 
 def show_settings(described: Described) -> None:

@@ -165,6 +165,19 @@ def audit(
 @app.command()
 def signal(
     config: ConfigFile,
+    holdings: Annotated[
+        Path | None, Option(help="What a real account holds: a broker's export, or symbol,size.")
+    ] = None,
+    equity: Annotated[
+        float | None, Option(help="That account's cash and the study's symbols, in money.")
+    ] = None,
+    alias: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=SYMBOL", help="The study's symbol for a broker's. Repeatable."),
+    ] = None,
+    follow: Annotated[
+        str | None, Option(help="The backtest to give orders for: a label or FORECASTER/STRATEGY.")
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print versioned JSON.")] = False,
     max_age: Annotated[
         str | None,
@@ -175,13 +188,18 @@ def signal(
     no_cache: NoCache = False,
     cluster: Cluster = None,
 ) -> None:
-    """Show the forecasts and target positions at the last bar."""
+    """Show the forecasts and positions at the last bar, and the orders for a real account."""
     from foretest.cli import display
     from foretest.study import signal
+    from foretest.study.live.account import parse_aliases
 
     with redirect_stdout(sys.stderr):  # a user's print must not end up in the JSON
         latest = signal.signal(
             _study(config, set_),
+            holdings=holdings,
+            equity=equity,
+            aliases=parse_aliases(alias or ()),
+            follow=follow,
             max_age=max_age,
             jobs=jobs,
             cache=not no_cache,
@@ -222,6 +240,17 @@ def compare(
     from foretest.study import compare
 
     display.show_run(compare.compare(runs, out=out, overwrite=overwrite))
+
+
+@app.command()
+def runs(
+    folder: Annotated[Path, typer.Argument(help="The folder that holds the runs.")] = Path("runs"),
+) -> None:
+    """List a folder's runs, and whether each finding survives all their trials."""
+    from foretest.cli import display
+    from foretest.study.trials.count import list_runs
+
+    display.show_runs(list_runs(folder), folder)
 
 
 @app.command("list")

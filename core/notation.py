@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -58,6 +59,17 @@ def percentage_points(value: float) -> str:
 def quantity(value: float) -> str:
     """Like an amount, but whole units show no decimals."""
     return whole(value) if value == round(value) else amount(value)
+
+
+def exact(value: float) -> str:
+    """Every digit, and no exponent, for a size that is to be typed into an order."""
+    return f"{Decimal(f'{value:.13g}'):z,f}"
+
+
+def order_price(value: float) -> str:
+    """To six digits, and at least to the cent."""
+    digits = f"{Decimal(f'{value:.6g}'):z,f}"
+    return digits if len(digits.partition(".")[2]) > 2 else fixed(value, 2)
 
 
 def p_value(value: float) -> str:

@@ -137,6 +137,17 @@ def holm(p_values: Floats, untested: int = 0) -> Floats:
     return corrected
 
 
+def after_trials(p_value: float, own: int, others: int) -> float:
+    """Correct a p-value, which allows for its run's `own` trials, for those of other runs.
+
+    Runs come one by one, and stop at the first success. Holm's correction for the count so far
+    would give each a fresh chance. So the chance is shared out once, over all trials that may ever
+    come (alpha spending): the first n get `1 - 1 / sqrt(n + 1)` of it. This run comes last.
+    """
+    share = 1 / sqrt(others + 1) - 1 / sqrt(others + own + 1)
+    return min(p_value / share, 1.0)
+
+
 def family_wise(p_values: Floats, series: Sequence[Floats], untested: int, seed: int) -> Floats:
     """Correct the p-values that each series' mean is above zero, sparing series that are alike.
 

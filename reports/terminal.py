@@ -71,22 +71,22 @@ class TextColumn:
 
 
 def print_run(run: Run, console: Console) -> None:
-    print_notes(_fewer_on_symbols(run.notes, set(run.market.panel.symbols)), console)
+    print_notes(fewer_on_symbols(run.notes, set(run.market.panel.symbols)), console)
     _print_remarks("Failed", "bold red", run.failures, console)
     board, count = shown_leaderboard(run, MAX_ROWS)
     console.print()
     _print_leaderboard(board, console)
     if len(board) < count:
-        _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
+        print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
     if len(run.seeds):
         print_table(seed_spreads(run.seeds), console, "Over single seeds")
     console.print()
     for sentence in filter(None, [describe_span(run), describe_trials(run)]):
-        _print_sentence(sentence, console, "dim")
-    _print_sentence(run.scores.headline, console, "bold")
+        print_sentence(sentence, console, "dim")
+    print_sentence(run.scores.headline, console, "bold")
 
 
-def _fewer_on_symbols(notes: Sequence[Note], symbols: set[str]) -> Sequence[Note]:
+def fewer_on_symbols(notes: Sequence[Note], symbols: set[str]) -> Sequence[Note]:
     """A whole market has hundreds, which would bury the notes on the study."""
     on_symbols = [note for note in notes if note.subject in symbols]
     subjects = {note.subject for note in on_symbols}
@@ -104,11 +104,11 @@ def print_table(frame: pd.DataFrame, console: Console, title: str = "") -> None:
     """Every row of a frame, without its index. Known columns get their usual title and format."""
     console.print()
     if title:
-        _print_sentence(title, console, "bold")
+        print_sentence(title, console, "bold")
     print_columns([text_column(frame[name], console) for name in frame], console)
 
 
-def _print_sentence(sentence: str, console: Console, style: str = "") -> None:
+def print_sentence(sentence: str, console: Console, style: str = "") -> None:
     """In a pipe it stays on one line, where a search finds it."""
     text = Text(printable(sentence, console), style=style)
     console.print(text, soft_wrap=not console.is_terminal)
@@ -137,7 +137,7 @@ def _print_leaderboard(board: pd.DataFrame, console: Console) -> None:
         labels, caption = _labels(backtests, console)
         print_columns(_with_scores(labels, backtests, TRADING_COLUMNS, console), console)
     if caption:
-        _print_sentence(caption, console, "dim")
+        print_sentence(caption, console, "dim")
 
 
 def _labels(board: pd.DataFrame, console: Console) -> tuple[list[TextColumn], str]:

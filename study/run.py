@@ -25,6 +25,7 @@ from foretest.study.pipeline import (
 from foretest.study.store.diagnostics import all_notes, loss_table, pick_table, seed_spread
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import manifest, resolved_config
+from foretest.study.trials.count import with_earlier_trials
 from foretest.study.twins import without_twins
 
 
@@ -69,6 +70,7 @@ def run(
         stages, scores = _judge(run_stages(study, market, folds, scheduler), scheduler)
         result = _result(stages, scores, scheduler)
         if destination:
+            result = with_earlier_trials(result, destination.path.parent, scheduler.cache)
             result = publish(result, destination, study.config.tearsheets, scheduler)
     if result.failures:
         raise IncompleteRunError(result)

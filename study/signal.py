@@ -1,34 +1,48 @@
 """Tomorrow's signal: where the backtest's own forecasts and replays stand at the last bar."""
 
 import re
-from collections.abc import Sequence, Set
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from foretest.core.backtest import pending_frame
 from foretest.core.errors import InputError, Note, RunError
-from foretest.core.kinds import KINDS, RETURN
+from foretest.core.kinds import KINDS, RETURN, SCORE
 from foretest.core.ledgers import stack
 from foretest.core.market.calendar import YEAR, format_time
 from foretest.core.market.panel import Market
+from foretest.sim.replay import RANKING_LASTS
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.jobs.scheduler import start_scheduler
+from foretest.study.live.account import Account, HoldingsLike, check_account, read_account
+from foretest.study.live.following import follow_backtests
+from foretest.study.live.orders import AT_ANY_PRICE, TARGET
+from foretest.study.live.quotes import Quote, account_currency, quotes_of, tidy
 from foretest.study.pipeline import Stages, load_data, run_stages
 from foretest.study.store.diagnostics import all_notes
 from foretest.study.store.run_folder import to_json
 
 FORMAT_VERSION = 1
+MOST_STALE = 5
+"""So many are named."""
 
+_BAR = [
+    *("symbol", "time", "close", "age_hours", "max_age_hours", "stale"),
+    "quoted_close",
+    "currency",
+]
 _FORECAST = [
     *("symbol", "forecaster", "time", "step", "close", RETURN.column, "lower", "upper"),
     *(kind.column for kind in KINDS if kind is not RETURN),
 ]
-_POSITION = ["forecaster", "strategy", "symbol", "target", "weight", "size"]
+_POSITION = ["forecaster", "strategy", "symbol", "target", "weight", "size", "next_weight"]
 _HOUR = timedelta(hours=1)
 
 
@@ -44,6 +58,10 @@ class Signal:
     interval: float
     notes: tuple[Note, ...]
     failures: tuple[Note, ...]
+    plans: pd.DataFrame
+    orders: pd.DataFrame
+    account: Account | None
+    currency: str
 
     @property
     def stale(self) -> bool:
@@ -51,23 +69,35 @@ class Signal:
 
     def require_usable(self) -> None:
         """Raise if a bar is stale or a part failed, as a job that trades on this should."""
+        stale = self.bars[self.bars["stale"]].sort_values("time", kind="stable")
         problems = [f"{failure.subject}: {failure.text}" for failure in self.failures] + [
             f"{bar.symbol} is stale: its last bar, {format_time(bar.time)}, is "
             f"{bar.age_hours / 24:,.1f} days old, and the limit is {bar.max_age_hours / 24:,.1f}. "
             "Update the data, or allow it with --max-age."
-            for bar in self.bars[self.bars["stale"]].itertuples()
+            for bar in stale[:MOST_STALE].itertuples()
         ]
+        if len(stale) > MOST_STALE:
+            problems.append(f"In all, {len(stale):,} symbols are stale.")
         if problems:
             raise RunError("\n".join(problems))
 
     def to_json(self) -> str:
-        tables = ("bars", "forecasts", "positions", "pending_orders", "dormant_orders")
+        tables: tuple[str, ...] = (
+            "bars",
+            "forecasts",
+            "positions",
+            "pending_orders",
+            "dormant_orders",
+        )
+        tables += ("plans", "orders")
         return to_json(
             {
                 "format_version": FORMAT_VERSION,
                 "time": self.bars["time"].max(),
                 "stale": self.stale,
                 "interval": self.interval,
+                "currency": self.currency,
+                "account": self.account and asdict(self.account),
                 **{name: _records(getattr(self, name)) for name in tables},
                 "notes": list(map(asdict, self.notes)),
                 "failures": list(map(asdict, self.failures)),
@@ -83,6 +113,10 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 def signal(
     config: ConfigLike | Study,
     *,
+    holdings: HoldingsLike | None = None,
+    equity: float | None = None,
+    aliases: Mapping[str, str] | None = None,
+    follow: str | None = None,
     max_age: str | timedelta | None = None,
     overrides: Sequence[str] = (),
     jobs: int | None = None,
@@ -90,54 +124,91 @@ def signal(
     cluster: str | None = None,
     progress: bool = False,
 ) -> Signal:
-    """The forecasts and target positions at the last bar. Check `stale` and `failures`."""
+    """The forecasts, positions and orders at the last bar. Check `stale` and `failures`.
+
+    With `holdings` and `equity`, the orders are those of that account.
+    """
+    check_account(holdings, equity, aliases)
     allowed_age = None if max_age is None else parse_age(max_age)
     study, market, folds = load_data(resolve_study(config, overrides))
+    account, account_notes = None, list[Note]()
+    if holdings is not None and equity is not None:
+        account, account_notes = read_account(holdings, equity, market.panel.symbols, aliases or {})
     with start_scheduler(jobs, cache, cluster, progress) as scheduler:
         stages = run_stages(study, market, folds, scheduler)
-    positions = _positions(stages)
+    quotes, waiting = quotes_of(market.panel, study.config), _waiting_orders(stages)
+    positions = _positions(stages, waiting[0], quotes)
+    followed = follow_backtests(stages, quotes, account, follow)
     gone = market.outsiders - set(positions["symbol"][positions["size"] != 0])
-    if gone == set(market.bars):  # then nothing else would show that the data is old
+    if gone == set(market.panel.symbols):  # then nothing else would show that the data is old
         gone = frozenset()
     return Signal(
-        _last_bars(market, allowed_age, gone),
+        _last_bars(market, allowed_age, gone, quotes),
         _last_forecasts(stages, gone),
         positions,
-        *_waiting_orders(stages),
+        *waiting,
         study.config.interval,
-        (*all_notes(stages), *scheduler.skipped.values()),
+        (*all_notes(stages), *scheduler.skipped.values(), *account_notes, *followed.notes),
         scheduler.failure_notes(),
+        followed.plans,
+        followed.orders,
+        account,
+        account_currency(study.config),
     )
 
 
-def _last_bars(market: Market, allowed_age: timedelta | None, gone: Set[str]) -> pd.DataFrame:
+def _last_bars(
+    market: Market, allowed_age: timedelta | None, gone: Set[str], quotes: Mapping[str, Quote]
+) -> pd.DataFrame:
     """A symbol that has left the universe, and that nobody holds, needs no new bar."""
     now = pd.Timestamp.now("UTC").tz_localize(None)
     rows = []
-    for symbol in market.panel.symbols:
-        bars = market.panel.real_bars(symbol)
-        age = (now - bars.index[-1]).floor("us").to_pytimedelta()
-        limit = usual_age(bars.index) if allowed_age is None else allowed_age
+    for symbol, quote in quotes.items():
+        times = market.panel.times(symbol)
+        age = (now - times[-1]).floor("us").to_pytimedelta()
+        limit = usual_age(times) if allowed_age is None else allowed_age
         hours = round(age / _HOUR, 2), round(limit / _HOUR, 2)
         is_stale = age > limit and symbol not in gone
-        rows.append((symbol, bars.index[-1], bars["close"].iloc[-1], *hours, is_stale))
-    return pd.DataFrame(
-        rows, columns=["symbol", "time", "close", "age_hours", "max_age_hours", "stale"]
-    )
+        closes = quote.adjusted_close, tidy(quote.close)
+        rows.append((symbol, times[-1], closes[0], *hours, is_stale, closes[1], quote.currency))
+    return pd.DataFrame(rows, columns=_BAR)
 
 
 def _last_forecasts(stages: Stages, gone: Set[str]) -> pd.DataFrame:
-    last_rows = [table.groupby(["symbol", "step"]).tail(1) for table in stages.tables.values()]
+    last_rows = [_standing(table, stages.market.calendar) for table in stages.tables.values()]
     table = pd.concat(last_rows)[_FORECAST]
     return table[~table["symbol"].isin(gone)].reset_index(drop=True)
 
 
-def _positions(stages: Stages) -> pd.DataFrame:
-    rows = [
-        (*pair, stance.symbol, stance.target, stance.weight, stance.size)
-        for pair, output in stages.backtests.items()
-        for stance in output.backtest.positions
-    ]
+def _standing(table: pd.DataFrame, calendar: pd.DatetimeIndex) -> pd.DataFrame:
+    """Each symbol's last forecasts. Between weekly scores, the ones that the rules still trade."""
+    last = table.groupby(["symbol", "step"]).tail(1)
+    scored = table["time"].to_numpy()[~np.isnan(table[SCORE.column].to_numpy())]
+    if not len(scored) or last[[kind.column for kind in KINDS]].notna().any(axis=None):
+        return last
+    ages = calendar.searchsorted(last["time"]) - calendar.searchsorted(latest := scored.max())
+    symbols = last["symbol"][(ages > 0) & (ages < int(RANKING_LASTS * last["step"].max()))]
+    kept = table[table["time"] == latest]
+    kept = kept[kept["symbol"].isin(symbols)]
+    return pd.concat([kept, last[~last["symbol"].isin(kept["symbol"])]]).sort_index()
+
+
+def _positions(stages: Stages, orders: pd.DataFrame, quotes: Mapping[str, Quote]) -> pd.DataFrame:
+    """`next_weight` is what the backtest holds once its orders at any price have filled."""
+    coming = defaultdict(list)
+    for order in orders[orders["kind"].isin([TARGET, *AT_ANY_PRICE])].itertuples():
+        coming[order.forecaster, order.strategy, order.symbol].append(order)
+    rows = []
+    for pair, output in stages.backtests.items():
+        equity = float(output.backtest.tables["equity"]["equity"][-1])
+        for each in output.backtest.positions:
+            weight = each.weight
+            for order in coming[*pair, each.symbol]:
+                unit = quotes[each.symbol].value / equity if equity > 0 else 0.0
+                weight = order.target if order.kind == TARGET else weight + order.size * unit
+            rows.append(
+                (*pair, each.symbol, each.target, each.weight, each.size, round(weight, 12))
+            )
     return pd.DataFrame(rows, columns=_POSITION).astype({"target": float})
 
 
@@ -162,10 +233,10 @@ def parse_age(age: str | timedelta) -> timedelta:
 
 def usual_age(times: pd.DatetimeIndex) -> timedelta:
     """How old the last bar gets in the ordinary way: over a long weekend, plus its own length."""
-    gaps = times[times >= times[-1] - YEAR].diff().dropna().sort_values()
-    if gaps.empty:
+    gaps = np.sort(np.diff(times.to_numpy()[times.searchsorted(times[-1] - YEAR) :]))
+    if not len(gaps):
         return timedelta(days=1)
     # Not the very longest, which may be holes in the data.
     closure = gaps[-3] if len(gaps) > 100 else gaps[-1]
-    usual: timedelta = (closure + gaps[len(gaps) // 2]).to_pytimedelta()
+    usual: timedelta = pd.Timedelta(closure + gaps[len(gaps) // 2]).to_pytimedelta()
     return usual

@@ -8,8 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foretest.core.arrays import Floats
+from foretest.core.errors import DataError
 from foretest.tables.patterns import MISSING, NUMBER, SCALES, proves_decimal_point
 from foretest.tables.table import Cells, Mask, Table, as_mask, is_text
+
+
+class OpenMarkError(DataError):
+    """Nothing in the table tells a decimal mark from a thousands mark."""
 
 
 class Numbers:
@@ -60,12 +65,13 @@ class Numbers:
             return self._mark_of_others
         if not commas.any() and not self._may_group_with_points:
             return "point"
-        raise self.table.error(
+        error = self.table.error(
             int((commas | points).argmax()),
             column,
             "could have a decimal mark or a thousands mark, and no other number tells which. "
             f"Set {self.table.origin.key('decimal')} to point or comma.",
         )
+        raise OpenMarkError(*error.args)
 
     @cached_property
     def _mark_of_others(self) -> str | None:

@@ -1,10 +1,8 @@
 """Tables that list symbols, and hold no series: the members of a universe, and their groups."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -14,18 +12,14 @@ import pandas as pd
 import pyarrow as pa
 
 from foretest.core.errors import DataError, suggest
-from foretest.tables import limits
 from foretest.tables.columns import given_column, is_unnamed
-from foretest.tables.csv import as_utf8
-from foretest.tables.excel import read_sheets
 from foretest.tables.files import matching_files
-from foretest.tables.frames import read_frame, read_parquet
+from foretest.tables.frames import read_frame
 from foretest.tables.header import HEAD_ROWS, Header
 from foretest.tables.options import TableOptions
+from foretest.tables.rows import Reading, Row, read_rows
 from foretest.tables.table import Origin, Table
 from foretest.tables.vocabulary import meaning, words
-
-Row = list[str]
 
 # Within a role, an earlier word beats a later one. A name need only contain the word.
 _WORDS = {
@@ -111,28 +105,18 @@ def _read_file(
     path, *others = matching_files(source)
     if others:
         raise DataError(f"{source} matches several files. Join them into one.")
-    origin = Origin(str(path), "", options)
-    try:
-        limits.FILE_SIZE.check(origin.name, path.stat().st_size / limits.MEGABYTE)
-        content = path.read_bytes()
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror or error}.") from None
-    if content.startswith(b"PAR1"):
-        return read_parquet(content, origin)
-    if content.startswith(b"PK\x03\x04"):
-        readings = list(read_sheets(content, origin).values())
-    else:
-        origin = replace(origin, unit="line")
-        readings = _delimited(as_utf8(content, origin)[0].decode(), origin)
+    readings = read_rows(path, Origin(str(path), "", options))
+    if isinstance(readings, Table):
+        return readings
 
     def known(row: Row) -> int:
         return len(_by_name(row, roles).keys() | {role for role in given if given[role] in row})
 
-    def merit(rows: list[Row]) -> tuple[int, int]:
-        head = [row for row in rows[:HEAD_ROWS] if len(row) > 1]
+    def merit(reading: Reading) -> tuple[int, int]:
+        head = [row for row in reading.rows[:HEAD_ROWS] if len(row) > 1]
         return max(map(known, head), default=0), len(head)
 
-    rows = max(readings, key=merit)
+    origin, rows = max(readings, key=merit)
     full = [at for at, row in enumerate(rows[:HEAD_ROWS]) if sum(map(bool, row)) > 1]
     if not full:
         raise DataError(f"{path} has no row of {', '.join(roles)}. Give each a column.")
@@ -141,26 +125,6 @@ def _read_file(
     if known(rows[top]) > 1 or (top == full[0] and "symbol" in _by_name(rows[top], roles)):
         return _table(rows[top], rows[top + 1 :], top + 2, origin)
     return _table([], rows[full[0] :], full[0] + 1, origin)
-
-
-def _delimited(text: str, origin: Origin) -> list[list[Row]]:
-    """Its rows under each separator that it can be read with."""
-    readings: list[list[Row]] = []
-    problem = ""
-    for separator in "\t;|, ":
-        lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
-        try:
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            rows = [[cell.strip() for cell in row] for row in reader]
-        except csv.Error as error:
-            problem = str(error)
-            continue
-        # A name has spaces, whatever separates the cells.
-        if separator != " " or not any(len(row) > 1 for each in readings for row in each[-9:]):
-            readings.append(rows)
-    if not readings:
-        raise DataError(f"{origin.name} is not delimited text: {problem}. Save it as CSV.")
-    return readings
 
 
 def _table(names: Row, rows: list[Row], first_line: int, origin: Origin) -> Table:

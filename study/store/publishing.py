@@ -38,6 +38,7 @@ from foretest.reports.tearsheet.page import (
 from foretest.study.jobs.job import Job, Needs
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.store.run_folder import load_run, write_run
+from foretest.study.trials.entries import runs_of, write_entries
 
 RUNS = Path("runs")
 _SCRATCH_PREFIX = ".foretest-partial-"
@@ -211,6 +212,8 @@ def publish(
     result = replace(result, failures=scheduler.failure_notes())
     with destination.scratch() as folder:
         write_run(result, folder)
+        replaced = runs_of(destination.path, scheduler.cache) if destination.overwrite else []
+        write_entries(result, folder, replaced)
         _write_pages(result, sheets, folder, unit_roots)
         return replace(result, path=destination.publish(folder))
 

@@ -1,0 +1,1 @@
+"""From the last bar of a backtest to a real account."""

@@ -1,0 +1,87 @@
+"""Each symbol at its last close, in the units in which a broker quotes it."""
+
+from collections.abc import Mapping
+from copy import copy
+from math import floor, inf, log10, trunc
+
+import pandas as pd
+
+from foretest.core.market.facts import Fact
+from foretest.core.market.instruments import instrument_of
+from foretest.core.market.panel import Panel
+from foretest.core.market.rates import DEFAULT_CURRENCY, currency_of
+from foretest.sim.engine.terms import CLOSE, Terms, terms_of
+from foretest.study.config.model import Config
+
+SMALLEST_WORTH = 0.01
+"""Where any fraction may be traded, a size is cut at the digit that is worth less than this."""
+
+
+class Quote:
+    """Sizes are in quoted units, prices in `currency`, and money in the account's currency."""
+
+    def __init__(self, panel: Panel, symbol: str, terms: Terms, currency: str) -> None:
+        self._panel, self._symbol, self._terms = panel, symbol, copy(terms)
+        if terms.rates:
+            self._terms.convert(terms.rates[CLOSE][-1])
+        self.currency = currency
+        self.factor = float(panel.fact(symbol, Fact.FACTOR)[-1])
+        self.adjusted_close = self._adjusted_close(-1)
+        self.close = self.adjusted_close * self.factor
+        self.value = self._terms.value(self.close)
+        """Of one unit. For a future it is the notional."""
+        self.has_lots = terms.lot is not None
+        self.lot = terms.lot or _finest_lot(self.value)
+        volume = panel.values(symbol, "volume")[-1] / self.factor
+        self.most_traded = terms.volume_share * volume if terms.volume_share else inf
+        """In one bar of the backtest."""
+
+    def _adjusted_close(self, bar: int) -> float:
+        close = self._panel.values(self._symbol, "close")[bar]
+        return float(close - self._panel.fact(self._symbol, Fact.LIFT)[bar])
+
+    def value_at(self, time: pd.Timestamp) -> float:
+        """What one of today's units was worth at that close."""
+        bar = self._panel.times(self._symbol).searchsorted(time, "right") - 1
+        close = self._adjusted_close(bar) * self.factor
+        rates = self._terms.rates
+        rate = rates[CLOSE][self._panel.calendar.get_loc(time)] if rates else 1.0
+        return float(abs(close) * self._terms.multiplier * rate)
+
+    def margin(self, size: float, price: float | None = None) -> float:
+        """The equity that such a position takes up."""
+        return abs(size) * self._terms.margin(self.close if price is None else price)
+
+    def cost(self, size: float, price: float | None = None) -> float:
+        """The commission and slippage of such a trade."""
+        at = self.close if price is None else price
+        return self._terms.quote(at, size, 1.0, None)[2] if size else 0.0
+
+    def whole(self, size: float, slack: float = 1e-9) -> float:
+        """Rounded towards zero to whole lots, unless it lacks only `slack` of one."""
+        lots = size / self.lot
+        return tidy(trunc(lots + (slack if lots > 0 else -slack)) * self.lot)
+
+
+def tidy(number: float) -> float:
+    """Without the last digits, which only arithmetic has put there."""
+    return float(f"{number:.13g}") + 0.0
+
+
+def _finest_lot(value: float) -> float:
+    return min(10.0 ** floor(log10(SMALLEST_WORTH / value)), 1.0) if value > 0 else 1.0
+
+
+def account_currency(config: Config) -> str:
+    return config.broker.currency or DEFAULT_CURRENCY
+
+
+def quotes_of(panel: Panel, config: Config) -> Mapping[str, Quote]:
+    account, instruments = account_currency(config), config.instruments
+    terms = terms_of(panel, instruments, config.broker)
+    return {
+        symbol: Quote(
+            panel, symbol, own, currency_of(symbol, instrument_of(symbol, instruments), account)
+        )
+        for symbol, own in zip(panel.symbols, terms, strict=True)
+    }

@@ -1,0 +1,1 @@
+"""Trials across runs: what each run tried, and what the runs of one folder come to."""

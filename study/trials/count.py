@@ -1,0 +1,137 @@
+"""What the runs of one folder come to: how many trials, and which findings survive them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from foretest.core.errors import InputError
+from foretest.core.labels import Verdict
+from foretest.core.notation import counted
+from foretest.evaluation.significance import SIZE, after_trials, format_evidence
+from foretest.reports.result import Result
+from foretest.study.jobs.cache import Cache
+from foretest.study.trials.bars import BarsSketch
+from foretest.study.trials.entries import Entry, Found, State, entry_of, runs_in
+from foretest.study.trials.results import Register, Trials
+
+FINDINGS = (Verdict.BETTER, Verdict.EDGE)
+"""Forecasters and backtests are counted apart, as they are within a run."""
+MOST_SYMBOLS = 3
+
+
+class Recount(NamedTuple):
+    """A finding, once the trials of other runs on its bars are counted."""
+
+    verdict: Verdict
+    label: str
+    runs: int
+    """The others."""
+    trials: int
+    """The distinct ones, its own run's included."""
+    p_value: float
+
+    @property
+    def outcome(self) -> str:
+        return "survives" if self.p_value <= SIZE else "does not survive"
+
+
+class Tally:
+    """It does no work until a finding is asked about."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries = entries
+        self._numbers = cache(self._number_trials)
+        self._sharing = cache(self._on_the_bars_of)
+
+    def recounts(self, place: int) -> Iterator[Recount]:
+        """For each finding of that entry to which the others add trials."""
+        entry = self._entries[place]
+        for verdict in () if entry.is_comparison else FINDINGS:
+            if finding := _trials(entry, verdict).finding:
+                numbers, runs = self._numbers(verdict), self._sharing(entry.bars)
+                own, trials = len(numbers[place]), len(set().union(*(numbers[at] for at in runs)))
+                if trials > own:
+                    p_value = after_trials(finding.p_value, max(own, 1), trials - own)
+                    yield Recount(verdict, finding.label, len(runs) - 1, trials, p_value)
+
+    def _number_trials(self, verdict: Verdict) -> list[set[int]]:
+        register = Register()
+        return [
+            register.numbers(_trials(each, verdict), each.study, each.prices)
+            for each in self._entries
+        ]
+
+    def _on_the_bars_of(self, bars: BarsSketch) -> list[int]:
+        sharing = filter(bars.shares_bars_with, self._by_bars)
+        return [place for sketch in sharing for place in self._by_bars[sketch]]
+
+    @cached_property
+    def _by_bars(self) -> dict[BarsSketch, list[int]]:
+        places: dict[BarsSketch, list[int]] = {}
+        for place, entry in enumerate(self._entries):
+            if not entry.is_comparison:
+                places.setdefault(entry.bars, []).append(place)
+        return places
+
+
+def _trials(entry: Entry, verdict: Verdict) -> Trials:
+    return entry.backtests if verdict is Verdict.EDGE else entry.forecasters
+
+
+def with_earlier_trials(result: Result, folder: Path, cache: Cache) -> Result:
+    """With a headline that sets each finding against the runs that are in this folder already."""
+    scores = result.scores
+    tables = (scores.forecasters, scores.forecasts, scores.backtests)
+    if not any(table["verdict"].isin(FINDINGS).any() for table in tables):
+        return result
+    if not (earlier := [each.entry for each in runs_in(folder, cache) if each.entry]):
+        return result
+    sentences = map(_sentence, Tally([entry_of(result), *earlier]).recounts(0))
+    return replace(result, scores=replace(scores, headline=" ".join([scores.headline, *sentences])))
+
+
+def _sentence(recount: Recount) -> str:
+    tried, found = ("", "edge") if recount.verdict is Verdict.EDGE else (" of forecasters", "skill")
+    return (
+        f"With {counted(recount.runs, 'earlier run')} on these bars, that makes "
+        f"{recount.trials:,} distinct trials{tried}, and the {found} of {recount.label} "
+        f"{recount.outcome} them ({format_evidence(recount.p_value, 1, 'trials')})."
+    )
+
+
+def list_runs(folder: Path) -> pd.DataFrame:
+    """A row a run, oldest first. Here a finding faces the later runs too."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that holds your run folders.")
+    found = list(runs_in(folder, Cache()))
+    known = sorted(((each.entry, each) for each in found if each.entry), key=lambda x: x[0].created)
+    tally = Tally([entry for entry, _ in known])
+    rows = [
+        _row(entry, each, list(tally.recounts(place))) for place, (entry, each) in enumerate(known)
+    ]
+    rows += [{"run": each.folder.name, "remark": each.state} for each in found if not each.entry]
+    figures = {"trials": "Int64", "total_return": float, "sharpe": float}
+    columns = ["run", "created", "data", "from", "to", "trials", "best", "total_return", "sharpe"]
+    return pd.DataFrame(rows, columns=[*columns, "verdict", "remark"]).astype(figures)
+
+
+def _row(entry: Entry, found: Found, recounts: list[Recount]) -> dict[str, object]:
+    symbols = entry.bars.symbols
+    remarks = [f"{each.verdict} {each.outcome} {each.trials:,} trials" for each in recounts]
+    remarks += ["comparison"] if entry.is_comparison else []
+    remarks += [] if found.state is State.SAVED else [found.state]
+    return {
+        "run": found.folder.name,
+        "created": f"{entry.created.astimezone():%Y-%m-%d %H:%M}",
+        "data": ", ".join(symbols) if len(symbols) <= MOST_SYMBOLS else f"{len(symbols):,} symbols",
+        "from": f"{entry.bars.start:%Y-%m-%d}",
+        "to": f"{entry.bars.end:%Y-%m-%d}",
+        "trials": len(entry.backtests.totals),
+        "best": entry.best.label,
+        **entry.best.model_dump(exclude={"label"}),
+        "remark": "; ".join(remarks) or None,
+    }

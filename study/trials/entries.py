@@ -1,0 +1,187 @@
+"""trials.json: what a run tried, in a file small enough to read for hundreds of runs.
+
+It also keeps the entries of the runs that `--overwrite` replaced in that folder.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import AwareDatetime, BaseModel
+
+from foretest.core.errors import InputError
+from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
+from foretest.core.run import Run
+from foretest.evaluation.backtests.curves import equity_curves
+from foretest.reports.leaderboard import contenders, ranked_forecasters
+from foretest.study.jobs.cache import Cache
+from foretest.study.store.run_folder import load_run
+from foretest.study.trials.bars import BarsSketch
+from foretest.study.trials.results import Finding, Trials, equity_totals, forecast_totals, marks_of
+
+TRIALS_FILE = "trials.json"
+
+
+class Best(BaseModel):
+    """The best backtest, or else the best forecaster."""
+
+    label: str | None = None
+    total_return: float | None = None
+    sharpe: float | None = None
+    verdict: Verdict | None = None
+
+
+class Entry(BaseModel):
+    created: AwareDatetime
+    is_comparison: bool
+    """Then its trials are other runs'."""
+    study: str
+    """A hash of its settings, its code and the names of its symbols."""
+    prices: str
+    """A hash of its bars."""
+    bars: BarsSketch
+    forecasters: Trials
+    backtests: Trials
+    best: Best
+
+
+class _File(BaseModel):
+    entries: list[Entry]
+    """Oldest first."""
+
+
+class State(StrEnum):
+    SAVED = "saved"
+    REPLACED = "replaced"
+    INCOMPLETE = "incomplete"
+    UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True)
+class Found:
+    folder: Path
+    state: State
+    entry: Entry | None
+
+
+def entry_of(run: Run) -> Entry:
+    times = pd.DatetimeIndex(run.ledgers[HOLDING]["equity"]["time"])
+    marks = marks_of(len(times) - 1)
+    scores, hashes = run.scores, dict(run.manifest.get("hashes", {}))
+    forecasts = forecast_totals(run.forecasts, times[marks])
+    tested = scores.forecasters.dropna(subset="p_value")["forecaster"]
+    equities = {
+        curve.pair.label: equity_totals(curve.equity, marks)
+        for curve in equity_curves(run)
+        if curve.is_trial
+    }
+    prices, _ = hashes.pop("bars", ""), hashes.pop("foretest", "")
+    settings = {key: each for key, each in run.config.items() if key not in ("data", "tearsheets")}
+    return Entry(
+        created=run.manifest["created"],
+        is_comparison="runs" in run.config,
+        study=_digest(
+            json.dumps([settings, hashes, run.market.panel.symbols], default=str).encode()
+        ),
+        prices=prices,
+        bars=BarsSketch.of(run.market.panel, times),
+        forecasters=Trials(
+            marks=marks,
+            totals={label: forecasts[label] for label in tested},
+            finding=_strongest(scores.forecasters) or _strongest(scores.forecasts),
+        ),
+        backtests=Trials(marks=marks, totals=equities, finding=_strongest(scores.backtests)),
+        best=_best(run),
+    )
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _strongest(scores: pd.DataFrame) -> Finding | None:
+    found = scores[scores["verdict"].isin([Verdict.BETTER, Verdict.EDGE])]
+    if found.empty:
+        return None
+    row = found.loc[found["p_value"].idxmin()]
+    label = Pair(*row[list(Pair._fields)]).label if "strategy" in row else row["forecaster"]
+    return Finding(label=label, p_value=row["p_value"])
+
+
+def _best(run: Run) -> Best:
+    """A forecaster that is `better` goes before a backtest that has no edge."""
+    scores, backtests = run.scores, contenders(run)
+    if (better := _strongest(scores.forecasters)) and not _strongest(scores.backtests):
+        return Best(label=better.label, verdict=Verdict.BETTER)
+    if backtests:
+        row = scores.backtests.set_index(list(Pair._fields)).loc[backtests[0]]
+        return Best(label=backtests[0].label, **row[["total_return", "sharpe", "verdict"]])
+    if (label := ranked_forecasters(run)[0]) == NAIVE:
+        return Best()
+    return Best(label=label, verdict=scores.forecasters.set_index("forecaster")["verdict"][label])
+
+
+def write_entries(run: Run, folder: Path, replaced: list[Found]) -> None:
+    """A repeat to the letter takes the place of its first time, so the file does not grow."""
+    own = entry_of(run)
+    earlier = [each.entry for each in replaced if each.entry]
+    kept = [each for each in earlier if _results(each) != _results(own)]
+    (folder / TRIALS_FILE).write_text(_File(entries=[*kept, own]).model_dump_json(), "utf-8")
+
+
+def _results(entry: Entry) -> tuple[Any, ...]:
+    return entry.bars, entry.forecasters, entry.backtests
+
+
+def runs_in(parent: Path, cache: Cache) -> Iterator[Found]:
+    """Those in its subfolders. One that is still being written is hidden."""
+    seen = set()
+    for folder in sorted(parent.glob("[!.]*/"), key=lambda each: (each.is_symlink(), each.name)):
+        if (real := folder.resolve()) not in seen:
+            seen.add(real)
+            yield from runs_of(folder, cache)
+
+
+def runs_of(folder: Path, cache: Cache) -> list[Found]:
+    """The run in that folder, after those that it replaced. None if it is no run folder."""
+    entries, manifest = [], {}
+    with suppress(ValueError):
+        entries = _File.model_validate_json(_read(folder / TRIALS_FILE)).entries
+    with suppress(ValueError, TypeError, RecursionError):
+        manifest = dict(json.loads(_read(folder / "manifest.json")))
+    replaced = [Found(folder, State.REPLACED, entry) for entry in entries]
+    is_run_folder = {"format_version", "foretest"} <= manifest.keys()
+    if not (entries or is_run_folder):
+        return []
+    if not (is_run_folder and (folder / "summary.json").is_file()):
+        return [*replaced[:-1], Found(folder, State.INCOMPLETE, entries[-1] if entries else None)]
+    if entries and entries[-1].created.isoformat() == manifest.get("created"):
+        return [*replaced[:-1], Found(folder, State.SAVED, entries[-1])]
+    entry = _worked_out(folder, cache)
+    return [*replaced, Found(folder, State.SAVED if entry else State.UNREADABLE, entry)]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes() if path.is_file() else b""
+    except OSError:
+        return b""
+
+
+def _worked_out(folder: Path, cache: Cache) -> Entry | None:
+    """An earlier release wrote no such file. Opening its run is slow, so that is done once."""
+    contents = (_read(folder / name) for name in ("manifest.json", "summary.json"))
+    key = cache.key(TRIALS_FILE, *map(_digest, contents))
+    if not (written := cache.get(key)):
+        try:
+            written = entry_of(load_run(folder)).model_dump_json()
+        except (InputError, LookupError, ValueError):
+            return None
+        cache.put(key, written)
+    return Entry.model_validate_json(written)
