@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from foretest.strategies.base import Strategy as Strategy
     from foretest.study.audit import audit as audit
     from foretest.study.compare import compare as compare
+    from foretest.study.forward.track import track as track
     from foretest.study.run import run as run
     from foretest.study.signal import signal as signal
     from foretest.study.store.run_folder import load_run as load_run
@@ -33,6 +34,7 @@ _HOMES = {
     "load_run": "study.store.run_folder",
     "run": "study.run",
     "signal": "study.signal",
+    "track": "study.forward.track",
 }
 __all__ = list(_HOMES)
 

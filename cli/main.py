@@ -170,6 +170,9 @@ def signal(
         str | None,
         typer.Option(help="How old the last bar may be, such as 36h or 5d. Default: as usual."),
     ] = None,
+    journal: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the signal down in this folder, for track.")
+    ] = None,
     set_: Set = None,
     jobs: Jobs = None,
     no_cache: NoCache = False,
@@ -183,6 +186,7 @@ def signal(
         latest = signal.signal(
             _study(config, set_),
             max_age=max_age,
+            journal=journal,
             jobs=jobs,
             cache=not no_cache,
             cluster=cluster,
@@ -193,6 +197,34 @@ def signal(
     else:
         display.show_signal(latest)
     latest.require_usable()
+
+
+@app.command()
+def track(
+    journal: Annotated[Path, Argument(help="The folder that signal --journal writes to.")],
+    out: Out = None,
+    overwrite: Overwrite = False,
+    stretch: Annotated[
+        int | None, Option(min=1, help="The stretch to report in full. Default: the latest.")
+    ] = None,
+    jobs: Jobs = None,
+    no_cache: NoCache = False,
+) -> None:
+    """Score and trade what a journal holds: a forward test."""
+    from foretest.cli import display
+    from foretest.study.forward import track
+
+    display.show_run(
+        track.track(
+            journal,
+            out=out,
+            overwrite=overwrite,
+            stretch=stretch,
+            jobs=jobs,
+            cache=not no_cache,
+            progress=True,
+        )
+    )
 
 
 @app.command()

@@ -11,6 +11,7 @@ import pandas as pd
 from foretest.core.arrays import Columns
 from foretest.core.backtest import frame_of
 from foretest.core.errors import Note
+from foretest.core.forward import Forward
 from foretest.core.kinds import KINDS
 from foretest.core.labels import Variant
 from foretest.core.ledgers import Ledgers, stack
@@ -122,3 +123,5 @@ class Run(Record):
     """`name`, `created`, `foretest`, `python`, `libraries` and `hashes`."""
     path: Path | None
     """The run folder."""
+    forward: Forward | None = None
+    """Only a forward test has it. Then no verdict is from a test of a fixed sample."""

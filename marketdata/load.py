@@ -75,7 +75,8 @@ def load_market(
     if not bars:
         raise DataError(f"The data has only the benchmark, {benchmark}. Add a symbol to trade.")
     check_timeframes(bars, settings)
-    return replace(market_of(bars, compared, settings, notes), currencies=currencies)
+    market = market_of(bars, compared, settings, notes)
+    return replace(market, currencies=currencies, sessions=sessions)
 
 
 def load_bars(path: Any, adjust: bool = True, **settings: Any) -> dict[str, pd.DataFrame]:

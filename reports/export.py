@@ -43,13 +43,17 @@ def _as_text(value: Any) -> Any:
 
 
 def _tables(run: Run) -> dict[str, pd.DataFrame]:
-    return {
-        "leaderboard": leaderboard(run),
-        "forecast_scores": run.scores.forecasts,
-        "fold_scores": run.scores.folds,
-        "pairwise_tests": run.scores.pairs,
-        "forecaster_scores": run.scores.forecasters,
-        "rank_scores": run.scores.ranks,
-        "ranks_by_date": ranks_by_date(run),
-        "backtest_scores": run.scores.backtests,
-    } | {name: getattr(run, name) for name in RUN_TABLES}
+    return (
+        {
+            "leaderboard": leaderboard(run),
+            "forecast_scores": run.scores.forecasts,
+            "fold_scores": run.scores.folds,
+            "pairwise_tests": run.scores.pairs,
+            "forecaster_scores": run.scores.forecasters,
+            "rank_scores": run.scores.ranks,
+            "ranks_by_date": ranks_by_date(run),
+            "backtest_scores": run.scores.backtests,
+        }
+        | {name: getattr(run, name) for name in RUN_TABLES}
+        | (run.forward.tables() if run.forward else {})
+    )

@@ -22,6 +22,7 @@ from foretest.reports.formats import (
     is_numeric,
     seed_spreads,
 )
+from foretest.reports.forward import listings
 from foretest.reports.leaderboard import FORECAST_COLUMNS, TRADING_COLUMNS, shown_leaderboard
 
 MAX_ROWS = 20
@@ -80,6 +81,8 @@ def print_run(run: Run, console: Console) -> None:
         _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
     if len(run.seeds):
         print_table(seed_spreads(run.seeds), console, "Over single seeds")
+    for title, table in listings(run.forward, MAX_ROWS // 2) if run.forward else ():
+        print_table(table.drop(columns="reason", errors="ignore"), console, title)
     console.print()
     for sentence in filter(None, [describe_span(run), describe_trials(run)]):
         _print_sentence(sentence, console, "dim")

@@ -48,6 +48,11 @@ def compare(
 def _named(runs: list[Run]) -> dict[str, Run]:
     if len(runs) < 2:
         raise InputError("compare needs at least two runs.")
+    if tracked := [run.path or run.manifest["name"] for run in runs if run.forward]:
+        raise InputError(
+            f"{tracked[0]} is a forward test, and compare's verdicts would not allow for its daily "
+            "looks. Leave it out: its own report sets it beside its backtest."
+        )
     paths = [run.path.resolve() for run in runs if run.path]
     if twice := [path for path in paths if paths.count(path) > 1]:
         raise InputError(f"{twice[0]} is named twice. Name each run once.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence, Set
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from os import PathLike
 from typing import Any
 
 import pandas as pd
@@ -17,6 +18,8 @@ from foretest.core.market.panel import Market
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
+from foretest.study.forward.journal import Journal
+from foretest.study.forward.recording import record
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.pipeline import Stages, load_data, run_stages
 from foretest.study.store.diagnostics import all_notes
@@ -84,17 +87,24 @@ def signal(
     config: ConfigLike | Study,
     *,
     max_age: str | timedelta | None = None,
+    journal: str | PathLike[str] | None = None,
     overrides: Sequence[str] = (),
     jobs: int | None = None,
     cache: bool = True,
     cluster: str | None = None,
     progress: bool = False,
 ) -> Signal:
-    """The forecasts and target positions at the last bar. Check `stale` and `failures`."""
+    """The forecasts and target positions at the last bar. Check `stale` and `failures`.
+
+    With `journal`, they are also written down in that folder, for `track` to test.
+    """
     allowed_age = None if max_age is None else parse_age(max_age)
-    study, market, folds = load_data(resolve_study(config, overrides))
+    as_given = resolve_study(config, overrides)
+    book = None if journal is None else Journal.open(journal, create=True)
+    study, market, folds = load_data(as_given)
     with start_scheduler(jobs, cache, cluster, progress) as scheduler:
         stages = run_stages(study, market, folds, scheduler)
+    receipts = [record(book, as_given, stages)] if book else []
     positions = _positions(stages)
     gone = market.outsiders - set(positions["symbol"][positions["size"] != 0])
     if gone == set(market.bars):  # then nothing else would show that the data is old
@@ -105,7 +115,7 @@ def signal(
         positions,
         *_waiting_orders(stages),
         study.config.interval,
-        (*all_notes(stages), *scheduler.skipped.values()),
+        (*all_notes(stages), *scheduler.skipped.values(), *receipts),
         scheduler.failure_notes(),
     )
 

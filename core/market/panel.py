@@ -296,6 +296,8 @@ class Market:
     """By symbol, as Yahoo names them. A run's config keeps them."""
     futures: frozenset[str] = frozenset()
     """The symbols that trade as futures. They expire, and so earn no `delisting_return`."""
+    sessions: Mapping[str, str] = field(default_factory=dict)
+    """By symbol, where the config or Yahoo gave one."""
 
     @property
     def bars(self) -> Bars:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from foretest.reports.charts import data, forecasts, grids, ranks, skill, trading
+from foretest.reports.charts.forward import expected_band
 from foretest.reports.charts.parts import Figure
 from foretest.reports.page import tables
 from foretest.reports.page.rendering import Summary, Table
@@ -195,6 +196,14 @@ METHOD = (
     Panel(tables.costs, ONCE, "Costs and limits", wide=True),
 )  # fmt: skip
 
+FORWARD = (
+    Panel(
+        expected_band, BACKTEST, "Live, against the backtest",
+        "On any one day, the result should lie in the band nine times in ten.",
+        wide=True,
+    ),
+)  # fmt: skip
+
 _TRADING = {panel.draw: panel for panel in TRADING}
 TEARSHEET = (
     *(_TRADING[trading.backtest_equity], _TRADING[trading.drawdown]),
@@ -203,4 +212,4 @@ TEARSHEET = (
     *(_TRADING[trading.rolling_sharpe], _TRADING[trading.monthly_returns]),
 )
 
-PANELS = (*OVERVIEW, *RANKINGS, *FORECASTS, *FITS, *TRADING, *METHOD)
+PANELS = (*OVERVIEW, *FORWARD, *RANKINGS, *FORECASTS, *FITS, *TRADING, *METHOD)

@@ -20,6 +20,7 @@ from foretest.core.storage import replacing
 from foretest.reports.charts.parts import keep_evenly
 from foretest.reports.export import write_csv
 from foretest.reports.formats import DEFINITIONS, column, describe_span, describe_trials
+from foretest.reports.forward import page_tables
 from foretest.reports.leaderboard import leaderboard, ranked_backtests, rankers, symbol_forecasters
 from foretest.reports.page import panels
 from foretest.reports.page.rendering import Pack, plotly_script, render
@@ -166,6 +167,7 @@ def _page(scope: Scope, tearsheets: Mapping[Pair, str]) -> str:
         trials=describe_trials(run),
         leaderboard=leaderboard_table(run, MOST_ROWS, *detailed, tearsheets),
         leaderboard_csv=_leaderboard_csv(run),
+        forward=page_tables(run.forward, MOST_ROWS) if run.forward else (),
         has_forecasts=has_forecasts,
         sections=panels,
         drawn=drawn,

@@ -20,6 +20,7 @@ import pandas as pd
 import psutil
 
 from foretest.core.errors import InputError, RunError, suggest
+from foretest.core.forward import Forward
 from foretest.core.labels import Pair
 from foretest.core.market.panel import Bars
 from foretest.core.run import Run
@@ -133,6 +134,8 @@ def _replace_run(path: Path, new: Path) -> None:
     """
     for tearsheet in _tearsheets(path):
         tearsheet.unlink(missing_ok=True)
+    for name in Forward.table_names().values() if "forward" in _read_json(path / _SUMMARY) else ():
+        (path / f"{name}.parquet").unlink(missing_ok=True)
     for name in (_REPORT, _SUMMARY):
         (path / name).unlink(missing_ok=True)
     files = [each.relative_to(new) for each in new.rglob("*") if each.is_file()]

@@ -19,6 +19,7 @@ from pydantic_core import to_jsonable_python
 from foretest.core.arrays import Floats
 from foretest.core.backtest import EquityColumns
 from foretest.core.errors import InputError, Note
+from foretest.core.forward import Forward
 from foretest.core.labels import Pair, Variant
 from foretest.core.ledgers import LEDGER_TABLES, Ledgers, ledgers_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
@@ -49,6 +50,8 @@ def write_run(run: Run, folder: Path) -> None:
         getattr(run, name).to_parquet(folder / f"{name}.parquet", index=False)
     for name in LEDGER_TABLES:
         write_stacked(run.ledgers, name, folder / f"{name}.parquet")
+    for name, table in run.forward.tables().items() if run.forward else ():
+        table.to_parquet(folder / f"{name}.parquet", index=False)
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
     _write_json(folder / "summary.json", _summary(run))
     _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
@@ -91,6 +94,7 @@ def _read_run(folder: Path) -> Result:
         manifest=dict(json.loads((folder / "manifest.json").read_bytes())),
         path=folder,
         ledgers=_ledgers(folder),
+        forward=_forward(folder, summary["forward"]) if "forward" in summary else None,
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
     )
     run = replace(run, forecasts=run.forecasts.reindex(columns=FORECAST_COLUMNS))  # kinds since
@@ -106,6 +110,21 @@ def _ledgers(folder: Path) -> Ledgers:
     return ledgers_of(**frames)
 
 
+def _forward(folder: Path, summary: dict[str, Any]) -> Forward:
+    files = Forward.table_names().items()
+    tables = {field: pd.read_parquet(folder / f"{name}.parquet") for field, name in files}
+    return Forward(summary["stretch"], **tables)
+
+
+def _forward_summary(forward: Forward) -> dict[str, Any]:
+    return {
+        "stretch": forward.stretch,
+        "stretches": forward.stretches.to_dict("records"),
+        "results": forward.results.to_dict("records"),
+        "disagreements": len(forward.disagreements),
+    }
+
+
 def _summary(run: Run) -> dict[str, Any]:
     scores = {field.name: getattr(run.scores, field.name) for field in fields(Scores)}
     tables = {name: table for name, table in scores.items() if isinstance(table, pd.DataFrame)}
@@ -114,6 +133,7 @@ def _summary(run: Run) -> dict[str, Any]:
         **{name: value for name, value in scores.items() if name not in tables},
         **{name: table.to_dict("records") for name, table in tables.items()},
         "seeds": run.seeds.to_dict("records"),
+        **({"forward": _forward_summary(run.forward)} if run.forward else {}),
         "notes": list(map(asdict, run.notes)),
         "failures": list(map(asdict, run.failures)),
         "study": {

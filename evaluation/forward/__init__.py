@@ -1,0 +1,1 @@
+"""The statistics of a forward test, which hold however often they are looked at."""

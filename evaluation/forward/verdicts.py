@@ -1,0 +1,213 @@
+"""The verdicts of a forward test. They ask what a run's ask, but hold over all daily looks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.kinds import RETURN
+from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
+from foretest.core.notation import counted
+from foretest.core.ranks import centred_ranks
+from foretest.core.run import Record
+from foretest.core.scores import Scores
+from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve, equity_curves
+from foretest.evaluation.backtests.edge import RIVAL, UNTESTED, Yardstick
+from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
+from foretest.evaluation.forecasts.outcomes import Outcomes, group, pool, split_outcomes
+from foretest.evaluation.forecasts.ranks import CrossSection, Ranking
+from foretest.evaluation.forward.sequence import Gains
+from foretest.evaluation.significance import HOPELESS, SIZE
+
+FIXED_SAMPLE = [
+    *("p_value", "direction_p", "statistic", "in_confidence_set", "deflated_sharpe"),
+    *("hit_low", "hit_high", "sharpe_low", "sharpe_high"),
+]
+"""The scores that hold for one look only."""
+MOST_NAMES = 3
+NOTHING_ON_TIME = "Nothing of it was written on time, so it earns no verdict."
+TOO_SHORT = "Too little of it has been scored yet."
+ONLY_OVERALL = "A forward test judges a forecaster over all symbols and steps together."
+
+
+class Finding(NamedTuple):
+    gain: float = nan
+    gain_low: float = nan
+    gain_high: float = nan
+    p_value: float = nan
+    verdict: Verdict = Verdict.NO_EVIDENCE
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a good verdict would say, and the gains that must all bear it out."""
+
+    beats: Sequence[Gains]
+    trails: Sequence[Gains]
+    """Those that must all be losses for it to be `worse`."""
+    rival: str
+    is_worthwhile: bool = True
+    caveat: str = ""
+
+
+def allowance(stretch: int, trials: int) -> int:
+    """By how much a p-value is raised. The stretches get 1/2, 1/6, 1/12 and so on of the 5%, which
+    sums to no more however many follow, and each shares its part among its trials."""
+    return stretch * (stretch + 1) * max(trials, 1)
+
+
+def untested(pair: Pair, reason: str) -> Finding:
+    verdict = Verdict.NO_EVIDENCE if pair.strategy else Verdict.NO_DIFFERENT
+    return Finding(verdict=verdict, reason=UNTESTED.get(pair, reason))
+
+
+def claims(on_time: Record) -> dict[Pair, Claim]:
+    """For each forecaster, with no strategy, and each backtest that has traded."""
+    found = {}
+    outcomes = split_outcomes(on_time.forecasts, on_time.market)
+    for label, blocks in group(outcomes, lambda block: block.forecaster).items():
+        if label != NAIVE and (blocks := list(filter(len, blocks))):
+            found[Pair(label, "")] = _on_losses(blocks)
+    for ranking in CrossSection(on_time.market).rankings(on_time.forecasts):
+        if ranking.kind.is_relative and len(ranking.rows):
+            found[Pair(ranking.forecaster, "")] = _on_ranks(ranking)
+    curves = {curve.pair: curve for curve in equity_curves(on_time)} if on_time.ledgers else {}
+    if trials := [curve for curve in curves.values() if curve.is_trial and curve.active_bars]:
+        hold = Yardstick(curves[HOLDING])
+        caveat = f" {ASSUMPTION}" if may_overlap(on_time.market.panel) else ""
+        found |= {each.pair: _on_trading(each, hold, caveat) for each in trials if hold.active_bars}
+    return found
+
+
+def _on_losses(blocks: Sequence[Outcomes]) -> Claim:
+    kind, horizon = blocks[0].kind, max(block.step for block in blocks)
+
+    def gains(rival: str) -> Gains:
+        values, overlap = pool(blocks, partial(Outcomes.gain_over, rival=rival))
+        if kind.has_steps and horizon > 1:  # the latest still lack their longer steps
+            values = values[:-horizon]
+        # A return's gain is booked a bar at a time, so that no two share one.
+        return Gains(values, 1 if kind is RETURN else overlap)
+
+    rivals = list(blocks[0].rivals)
+    beats = list(map(gains, rivals))
+    return Claim(beats, beats[:1], rivals[0])
+
+
+def _on_ranks(ranking: Ranking) -> Claim:
+    """Each bar's returns are set against the mean of the orders that are open during it. So no two
+    gains share a bar, and a month's horizon does not leave twelve bets a year."""
+    count = len(ranking.market.members)
+    ranks, views = np.zeros((2, count + ranking.horizon, ranking.ranks.shape[1]))
+    for age in range(ranking.horizon):
+        ranks[ranking.rows + age] += np.nan_to_num(ranking.ranks)
+        views[ranking.rows + age] += ~np.isnan(ranking.ranks)
+    standing = np.where((views[:count] > 0) & ranking.market.members, ranks[:count], nan)
+    rows = np.flatnonzero(~np.isnan(standing).all(axis=1))
+    by_bar = replace(ranking, horizon=1, rows=rows, ranks=centred_ranks(standing[rows]))
+    series = [by_bar.from_close.ic, by_bar.from_open.ic, by_bar.from_open.alpha]
+    beats = [Gains(each, by_bar.from_close.overlap) for each in series]
+    return Claim(beats, beats, "no order")
+
+
+def _on_trading(curve: EquityCurve, hold: Yardstick, caveat: str) -> Claim:
+    """As in a run, it must also hold with the trades that a bar set off filled at its close."""
+    as_filled, at_closes = (
+        list(map(Gains, hold.excess_returns(returns, curve).values()))
+        for returns in (curve.trading_returns, curve.trading_returns - curve.intrabar_returns)
+    )
+    over_cash = curve.returns_over_cash
+    made = (curve.trading_returns, over_cash, over_cash - curve.intrabar_returns)
+    has_gained = all(np.prod(np.maximum(1 + each, 0)) > 1 for each in made)
+    return Claim([*as_filled, *at_closes], as_filled, f"{RIVAL} exposure", has_gained, caveat)
+
+
+def judge(pair: Pair, claim: Claim, allowed: int) -> Finding:
+    if not all(each.bets for each in claim.beats):
+        return untested(pair, TOO_SHORT)
+    hardest = min(claim.beats, key=lambda each: each.log_wealth()[-1])
+    above = min(allowed * hardest.p_value, 1.0)
+    below = allowed * max((-each).p_value for each in claim.trails)
+    bounds = hardest.lower_bound(SIZE / allowed), -(-hardest).lower_bound(SIZE / allowed)
+    finding = Finding(hardest.mean, *bounds, above, untested(pair, "").verdict)
+    if below <= SIZE and all(each.mean < 0 for each in claim.trails):
+        reason = f"It has trailed {claim.rival} by more than luck explains ({_evidence(below)})."
+        return finding._replace(verdict=Verdict.WORSE, reason=reason)
+    if not all(each.mean > 0 for each in claim.beats):
+        return finding._replace(reason=f"So far it has not clearly done better than {claim.rival}.")
+    if not claim.is_worthwhile:
+        return finding._replace(reason=f"It has beaten {claim.rival}, but not cash.")
+    if above > SIZE:
+        reason = f"It has beaten {claim.rival}, which could be luck ({_evidence(above)})."
+        return finding._replace(reason=reason)
+    reason = f"It has beaten {claim.rival} by more than luck explains ({_evidence(above)})."
+    verdict = Verdict.EDGE if pair.strategy else Verdict.BETTER
+    return finding._replace(verdict=verdict, reason=reason + claim.caveat)
+
+
+def _evidence(p_value: float) -> str:
+    figure = "< 0.001" if p_value < 0.001 else f"= {p_value:.3f}"
+    return f"p {f'> {HOPELESS}' if p_value > HOPELESS else figure}, over all looks and trials"
+
+
+def with_verdicts(scores: Scores, results: pd.DataFrame, trials: int, headline: str) -> Scores:
+    """With the findings of one stretch's `results` in the place of every fixed-sample test."""
+    tables = {
+        name: table.assign(**dict.fromkeys(table.columns.intersection(FIXED_SAMPLE), nan))
+        for name, table in vars(scores).items()
+        if isinstance(table, pd.DataFrame)
+    }
+    findings = {
+        Pair(row.forecaster, row.strategy): (row.p_value, row.verdict, row.reason)
+        for row in results.itertuples()
+    }
+    fixed = {
+        Pair(NAIVE, ""): "This is the no-change forecast that the others are measured against.",
+        BENCHMARK_HOLDING: UNTESTED[BENCHMARK_HOLDING],
+    }
+    for name in ("forecasters", "backtests"):
+        table = tables[name]
+        pairs = map(Pair, table["forecaster"], table.get("strategy", [""] * len(table)))
+        rows = [
+            findings.get(pair) or (nan, str(untested(pair, "").verdict), fixed.get(pair, TOO_SHORT))
+            for pair in pairs
+        ]
+        table[["p_value", "verdict", "reason"]] = pd.DataFrame(rows, table.index)
+    tables["forecasts"] = tables["forecasts"].assign(verdict="", reason=ONLY_OVERALL)
+    return replace(scores, **tables, trials=trials, overfitting_probability=None, headline=headline)
+
+
+def headline(results: pd.DataFrame, stretches: pd.DataFrame, shown: int) -> str:
+    return " ".join(_sentences(results[results["stretch"] == shown], stretches, shown))
+
+
+def _sentences(results: pd.DataFrame, stretches: pd.DataFrame, shown: int) -> Iterator[str]:
+    own = stretches.set_index("stretch").loc[shown]
+    which = f" in stretch {shown} of {len(stretches)}" if len(stretches) > 1 else ""
+    entries = "1 entry" if own["entries"] == 1 else f"{own['entries']:,} entries"
+    if own["late"] == own["entries"]:
+        yield f"A forward test of {entries}{which}. All are late, so there is no verdict."
+        return
+    late = f", of which {own['late']:,} came late and earn no verdict" if own["late"] else ""
+    yield f"A forward test of {entries}{which}{late}."
+    labels = {verdict: _labels(rows) for verdict, rows in results.groupby("verdict")}
+    if better := labels.get(Verdict.BETTER):
+        yield f"The forecasts of {better} have done better than luck explains."
+    elif (results["strategy"] == "").any():
+        yield "No forecaster has yet done better than luck explains."
+    edges = labels.get(Verdict.EDGE)
+    yield f"There is an edge after costs in {edges}." if edges else "No backtest shows an edge yet."
+    trials = counted(stretches["trials"].sum(), "trial")
+    yield f"This allows for a look after every bar, and for {trials}."
+
+
+def _labels(results: pd.DataFrame) -> str:
+    pairs = map(Pair, results["forecaster"], results["strategy"])
+    labels = [pair.label if pair.strategy else pair.forecaster for pair in pairs]
+    more = f" and {len(labels) - MOST_NAMES:,} more" if len(labels) > MOST_NAMES else ""
+    return ", ".join(labels[:MOST_NAMES]) + more

@@ -1,0 +1,1 @@
+"""A journal of what `signal` said, and the forward test of it."""

@@ -1,0 +1,220 @@
+"""What `signal` writes down: where the study stands at its last bar, as one entry."""
+
+import hashlib
+import inspect
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foretest.core.backtest import pending_frame
+from foretest.core.errors import Note
+from foretest.core.forward import Timing
+from foretest.core.labels import Pair
+from foretest.core.ledgers import stack
+from foretest.core.market.calendar import format_time
+from foretest.core.market.facts import Fact
+from foretest.core.settings import Settings
+from foretest.evaluation.forward.expectation import Expectation, measures
+from foretest.features.outside import PythonFeature
+from foretest.study.config.study import Study, revised
+from foretest.study.forward.bars import bars_to_record
+from foretest.study.forward.deadlines import Deadlines, as_times
+from foretest.study.forward.journal import STOPS, Entry, Journal, Sealed, Setup, Table
+from foretest.study.jobs.cache import own_source
+from foretest.study.pipeline import Stages
+from foretest.study.store.run_folder import resolved_config
+
+SEAL_SHOWN = 16
+_UPKEEP = {"end", "splits", "dividends", "renamed"}
+"""The keys of `data` that keep up with the world, and try nothing new."""
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def record(journal: Journal, study: Study, stages: Stages) -> Note:
+    """Append an entry if there is a new bar, and say what was done.
+
+    `study` is as the user gave it, since what the bars settle may change with each of them.
+    """
+    setup, panel = _setup(study, stages), stages.market.panel
+    last_bars = {symbol: panel.times(symbol)[-1] for symbol in panel.symbols}
+    while True:
+        last = journal.last()
+        before = last.entry if last and not setup.changes_since(last.entry.setup) else None
+        known = dict(zip(*before.last_bars.values(), strict=True)) if before else {}
+        new = {s: time for s, time in last_bars.items() if s not in known or time > known[s]}
+        if before and (not new or panel.calendar[-1] < before.time):
+            reached = format_time(pd.Timestamp(before.time))
+            return Note("journal", f"Nothing was added, as entry {before.number} has {reached}.")
+        newest = known | new
+        entry = Entry(
+            number=last.entry.number + 1 if last else 1,
+            previous=last.seal if last else "",
+            stretch=before.stretch if before else last.entry.stretch + 1 if last else 1,
+            time=panel.calendar[-1],
+            setup=setup,
+            last_bars={"symbol": list(newest), "time": pd.DatetimeIndex(list(newest.values()))},
+            bars=(bars := bars_to_record(stages.market, study.config.instruments, known, new)),
+            forecasts=_forecasts(stages, {s: new[s] for s in new.keys() & set(bars["symbol"])}),
+            accounts=_accounts(stages),
+            positions=_positions(stages),
+            orders=_orders(stages),
+            expected={} if before else _expected(stages),
+            written=now(),  # last, so that it is no earlier than anything that it stamps
+        )
+        if sealed := journal.append(entry):
+            return Note("journal", " ".join(_receipt(sealed, last, stages)))
+
+
+def _receipt(sealed: Sealed, last: Sealed | None, stages: Stages) -> Iterator[str]:
+    entry, setup = sealed.entry, sealed.entry.setup
+    yield f"Wrote entry {entry.number}, with the seal {sealed.seal[:SEAL_SHOWN]}."
+    if last and (changes := setup.changes_since(last.entry.setup)):
+        yield f"It begins stretch {entry.stretch}, a new trial. Changed: {', '.join(changes)}."
+    deadlines = Deadlines(stages.market.panel, setup.sessions, setup.is_stamped_at_close)
+    window = deadlines.of_entries(np.array([entry.time], "datetime64[us]"))
+    [timing] = window.timing(np.array([entry.written], "datetime64[us]"))
+    if timing == Timing.LATE:
+        due = pd.Timestamp(as_times(window.deadline)[0])
+        yield f"It is late, and earns no verdict: it was due by {due:%Y-%m-%d %H:%M:%S} UTC."
+    elif timing == Timing.EARLY:
+        yield "It earns no verdict, since its bar has not yet opened by this machine's clock."
+    if timing != Timing.ON_TIME and deadlines.assumption:
+        yield deadlines.assumption
+
+
+def _forecasts(stages: Stages, origins: Mapping[str, pd.Timestamp]) -> Table:
+    table, panel = stages.record.forecasts, stages.market.panel
+    table = table[table["time"].isin(set(origins.values()))]
+    table = table[
+        table["time"].to_numpy() == pd.Series(origins).reindex(table["symbol"]).to_numpy()
+    ]
+    factors = [panel.fact(symbol, Fact.FACTOR)[-1] for symbol in table["symbol"]]
+    return _columns(table.drop(columns="actual").assign(quoted_close=table["close"] * factors))
+
+
+def _accounts(stages: Stages) -> Table:
+    """A row a backtest. The stops are a rule's, under its search's latest pick."""
+    settings = {each.label: each.settings for each in stages.study.strategies}
+    rows = []
+    for pair, output in stages.backtests.items():
+        is_rule = any(each.target is not None for each in output.backtest.positions)
+        own = settings[pair.strategy]
+        own = revised(own, output.picks[max(output.picks)]) if output.picks else own
+        stops = [getattr(own, name) if is_rule else None for name in STOPS]
+        rows.append((*pair, output.backtest.tables["equity"]["equity"][-1], is_rule, *stops))
+    return _columns(pd.DataFrame(rows, columns=[*Pair._fields, "equity", "is_rule", *STOPS]))
+
+
+def _positions(stages: Stages) -> Table:
+    rows = [
+        (*pair, each.symbol, each.size, each.weight, each.target)
+        for pair, output in stages.backtests.items()
+        for each in output.backtest.positions
+        if each.size or each.target
+    ]
+    columns = [*Pair._fields, "symbol", "size", "weight", "target"]
+    return _columns(pd.DataFrame(rows, columns=columns))
+
+
+def _orders(stages: Stages) -> Table:
+    orders = pending_frame(stack(stages.ledgers, "pending"))
+    return _columns(orders.astype({"oco": float, "parent": float}))
+
+
+def _expected(stages: Stages) -> Table:
+    """Written as a stretch begins, so that nothing that came later can have shaped it."""
+    rows = [
+        (*pair, measure.metric, *astuple(measure.expectation()))
+        for pair, measure in measures(stages.record).items()
+    ]
+    return _columns(pd.DataFrame(rows, columns=[*Pair._fields, "metric", *Expectation.names()]))
+
+
+def _columns(table: pd.DataFrame) -> Table:
+    return {str(name): values.to_numpy() for name, values in table.items()}
+
+
+def _setup(study: Study, stages: Stages) -> Setup:
+    market, settled = stages.market, stages.study.config
+    return Setup(
+        name=study.source.name,
+        config=resolved_config(study, market) | {"data": study.config.data.model_dump(mode="json")},
+        config_hashes=_config_hashes(study),
+        code_hashes=code_hashes(study),
+        foretest=version("foretest"),
+        foretest_hash=own_source(),
+        forecasters=tuple(each.variant for each in (*study.forecasters, *study.ensembles)),
+        strategies=tuple(each.variant for each in study.strategies),
+        broker=settled.broker.model_dump(mode="json"),
+        instruments={name: _stated(each) for name, each in settled.instruments.items()},
+        sessions=dict(market.sessions),
+        is_stamped_at_close=settled.data.is_stamped_at_close,
+        bars_per_year=market.bars_per_year,
+        benchmark=next(iter(market.benchmark), None),
+        groups=market.groups,
+        inputs=market.inputs,
+        delisting_return=market.delisting_return,
+        futures=tuple(sorted(market.futures)),
+    )
+
+
+def _config_hashes(study: Study) -> dict[str, str]:
+    """Of the settings that differ from their defaults, so that a later foretest's new ones, like
+    a comment or another order of keys, change nothing."""
+    parts = _stated(study.config, {"data", "forecasters", "strategies", "tearsheets"})
+    parts["data"] = _stated(study.config.data, _UPKEEP)
+    entries = {
+        "forecasters": (*study.forecasters, *study.ensembles),
+        "strategies": study.strategies,
+    }
+    for section, resolved in entries.items():
+        for each in resolved:
+            own = [each.plugin.name, _stated(each.settings), _stated(each.entry)]
+            parts.setdefault(f"{section}.{each.variant.family}", {})[each.label] = own
+    return {name: _hash(json.dumps(part, sort_keys=True)) for name, part in parts.items()}
+
+
+def code_hashes(study: Study) -> dict[str, str]:
+    """Of all the code that is not foretest's own."""
+    hashes = {}
+    for each in (*study.forecasters, *study.strategies):
+        own = (
+            [each.plugin.digest or _source(each.plugin.cls)] if each.plugin.is_outside_code else []
+        )
+        own += [value.digest for value in vars(each.settings).values() if hasattr(value, "digest")]
+        if any(own):
+            hashes[f"the code of {each.variant.family}"] = _hash(repr(own))
+    for name, feature in study.features.definitions.items():
+        if isinstance(feature, PythonFeature):
+            code = feature.user_code.digest if feature.user_code else _source(feature.function)
+            hashes[f"the code of features.{name}"] = _hash(code)
+    return hashes
+
+
+def _source(live: Any) -> str:
+    """Of what was handed over in Python, as far as it can be found."""
+    try:
+        return inspect.getsource(live)
+    except (OSError, TypeError):
+        return str(getattr(live, "__qualname__", type(live).__qualname__))
+
+
+def _stated(settings: Settings, exclude: set[str] | None = None) -> dict[str, Any]:
+    return settings.model_dump(
+        mode="json", exclude=exclude, exclude_defaults=True, fallback=repr, warnings=False
+    )
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(_ADDRESS.sub("", text).encode()).hexdigest()
