@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from foretest.sim.replay import RANKING_LASTS
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
+from foretest.study.forward.journal import Journal
+from foretest.study.forward.recording import record
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.live.account import Account, HoldingsLike, check_account, read_account
 from foretest.study.live.following import follow_backtests
@@ -118,6 +121,7 @@ def signal(
     aliases: Mapping[str, str] | None = None,
     follow: str | None = None,
     max_age: str | timedelta | None = None,
+    journal: str | PathLike[str] | None = None,
     overrides: Sequence[str] = (),
     jobs: int | None = None,
     cache: bool = True,
@@ -126,16 +130,20 @@ def signal(
 ) -> Signal:
     """The forecasts, positions and orders at the last bar. Check `stale` and `failures`.
 
-    With `holdings` and `equity`, the orders are those of that account.
+    With `holdings` and `equity`, the orders are those of that account. With `journal`, the signal
+    is also written down in that folder, for `track` to test.
     """
     check_account(holdings, equity, aliases)
     allowed_age = None if max_age is None else parse_age(max_age)
-    study, market, folds = load_data(resolve_study(config, overrides))
-    account, account_notes = None, list[Note]()
+    as_given = resolve_study(config, overrides)
+    book = None if journal is None else Journal.open(journal, create=True)
+    study, market, folds = load_data(as_given)
+    account, notes = None, list[Note]()
     if holdings is not None and equity is not None:
-        account, account_notes = read_account(holdings, equity, market.panel.symbols, aliases or {})
+        account, notes = read_account(holdings, equity, market.panel.symbols, aliases or {})
     with start_scheduler(jobs, cache, cluster, progress) as scheduler:
         stages = run_stages(study, market, folds, scheduler)
+    notes += [record(book, as_given, stages)] if book else []
     quotes, waiting = quotes_of(market.panel, study.config), _waiting_orders(stages)
     positions = _positions(stages, waiting[0], quotes)
     followed = follow_backtests(stages, quotes, account, follow)
@@ -148,7 +156,7 @@ def signal(
         positions,
         *waiting,
         study.config.interval,
-        (*all_notes(stages), *scheduler.skipped.values(), *account_notes, *followed.notes),
+        (*all_notes(stages), *scheduler.skipped.values(), *notes, *followed.notes),
         scheduler.failure_notes(),
         followed.plans,
         followed.orders,
