@@ -1,6 +1,6 @@
 """What the runs of one folder come to: how many trials, and which findings survive them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,10 +15,10 @@ from foretest.evaluation.significance import SIZE, after_trials, format_evidence
 from foretest.reports.result import Result
 from foretest.study.jobs.cache import Cache
 from foretest.study.trials.bars import BarsSketch
-from foretest.study.trials.entries import Entry, Found, State, entry_of, runs_in
+from foretest.study.trials.entries import Entry, Found, Maker, State, entry_of, runs_in
 from foretest.study.trials.results import Register, Trials
 
-FINDINGS = (Verdict.BETTER, Verdict.EDGE)
+FINDINGS = (Verdict.EDGE, Verdict.BETTER)
 """Forecasters and backtests are counted apart, as they are within a run."""
 MOST_SYMBOLS = 3
 
@@ -43,6 +43,7 @@ class Tally:
     """It does no work until a finding is asked about."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
+        """Oldest first."""
         self._entries = entries
         self._numbers = cache(self._number_trials)
         self._sharing = cache(self._on_the_bars_of)
@@ -50,7 +51,7 @@ class Tally:
     def recounts(self, place: int) -> Iterator[Recount]:
         """For each finding of that entry to which the others add trials."""
         entry = self._entries[place]
-        for verdict in () if entry.is_comparison else FINDINGS:
+        for verdict in FINDINGS if entry.maker is Maker.RUN else ():
             if finding := _trials(entry, verdict).finding:
                 numbers, runs = self._numbers(verdict), self._sharing(entry.bars)
                 own, trials = len(numbers[place]), len(set().union(*(numbers[at] for at in runs)))
@@ -58,10 +59,12 @@ class Tally:
                     p_value = after_trials(finding.p_value, max(own, 1), trials - own)
                     yield Recount(verdict, finding.label, len(runs) - 1, trials, p_value)
 
-    def _number_trials(self, verdict: Verdict) -> list[set[int]]:
+    def _number_trials(self, verdict: Verdict) -> list[Set[Hashable]]:
         register = Register()
         return [
-            register.numbers(_trials(each, verdict), each.study, each.prices)
+            set(_trials(each, verdict).recorded)
+            if each.maker is Maker.TRACK
+            else register.numbers(_trials(each, verdict), each.study, each.prices)
             for each in self._entries
         ]
 
@@ -73,7 +76,7 @@ class Tally:
     def _by_bars(self) -> dict[BarsSketch, list[int]]:
         places: dict[BarsSketch, list[int]] = {}
         for place, entry in enumerate(self._entries):
-            if not entry.is_comparison:
+            if entry.maker is not Maker.COMPARE:
                 places.setdefault(entry.bars, []).append(place)
         return places
 
@@ -90,17 +93,22 @@ def with_earlier_trials(result: Result, folder: Path, cache: Cache) -> Result:
         return result
     if not (earlier := [each.entry for each in runs_in(folder, cache) if each.entry]):
         return result
-    sentences = map(_sentence, Tally([entry_of(result), *earlier]).recounts(0))
+    earlier.sort(key=lambda entry: entry.created)
+    sentences = _sentences(list(Tally([*earlier, entry_of(result)]).recounts(len(earlier))))
     return replace(result, scores=replace(scores, headline=" ".join([scores.headline, *sentences])))
 
 
-def _sentence(recount: Recount) -> str:
-    tried, found = ("", "edge") if recount.verdict is Verdict.EDGE else (" of forecasters", "skill")
-    return (
-        f"With {counted(recount.runs, 'earlier run')} on these bars, that makes "
-        f"{recount.trials:,} distinct trials{tried}, and the {found} of {recount.label} "
-        f"{recount.outcome} them ({format_evidence(recount.p_value, 1, 'trials')})."
-    )
+def _sentences(recounts: list[Recount]) -> Iterator[str]:
+    for each in recounts:
+        opening = f"With {counted(each.runs, 'earlier run')} on these bars, that makes"
+        tried, found = (
+            ("", "edge") if each.verdict is Verdict.EDGE else (" of forecasters", "skill")
+        )
+        yield (
+            f"{opening if each is recounts[0] else 'It also makes'} {each.trials:,} distinct "
+            f"trials{tried}, and the {found} of {each.label} {each.outcome} them "
+            f"({format_evidence(each.p_value, 1, 'trials')})."
+        )
 
 
 def list_runs(folder: Path) -> pd.DataFrame:
@@ -122,7 +130,7 @@ def list_runs(folder: Path) -> pd.DataFrame:
 def _row(entry: Entry, found: Found, recounts: list[Recount]) -> dict[str, object]:
     symbols = entry.bars.symbols
     remarks = [f"{each.verdict} {each.outcome} {each.trials:,} trials" for each in recounts]
-    remarks += ["comparison"] if entry.is_comparison else []
+    remarks += [] if entry.maker is Maker.RUN else [entry.maker]
     remarks += [] if found.state is State.SAVED else [found.state]
     return {
         "run": found.folder.name,

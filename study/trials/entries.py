@@ -37,10 +37,17 @@ class Best(BaseModel):
     verdict: Verdict | None = None
 
 
+class Maker(StrEnum):
+    RUN = "run"
+    COMPARE = "comparison"
+    """Its trials are other runs'."""
+    TRACK = "forward test"
+    """Its trials are its journal's stretches, which its own verdicts allow for."""
+
+
 class Entry(BaseModel):
     created: AwareDatetime
-    is_comparison: bool
-    """Then its trials are other runs'."""
+    maker: Maker
     study: str
     """A hash of its settings, its code and the names of its symbols."""
     prices: str
@@ -75,7 +82,7 @@ def entry_of(run: Run) -> Entry:
     marks = marks_of(len(times) - 1)
     scores, hashes = run.scores, dict(run.manifest.get("hashes", {}))
     forecasts = forecast_totals(run.forecasts, times[marks])
-    tested = scores.forecasters.dropna(subset="p_value")["forecaster"]
+    tested = set(scores.forecasters.dropna(subset="p_value")["forecaster"])
     equities = {
         curve.pair.label: equity_totals(curve.equity, marks)
         for curve in equity_curves(run)
@@ -85,7 +92,7 @@ def entry_of(run: Run) -> Entry:
     settings = {key: each for key, each in run.config.items() if key not in ("data", "tearsheets")}
     return Entry(
         created=run.manifest["created"],
-        is_comparison="runs" in run.config,
+        maker=Maker.TRACK if run.forward else Maker.COMPARE if "runs" in run.config else Maker.RUN,
         study=_digest(
             json.dumps([settings, hashes, run.market.panel.symbols], default=str).encode()
         ),
@@ -93,12 +100,29 @@ def entry_of(run: Run) -> Entry:
         bars=BarsSketch.of(run.market.panel, times),
         forecasters=Trials(
             marks=marks,
-            totals={label: forecasts[label] for label in tested},
+            totals={label: each for label, each in forecasts.items() if label in tested},
             finding=_strongest(scores.forecasters) or _strongest(scores.forecasts),
+            recorded=_recorded(run, backtests=False),
         ),
-        backtests=Trials(marks=marks, totals=equities, finding=_strongest(scores.backtests)),
+        backtests=Trials(
+            marks=marks,
+            totals=equities,
+            finding=_strongest(scores.backtests),
+            recorded=_recorded(run, backtests=True),
+        ),
         best=_best(run),
     )
+
+
+def _recorded(run: Run, backtests: bool) -> list[str]:
+    if not run.forward:
+        return []
+    results = run.forward.results
+    is_yardstick = results["forecaster"].eq(NAIVE) | results["strategy"].eq(HOLDING.strategy)
+    rows = results.loc[~is_yardstick | results["p_value"].notna(), ["stretch", *Pair._fields]]
+    own = rows[(rows["strategy"].fillna("") != "") == backtests]
+    first_seal = run.forward.entries["seal"].iloc[0]
+    return ["/".join(map(str, (first_seal, *row))) for row in own.itertuples(index=False)]
 
 
 def _digest(content: bytes) -> str:

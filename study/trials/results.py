@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from math import hypot, isclose, log2, sqrt
+from math import dist, hypot, isclose, log2, sqrt
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,8 @@ class Trials(BaseModel):
     """By label, at each mark."""
     finding: Finding | None
     """The strongest `better`, or `edge`, among them."""
+    recorded: list[str] = []
+    """Of a forward test: a name for each in every stretch, which is the same on every day."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> "Trials":
@@ -101,14 +103,19 @@ class _Trial:
             yield mark, f"{self.totals[mark]:.4e}"
             yield mark, self.recipe
 
-    def repeats(self, other: "_Trial") -> bool:
-        shared = [mark for mark in self.totals if mark in other.totals]
-        if all(isclose(self.totals[at], other.totals[at], rel_tol=1e-7) for at in shared):
-            return True
+    def equals(self, other: "_Trial") -> bool:
+        pairs = ((self.totals[mark], other.totals[mark]) for mark in self._shared(other))
+        return all(isclose(*pair, rel_tol=1e-7) for pair in pairs)
+
+    def revises(self, other: "_Trial") -> bool:
+        """Whether it is the same study, on prices that have been adjusted or corrected since."""
         if self.recipe != other.recipe or self.prices == other.prices:
             return False
-        ours, theirs = self._pieces(shared), other._pieces(shared)
-        return hypot(*(a - b for a, b in zip(ours, theirs, strict=True))) <= NEAR * hypot(*ours)
+        ours, theirs = (each._pieces(self._shared(other)) for each in (self, other))
+        return dist(ours, theirs) <= NEAR * hypot(*ours)
+
+    def _shared(self, other: "_Trial") -> list[int]:
+        return [mark for mark in self.totals if mark in other.totals]
 
     def _pieces(self, marks: list[int]) -> list[float]:
         """The results between the marks, less their trend, which any two good trials share."""
@@ -121,7 +128,7 @@ class Register:
     """Numbers trials, so that a repeat has the number of its first time."""
 
     def __init__(self) -> None:
-        self._known: list[_Trial] = []
+        self._known: list[tuple[_Trial, int]] = []
         self._by_key: dict[Hashable, list[int]] = defaultdict(list)
 
     def numbers(self, trials: Trials, study: str, prices: str) -> set[int]:
@@ -133,10 +140,13 @@ class Register:
 
     def _number(self, trial: _Trial) -> int:
         keys = list(trial.keys())
-        for number in sorted({each for key in keys for each in self._by_key[key]}):
-            if trial.repeats(self._known[number]):
+        alike = sorted({each for key in keys for each in self._by_key[key]})
+        known = [self._known[at] for at in alike]
+        for other, number in known:
+            if trial.equals(other):
                 return number
+        number = next((each for other, each in known if trial.revises(other)), len(self._known))
         for key in keys:
             self._by_key[key].append(len(self._known))
-        self._known.append(trial)
-        return len(self._known) - 1
+        self._known.append((trial, number))
+        return number

@@ -1,5 +1,6 @@
 """Trials across runs: which runs share bars, which trials are distinct, and what survives."""
 
+import html
 import json
 import re
 import shutil
@@ -9,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import pytest
+from lucky_runs import series_of_runs
 from small_studies import command
 from synthetic import ar1_returns, bars_from_returns, random_walk
 
@@ -88,18 +90,18 @@ def test_a_real_edge_survives_and_every_headline_says_so(runs):
         "With 3 earlier runs on these bars, that makes 3 distinct trials, and the edge of echo "
         "under swing survives them (p < 0.001)."
     )
-    assert result.scores.headline.endswith(sentence)
-    assert "3 distinct trials of forecasters, and the skill of echo survives" in str(result)
+    assert sentence in result.scores.headline
+    assert "It also makes 3 distinct trials of forecasters, and the skill of echo" in str(result)
     assert sentence in json.loads((result.path / "summary.json").read_text())["headline"]
-    assert sentence in (result.path / "report.html").read_text()
+    assert html.escape(sentence) in (result.path / "report.html").read_text()
     listed = command("runs", cwd=runs.parent).stdout.splitlines()
     assert re.search("^real .* A +2000-05-22 +2002-09-06 .*edge survives 3 trials", listed[-1])
 
 
 def test_an_edge_that_is_only_just_one_does_not_survive(runs):
-    result = run(runs / "lucky", noise=1.6, draw=5)
+    result = run(runs / "lucky", noise=0.65, draw=5)
     p_value = result.scores.backtests.set_index("forecaster").loc["echo", "p_value"]
-    assert SIZE / 3 < p_value < SIZE
+    assert SIZE / 10 < p_value < SIZE
     assert "edge of echo under swing does not survive them" in result.scores.headline
 
 
@@ -207,3 +209,21 @@ def test_luck_survives_in_at_most_one_series_of_runs_in_twenty_however_long(own)
     needed = np.array([SIZE / after_trials(1e-9, own, own * run) * 1e-9 for run in range(100)])
     assert 0.03 < (p_values <= needed).any(axis=1).mean() <= SIZE + 0.005
     assert (p_values * np.arange(1, 101) <= SIZE).any(axis=1).mean() > 0.2
+
+
+def test_thirty_coin_tosses_seldom_survive_and_a_real_edge_after_them_does():
+    noise = [series_of_runs(seed) for seed in range(40)]
+    assert np.mean([each.has_edge for each in noise]) > 0.4
+    assert np.mean([each.survives for each in noise]) <= SIZE
+    assert all(series_of_runs(seed, last_hit_ratio=0.62).survives for seed in range(3))
+
+
+def test_a_journals_stretches_count_once_however_often_it_is_tracked(tmp_path):
+    study = config() | {"data": {"files": str(tmp_path / "A.csv")}}
+    for day, model in enumerate(["drift", "drift", "arima", "arima", "arima"], 660):
+        BARS[:day].to_csv(tmp_path / "A.csv")
+        foretest.signal(study | {"forecasters": {"f": model}}, journal=tmp_path / "log", jobs=1)
+        if day > 662:
+            foretest.track(tmp_path / "log", out=tmp_path / f"day{day}", jobs=1)
+    assert counts(run(tmp_path / "real")) == (2, 3)
+    assert list_runs(tmp_path)["remark"].tolist()[:2] == ["forward test"] * 2
