@@ -23,6 +23,12 @@ MOST_NAMED = 30
 _OPTION = re.compile(r"(?i)\d{6} ?[CP] ?\d|\d [CP]$|\b(call|put)\b")
 _DRESSING = re.compile(r"(?<=..)(usd[tc]?|eur|gbp|jpy|perp|[fghjkmnquvxz]\d\d?)$")
 """A coin's quote currency, or a future's month."""
+_NUMBERING = re.compile(r"^(s[hz]|bj)?0*(?=\d+$)|(?<=[a-z]{2})1$")
+"""As in SH600519, 0700 and ES1!."""
+_MARKETS = frozenset(
+    """us hk sh sz jp nasdaq nyse amex arca nysearca bats lse lon tsx nse bse asx xetr binance
+    coinbase cme comex nymex cbot""".split()  # noqa: SIM905
+)
 _SHARE_CLASS = re.compile(r"(.+)[^a-z\d]([abc])")
 
 
@@ -134,17 +140,14 @@ class _Names:
                 raise InputError(f'--alias {name}: the study has no symbol "{symbol}". {hint}')
 
     def is_known(self, name: str) -> bool:
-        """A row called Cash is no holding, unless it is spelled just as a ticker is."""
-        if name in self.aliases or name in self.symbols:
-            return True
-        return _spelling(name) in self._spelled and _spelling(name) not in ("", "cash", "total")
+        return name in self.aliases or _spelling(name) in self._spelled
 
     def symbol_of(self, lot: Lot) -> str:
         """Empty if it is outside the study."""
         if lot.name in self.aliases or lot.name in self.symbols:
             return self.aliases.get(lot.name, lot.name)
         symbols = self._spelled.get(_spelling(lot.name), [""])
-        if len(symbols) > 1:
+        if len(symbols) > 1 or (symbols[0] and _spelling(lot.name) in ("cash", "total")):
             raise _doubt(lot, symbols)
         return symbols[0]
 
@@ -175,12 +178,9 @@ def _spelling(name: str) -> str:
 
 def _roots(name: str) -> set[str]:
     """What is left without an exchange, a class, leading zeros, a quote currency or a month."""
-    bracketed = re.findall(r"\((.+?)\)", name)
-    parts = [re.findall(r"[^\W_]+", fold(part)) for part in (*name.split(":"), *bracketed)]
-    roots = {words[0].lstrip("0") for words in parts if words}
-    roots |= {
-        re.sub(r"^(s[hz]|bj)0*(?=\d+$)|(?<=[a-z])1$", "", root) for root in roots
-    }  # SH600519, ES1!
+    parts = (re.findall(r"[^\W_]+", part) for part in re.split(r"[:(]", fold(name)))
+    firsts = (next((word for word in words if word not in _MARKETS), "") for words in parts)
+    roots = {_NUMBERING.sub("", first) for first in firsts}
     return (roots | {_DRESSING.sub("", root) for root in roots}) - {""}
 
 

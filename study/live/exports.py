@@ -169,12 +169,17 @@ def _is_header(row: Row) -> bool:
     return bool(sizes and symbols) and len({*sizes, *symbols}) > 1 and not any(map(is_number, row))
 
 
+def _is_remark(row: Row) -> bool:
+    """Some brokers' symbols begin with # too, and so may a header."""
+    return row[0].startswith("#") and not (_is_header(row) or any(map(is_number, row[1:])))
+
+
 def _sections(reading: Reading) -> Iterator[_Section]:
     origin, rows = reading.origin, dict(enumerate(reading.rows, 1))
     # A statement of Interactive Brokers has many tables, whose name begins each of their rows.
     if any(row[1:2] == ["Header"] for row in rows.values()):
         rows = {line: row for line, row in rows.items() if row[:1] == ["Open Positions"]}
-    rows = {line: row for line, row in rows.items() if any(row) and row[0][:1] != "#"}
+    rows = {line: row for line, row in rows.items() if any(row) and not _is_remark(row)}
     heads = [line for line, row in rows.items() if _is_header(row)]
     if not heads and rows and all(len(row) == 2 and is_number(row[1]) for row in rows.values()):
         yield _Section(origin, ["symbol", "size"], rows)
@@ -274,9 +279,9 @@ def _without_details(section: _Section) -> _Section:
 def _holds(row: Row, symbol: int, sizes: Sequence[int], is_known: Callable[[str], bool]) -> bool:
     """As opposed to a remark, cash, a total, or a lot that is listed by date under its symbol."""
     name, has_size = _tidied(row[symbol]), any(re.search(r"\d", row[at]) for at in sizes)
-    if is_known(name):
-        return True
     is_sum = _SUMS.search(" ".join(row) if _is_missing(name) else name)
+    if is_known(name):
+        return has_size or not is_sum
     return has_size and not is_sum and not is_spelled_date(name)
 
 

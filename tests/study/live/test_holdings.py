@@ -77,7 +77,7 @@ def test_a_workbook_parquet_and_pythons_own_tables_are_read_alike(tmp_path):
         assert read_account(source, 1.0, SYMBOLS, {})[0].holdings == BOTH
 
 
-@pytest.mark.parametrize("text", ["symbol,size\n", "Symbol,Qty,Value\nCash,,500\nTotal,0,500\n"])
+@pytest.mark.parametrize("text", ["symbol,size\n", "Symbol,Qty,Value\nCash,--,500\nTotal,0,500\n"])
 def test_an_account_may_hold_nothing(tmp_path, text):
     assert account(tmp_path, text)[:2] == ({}, {})
 
@@ -89,7 +89,7 @@ def test_another_case_or_punctuation_is_the_same_symbol_and_a_note_says_so(tmp_p
 
 
 def test_tickers_that_look_like_a_blank_or_like_cash_are_holdings(tmp_path):
-    text = "symbol,size\nNA,5\nCASH,6\nCash,9000\n"
+    text = "#,symbol,size\n1,NA,5\n2,CASH,6\n3,Cash,\n"
     assert account(tmp_path, text)[:2] == ({"NA": 5, "CASH": 6}, {})
 
 
@@ -99,6 +99,8 @@ def test_tickers_that_look_like_a_blank_or_like_cash_are_holdings(tmp_path):
         ("NASDAQ:AAPL", "AAPL"),
         ("AAPL US Equity", "AAPL"),
         ("AAPL.US", "AAPL"),
+        ("US.AAPL", "AAPL"),
+        ("Cash", "CASH"),
         ("VOD", "VOD.L"),
         ("700", "0700.HK"),
         ("BTC", "BTC-USD"),
@@ -141,6 +143,7 @@ def test_a_lone_comma_between_commas_groups_thousands_and_a_note_says_so(tmp_pat
         ("symbol,size\nAAPL,ten\n", "line 2.*is not a number"),
         ("symbol,size\nAAPL,inf\n", "line 2: AAPL has no size"),
         ("symbol,size\nAAPL,5\n,7\n", "line 3: a size has no symbol"),
+        ("symbol,size\n#AAPL,5\n", "line 2: a size has no symbol"),
         ("symbol,amount\nAAPL,$500\n", "not a number of units"),
         ("symbol,shares,quantity\nAAPL,5,6\n", 'both "shares" and "quantity"'),
         ("symbol,side,size\nAAPL,long,-5\n", "long or short"),
