@@ -19,6 +19,7 @@ from foretest.reports.terminal import (
     print_sentence,
     printable,
     text_column,
+    total_width,
 )
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def print_signal(signal: "Signal", console: Console) -> None:
         _print_plans(signal, console)
         return
     for title, orders in {
-        "Pending orders of the simulated account": signal.pending_orders,
+        "Pending orders, simulated": signal.pending_orders,
         "Dormant orders (live only once their parent has filled)": signal.dormant_orders,
     }.items():
         if len(shown := _followed(orders, signal)):
@@ -67,14 +68,18 @@ def _if_true(flags: pd.Series) -> pd.Series:
 
 
 def _print(table: pd.DataFrame, title: str, console: Console, most: int | None = MAX_ROWS) -> None:
-    """Without its empty columns."""
+    """Without its empty columns. A backtest that all rows share is named once."""
     shown, columns = table[:most].dropna(axis=1, how="all"), []
+    if set(KEYS) <= set(table) and len(pairs := table[KEYS].drop_duplicates()) == 1:
+        shown, title = shown.drop(columns=KEYS), f"{title}: {Pair(*pairs.iloc[0]).label}"
     for name, values in shown.items():
         column = text_column(values, console)
         if style := STYLES.get(str(name)):
             texts = map(Column("", style).write, values.tolist())
             column = replace(column, texts=[printable(text, console) for text in texts])
         columns.append(column)
+    if total_width(columns) > console.width:
+        columns = [replace(each, title=each.title.replace(" ", "\n", 1)) for each in columns]
     console.print()
     print_sentence(title, console, "bold")
     print_columns(columns, console)
@@ -115,7 +120,7 @@ def _print_forecasts(signal: "Signal", console: Console) -> None:
         title += f", with {signal.interval:.0%} intervals"
     if len(bars) > MAX_ROWS:
         table = pd.concat([table[:0], *(_ends(own) for _, own in table.groupby("forecaster"))])
-        title += f": the {ENDS} highest and lowest of each forecaster. --json has all"
+        title += f": the {ENDS} highest and lowest of each"
     if len(table):
         _print(table.drop(columns="close"), title, console, 10 * MAX_ROWS)
 
@@ -129,7 +134,7 @@ def _ends(forecasts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _print_positions(positions: pd.DataFrame, console: Console) -> None:
-    title = "Positions of the simulated account (next weight: once its orders have filled)"
+    title = "Simulated positions"
     if len(positions) > MAX_ROWS:
         weights = positions["next_weight"]
         if len(held := positions[(positions["size"] != 0) | (weights != 0)]) not in range(
@@ -142,7 +147,7 @@ def _print_positions(positions: pd.DataFrame, console: Console) -> None:
                 "net": weights,
             }
             sums = positions[KEYS].assign(**sides).groupby(KEYS, sort=False).sum().reset_index()
-            _print(sums, "Positions, once the orders have filled. --json has each", console)
+            _print(sums, "Simulated positions, once their orders have filled", console)
             return
         positions = held
     if len(positions):

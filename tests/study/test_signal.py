@@ -1,15 +1,20 @@
+import io
 import json
 from datetime import timedelta
+from typing import ClassVar
 
 import backtrader as bt
+import numpy as np
 import pandas as pd
 import pytest
 from replays import FREE, ohlc, run, script
+from rich.console import Console
 from small_studies import rows_of, study
 from synthetic import random_walk
 
 import foretest
 from foretest.cli.display import show_signal
+from foretest.cli.signal import print_signal
 from foretest.study.signal import usual_age
 
 BARS = random_walk(420)
@@ -172,3 +177,41 @@ def test_the_usual_age_allows_a_long_weekend_but_not_a_hole():
     hole = pd.date_range("2021-07-01", "2021-07-20")
     times = pd.bdate_range("2021-01-04", "2021-12-31").difference(mondays_off).difference(hole)
     assert usual_age(times) == pd.Timedelta(days=5)
+
+
+class OnFridays(foretest.PanelForecaster):
+    trusted: ClassVar[bool] = True
+
+    def predict(self, panel, origins):
+        close = panel["close"].iloc[origins]
+        return foretest.Forecast(
+            score=close.mul(np.where(close.index.day_of_week == 4, 1, np.nan), axis=0)
+        )
+
+
+def ranked(symbols, bars, horizon):
+    files = {f"S{seed}": random_walk(bars, seed=seed) for seed in range(symbols)}
+    model = {"model": OnFridays, "horizon": horizon}
+    config = study(files, {"weekly": model}, strategies={"top": {"rule": "top_k", "k": 2}})
+    return files, foretest.signal(config, jobs=1)
+
+
+@pytest.mark.parametrize(("horizon", "stands"), [(5, True), (2, False)])
+def test_between_weekly_scores_the_last_are_shown_for_as_long_as_they_are_traded(horizon, stands):
+    files, signal = ranked(5, 212, horizon)  # the last bar is a Tuesday
+    shown = rows_of(signal.forecasts, forecaster="weekly")
+    on_friday = [bars["close"].iloc[-3] if stands else np.nan for bars in files.values()]
+    assert shown["score"].tolist() == pytest.approx(on_friday, nan_ok=True)
+    assert set(shown["time"].dt.day_name()) == {"Friday" if stands else "Tuesday"}
+    assert rows_of(signal.positions, forecaster="weekly")["target"].any() == stands
+
+
+def test_a_whole_market_fits_a_screen_and_each_rule_spans_its_table():
+    _, signal = ranked(30, 212, 5)
+    console = Console(file=io.StringIO(), width=80, force_terminal=True, color_system=None)
+    print_signal(signal, console)
+    tables = [part.splitlines() for part in console.file.getvalue().split("\n\n") if "─" in part]
+    assert len(tables) == 3 and sum(map(len, tables)) < 40
+    for lines in tables:
+        [at] = [at for at, line in enumerate(lines) if "─" in line]
+        assert max(map(len, lines[at - 1 :])) == len(lines[at]) <= 80

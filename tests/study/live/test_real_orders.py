@@ -352,3 +352,22 @@ def test_half_an_account_is_refused(account, message):
 def test_an_equity_that_cannot_carry_the_holdings_is_called_out():
     latest = signal(rule({"A": 0.5}), ohlc(100, 100), {"A": 500}, equity=1000)
     assert "These holdings take up 50,000, but --equity is 1,000" in said(latest)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_account_ends_where_the_backtest_does_if_the_open_is_the_close(seed):
+    rng = np.random.default_rng(seed)
+    bars = {name: random_walk(6, seed=seed + n, gap=0.0) for n, name in enumerate("ABCF")}
+    days = [dict(zip(bars, rng.choice([-0.4, 0, 0.2, 0.5], 4), strict=True)) for _ in range(5)]
+    broker = {"cash": 1e6, "commission_bps": 5, "min_commission": 3, "lot_size": 1}
+    config = {"instruments": {"F": {"multiplier": 10, "margin": 150}}}
+    known = {name: frame[:5] for name, frame in bars.items()}
+    before, after = (signal(rule(*days), each, None, 0, broker, config) for each in (known, bars))
+    held = dict(zip(bars, before.positions["size"][:4], strict=True))
+    equity = before.plans["equity"].item()
+    for symbol, size in listed(
+        signal(rule(*days), known, held, equity, broker, config), "symbol", "size"
+    ):
+        held[symbol] += size
+    assert list(held.values()) == pytest.approx(after.positions["size"][:4].tolist(), abs=2)
+    assert listed(signal(rule(*days), known, held, 0.999 * equity, broker, config)) == []
