@@ -25,7 +25,7 @@ from foretest.study.forward.journal import Journal
 from foretest.study.forward.recording import record
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.live.account import Account, HoldingsLike, check_account, read_account
-from foretest.study.live.following import follow_backtests
+from foretest.study.live.following import follow_backtests, to_follow
 from foretest.study.live.orders import AT_ANY_PRICE, TARGET
 from foretest.study.live.quotes import Quote, account_currency, quotes_of, tidy
 from foretest.study.pipeline import Stages, load_data, run_stages
@@ -146,7 +146,8 @@ def signal(
     notes += [record(book, as_given, stages)] if book else []
     quotes, waiting = quotes_of(market.panel, study.config), _waiting_orders(stages)
     positions = _positions(stages, waiting[0], quotes)
-    followed = follow_backtests(stages, quotes, account, follow)
+    pairs = to_follow(stages, follow, bool(scheduler.failures))
+    followed = follow_backtests(stages, quotes, account, pairs)
     gone = market.outsiders - set(positions["symbol"][positions["size"] != 0])
     if gone == set(market.panel.symbols):  # then nothing else would show that the data is old
         gone = frozenset()

@@ -61,12 +61,12 @@ class Followed(NamedTuple):
 
 
 def follow_backtests(
-    stages: Stages, quotes: Mapping[str, Quote], account: Account | None, label: str | None
+    stages: Stages, quotes: Mapping[str, Quote], account: Account | None, pairs: list[Pair]
 ) -> Followed:
     """Without a real account, each backtest's orders are for its own simulated one."""
     plans, orders, notes = [], list[tuple[Any, ...]](), list[Note]()
     settings = {each.label: each.settings for each in stages.study.strategies}
-    for pair in _named(stages, label) if label else _asked_for(stages):
+    for pair in pairs:
         output = stages.backtests[pair]
         own = account or _simulated(output.backtest)
         in_force = _in_force(settings[pair.strategy], output.picks)
@@ -74,7 +74,9 @@ def follow_backtests(
         plans.append((*pair, own.equity, not any(map(_calls_for_action, plan.orders))))
         orders += _rows(pair, plan.orders, quotes, own)
         if account:
-            notes += [Note(pair.label, text) for text in _on_plan(plan, quotes)]
+            traded = {each.symbol for each in output.backtest.positions}
+            untraded = [symbol for symbol in account.holdings if symbol not in traded]
+            notes += [Note(pair.label, text) for text in _on_plan(plan, quotes, untraded)]
     if account:
         notes += [Note(SUBJECT, text) for text in _on_account(account, quotes)]
     return Followed(PlanColumns.of_rows(plans), RealOrderColumns.of_rows(orders), notes)
@@ -91,7 +93,10 @@ def _asked_for(stages: Stages) -> list[Pair]:
     ]
 
 
-def _named(stages: Stages, label: str) -> list[Pair]:
+def to_follow(stages: Stages, label: str | None, has_failures: bool) -> list[Pair]:
+    """If the one that is named may have failed, none: the failures then say more."""
+    if not label:
+        return _asked_for(stages)
     for pairs in (_asked_for(stages), stages.backtests):
         found = [pair for pair in pairs if label in (*pair, "/".join(pair), pair.label)]
         if len(found) == 1:
@@ -99,8 +104,10 @@ def _named(stages: Stages, label: str) -> list[Pair]:
         if found:
             names = some_of(["/".join(pair) for pair in found])
             raise InputError(f'--follow: "{label}" fits several backtests. Name one of {names}.')
+    if has_failures:
+        return []
     known = ["/".join(pair) for pair in stages.backtests]
-    raise InputError(f'--follow: no backtest of "{label}" has run. {suggest(label, known)}')
+    raise InputError(f'--follow: the study has no backtest of "{label}". {suggest(label, known)}')
 
 
 def _simulated(backtest: Backtest) -> Account:
@@ -138,7 +145,7 @@ def _rows(
         yield tuple(row[name] for name in RealOrderColumns.names())
 
 
-def _on_plan(plan: Plan, quotes: Mapping[str, Quote]) -> Iterator[str]:
+def _on_plan(plan: Plan, quotes: Mapping[str, Quote], untraded: list[str]) -> Iterator[str]:
     orders = [(order, quotes[order.symbol]) for order in plan.orders]
     fractions = [order.symbol for order, quote in orders if order.size % 1 and not quote.has_lots]
     large = [
@@ -149,6 +156,9 @@ def _on_plan(plan: Plan, quotes: Mapping[str, Quote]) -> Iterator[str]:
     remarks = {
         "The equity cannot pay in full for {}, so those orders are cut.": plan.cut,
         "The position in {} comes to less than one lot, and is left out.": plan.too_small,
+        "The backtest could not afford a lot of {}, and so has no stops there. Set broker.cash "
+        "near your equity.": plan.too_dear,
+        "It never trades {}, which is left alone.": untraded,
         "The account holds already what an order in {} would bring, so that is taken as filled.": (
             plan.taken_as_filled
         ),

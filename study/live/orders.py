@@ -100,6 +100,8 @@ class Plan:
     """The symbols whose orders the equity could not pay for in full."""
     too_small: list[str] = field(default_factory=list)
     """Those whose position comes to less than a lot."""
+    too_dear: list[str] = field(default_factory=list)
+    """Those of which the account has a lot, where the backtest could not afford one."""
     taken_as_filled: list[str] = field(default_factory=list)
     """Those in which the account holds already what a resting order would bring."""
 
@@ -119,6 +121,8 @@ class _Line:
     ) -> None:
         self.symbol, self.quote, self.held = position.symbol, quote, held
         self.now = scale * position.size
+        self.is_ruled = position.target is not None
+        """A plain strategy may have a param called `stop_loss` too, with a meaning of its own."""
         self.target: float | None = None
         """The weight that the backtest has ordered, if any."""
         self.waiting = orders
@@ -228,14 +232,14 @@ class _Planner:
         closing = [each for each in line.sure_orders[1:] if isclose(each.size, -goal)]
         for order in line.sure_orders[1:]:
             order.size = line.quote.whole(order.size, SLACK)
-        if self._is_in_step(line, goal) or self._has_filled_entries(line, goal):
-            if goal and not line.held:
-                self._plan.too_small.append(line.symbol)
-        else:
+        if self._is_in_step(line, goal):
+            if line.held and not goal:
+                self._plan.too_dear.append(line.symbol)
+        elif not self._has_filled_entries(line, goal):
             line.trade.size = _sum(line.reachable(goal), -line.held)
             line.trade.reason = Reason.SIGNAL if line.is_due else Reason.CATCH_UP
-            if goal and not line.reachable(goal):
-                self._plan.too_small.append(line.symbol)
+        if goal and not _sum(line.held, line.trade.size):
+            self._plan.too_small.append(line.symbol)
         for order in line.sure_orders[1:]:
             if order in closing:  # whatever the size of the account's position
                 order.size = -_sum(line.held, line.trade.size)
@@ -412,7 +416,7 @@ def _affordable(order: Order, quote: Quote, held: float, free: float) -> float:
 
 def _first_guards(line: _Line, settings: Settings) -> Iterator[Order]:
     """The backtest's guard a new position from its very fill, so they go in with the entry."""
-    if line.target is None or line.now * line.after > 0 or not line.after:
+    if not line.is_ruled or line.target is None or line.now * line.after > 0 or not line.after:
         return
     close, side = line.quote.close, copysign(1, line.after)
     for reason in GUARDS:

@@ -53,7 +53,7 @@ EXPORTS = {
         "Symbol,Qty #,Price Paid $\nAAPL,1200,150\n01/02/2020,1000,140\n03/04/2021,200,200\n"
         "MSFT,-30.5,400\nCASH ACCOUNT,,\nTOTAL,,\n"
     ),
-    "units beside money": "Instrument,Amount,Position,Position (%)\nAAPL,5,1200,9\nMSFT,6,-30.5,2\n",
+    "units beside money": "Code,Amount,Position,Position (%)\nAAPL,5,1200,9\nMSFT,6,-30.5,2\n",
 }
 
 

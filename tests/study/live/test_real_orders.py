@@ -12,7 +12,7 @@ from synthetic import random_walk
 
 import foretest
 from foretest.cli.display import show_signal
-from foretest.core.errors import InputError
+from foretest.core.errors import InputError, RunError
 
 WHOLE = FREE | {"lot_size": 1}
 
@@ -159,7 +159,8 @@ def test_a_larger_account_keeps_the_lots_that_were_too_dear_for_the_backtest():
     options = {"broker": FREE | {"lot_size": 100}, "schedule": 9}
     bars, half = ohlc(900, 900, 900), rule({"A": 0.5})
     assert listed(signal(half, bars[:1], {}, 1e6, **options)) == [("A", "market", 500)]
-    assert listed(signal(half, bars, {"A": 500}, 1e6, **options)) == []
+    latest = signal(half, bars, {"A": 500}, 1e6, **options)
+    assert listed(latest) == [] and "could not afford a lot of A" in said(latest)
 
 
 def test_pence_are_converted_to_the_accounts_dollars_and_stops_stay_in_pence():
@@ -227,6 +228,29 @@ def test_an_exit_leaves_no_stop_behind_and_a_stopped_out_position_is_sold():
     assert listed(leaving) == [("A", "market", -480)]
     stopped = signal(rule({"A": 0.5}), ohlc(100, 100, 85, 85), {"A": 500}, **GUARDED)
     assert listed(stopped, "size", "reason") == [(-500, "catch_up")]
+
+
+class OwnStop(bt.Strategy):
+    params = (("stop_loss", 0.5),)
+
+    def next(self):
+        self.order_target_percent(target=0.5)
+
+
+def test_a_plain_strategys_param_is_not_taken_for_a_rules_stop():
+    assert listed(signal(OwnStop, ohlc(100), {})) == [("A", "market", 500)]
+
+
+def test_a_backtest_that_failed_has_no_orders_and_is_not_called_up_to_date(capsys):
+    study = {
+        "data": {"files": {"A": ohlc(100, 100)}},
+        "strategies": {"mine": script(lambda s: 1 / 0)},
+    }
+    latest = foretest.signal(study, follow="mine", **ACCOUNT)
+    show_signal(latest)
+    assert latest.plans.empty and "nothing needs doing" not in capsys.readouterr().out
+    with pytest.raises(RunError, match="ZeroDivisionError"):
+        latest.require_usable()
 
 
 def bracket(**terms):
