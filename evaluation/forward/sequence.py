@@ -14,7 +14,6 @@ from functools import cached_property
 from math import exp, log, nan
 
 import numpy as np
-from scipy.special import logsumexp
 
 from foretest.core.arrays import Floats
 
@@ -22,6 +21,10 @@ STAKES = 0.32 / 2.0 ** np.arange(6)
 """The wealth is split among them. Each is best for gains whose mean is that share of their size."""
 WARM_UP = 20
 """So many gains only show how large gains are."""
+FEWEST_LOSSES, LONGEST_WARM_UP = 5, 120
+"""Steady small gains may be the price of a rare large loss. So bets wait for some losses too."""
+MOST_AT_RISK = 0.8
+"""The share of wealth that the worst loss so far would take, if it came again."""
 NEGLIGIBLE = 1e-9
 HALVINGS = 30
 
@@ -39,7 +42,7 @@ class Gains:
 
     @property
     def bets(self) -> int:
-        return int(np.count_nonzero(self._per_unit * self._gains))
+        return int(np.count_nonzero(self._stakes[0] * self._gains))
 
     @property
     def mean(self) -> float:
@@ -49,13 +52,13 @@ class Gains:
         """After each gain, of betting that they are above that mean."""
         count, turns = len(self.values), self.overlap
         won = np.zeros((len(STAKES), -(-count // turns) * turns))
-        won[:, :count] = np.clip(np.outer(STAKES, self._per_unit * (self._gains - mean)), -1, 1)
+        won[:, :count] = np.clip(self._stakes * (self._gains - mean), -1, 1)
         with np.errstate(divide="ignore"):
             growth = np.minimum(np.log1p(won), won - won**2 / 2)
         own = growth.reshape(len(STAKES), -1, turns).cumsum(axis=1).reshape(len(STAKES), -1)
-        latest = logsumexp(np.c_[np.zeros((len(STAKES), turns)), own[:, :count]], axis=0)
+        latest = np.logaddexp.reduce(np.c_[np.zeros((len(STAKES), turns)), own[:, :count]])
         windows = np.lib.stride_tricks.sliding_window_view(latest, turns)[1:]
-        return np.asarray(logsumexp(windows, axis=1) - log(turns * len(STAKES)))
+        return np.asarray(np.logaddexp.reduce(windows, axis=1) - log(turns * len(STAKES)))
 
     @cached_property
     def p_value(self) -> float:
@@ -72,7 +75,7 @@ class Gains:
         if not self.bets:
             return nan
         high = float(self._gains.max())
-        low = float(self._gains.min()) - 1 / (STAKES[0] * self._per_unit.max())
+        low = float(self._gains.min()) - 1 / self._stakes.max()
         if not is_refuted(low):
             return nan
         for _ in range(HALVINGS):
@@ -86,11 +89,15 @@ class Gains:
         return np.where(np.abs(self.values) > NEGLIGIBLE, self.values, 0.0)
 
     @cached_property
-    def _per_unit(self) -> Floats:
-        """For each gain, 1 over the root mean square of those that were known before it."""
-        counts, squares = (
-            np.r_[np.zeros(self.overlap), np.cumsum(each)][: len(each)]
-            for each in (self._gains != 0, self._gains**2)
-        )
-        is_ready = counts >= WARM_UP
-        return np.sqrt(np.divide(counts, squares, out=np.zeros(len(counts)), where=is_ready))
+    def _stakes(self) -> Floats:
+        """A row for each of `STAKES`: the share of wealth that a gain of 1 would win."""
+
+        def known(so_far: Floats) -> Floats:
+            return np.r_[np.zeros(self.overlap), so_far][: len(so_far)]
+
+        gains = self._gains
+        counts, losses, squares = (known(np.cumsum(x)) for x in (gains != 0, gains < 0, gains**2))
+        is_ready = counts >= np.where(losses >= FEWEST_LOSSES, WARM_UP, LONGEST_WARM_UP)
+        per_unit = np.sqrt(np.divide(counts, squares, out=np.zeros(len(gains)), where=is_ready))
+        worst = np.maximum(known(np.maximum.accumulate(-gains)), NEGLIGIBLE)
+        return np.asarray(np.minimum(np.outer(STAKES, per_unit), MOST_AT_RISK / worst))

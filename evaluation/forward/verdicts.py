@@ -128,7 +128,7 @@ def _on_trading(curve: EquityCurve, hold: Yardstick, caveat: str) -> Claim:
 
 
 def judge(pair: Pair, claim: Claim, allowed: int) -> Finding:
-    if not all(each.bets for each in claim.beats):
+    if not all(each.bets or (-each).bets for each in claim.beats):
         return untested(pair, TOO_SHORT)
     hardest = min(claim.beats, key=lambda each: each.log_wealth()[-1])
     above = min(allowed * hardest.p_value, 1.0)

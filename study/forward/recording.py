@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foretest.core.backtest import pending_frame
+from foretest.core.backtest import Text
 from foretest.core.errors import Note
 from foretest.core.forward import Timing
 from foretest.core.labels import Pair
@@ -34,6 +34,7 @@ from foretest.study.store.run_folder import resolved_config
 SEAL_SHOWN = 16
 _UPKEEP = {"end", "splits", "dividends", "renamed"}
 """The keys of `data` that keep up with the world, and try nothing new."""
+_LINKS = ("oco", "parent")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -95,12 +96,13 @@ def _receipt(sealed: Sealed, last: Sealed | None, stages: Stages) -> Iterator[st
 
 def _forecasts(stages: Stages, origins: Mapping[str, pd.Timestamp]) -> Table:
     table, panel = stages.record.forecasts, stages.market.panel
-    table = table[table["time"].isin(set(origins.values()))]
-    table = table[
-        table["time"].to_numpy() == pd.Series(origins).reindex(table["symbol"]).to_numpy()
+    latest = _columns(table[table["time"].isin(set(origins.values()))])
+    is_new = [
+        origins.get(s) == time for s, time in zip(latest["symbol"], latest["time"], strict=True)
     ]
-    factors = [panel.fact(symbol, Fact.FACTOR)[-1] for symbol in table["symbol"]]
-    return _columns(table.drop(columns="actual").assign(quoted_close=table["close"] * factors))
+    rows = {name: values[is_new] for name, values in latest.items() if name != "actual"}
+    factors = [panel.fact(symbol, Fact.FACTOR)[-1] for symbol in rows["symbol"]]
+    return rows | {"quoted_close": rows["close"] * factors}
 
 
 def _accounts(stages: Stages) -> Table:
@@ -113,7 +115,7 @@ def _accounts(stages: Stages) -> Table:
         own = revised(own, output.picks[max(output.picks)]) if output.picks else own
         stops = [getattr(own, name) if is_rule else None for name in STOPS]
         rows.append((*pair, output.backtest.tables["equity"]["equity"][-1], is_rule, *stops))
-    return _columns(pd.DataFrame(rows, columns=[*Pair._fields, "equity", "is_rule", *STOPS]))
+    return _of_rows(rows, "equity", "is_rule", *STOPS)
 
 
 def _positions(stages: Stages) -> Table:
@@ -123,13 +125,15 @@ def _positions(stages: Stages) -> Table:
         for each in output.backtest.positions
         if each.size or each.target
     ]
-    columns = [*Pair._fields, "symbol", "size", "weight", "target"]
-    return _columns(pd.DataFrame(rows, columns=columns))
+    return _of_rows(rows, "symbol", "size", "weight", "target")
 
 
 def _orders(stages: Stages) -> Table:
-    orders = pending_frame(stack(stages.ledgers, "pending"))
-    return _columns(orders.astype({"oco": float, "parent": float}))
+    orders = {
+        name: np.array(each.labels, object)[each.codes] if isinstance(each, Text) else each
+        for name, each in stack(stages.ledgers, "pending").items()
+    }
+    return orders | {link: np.where(orders[link] < 0, np.nan, orders[link]) for link in _LINKS}
 
 
 def _expected(stages: Stages) -> Table:
@@ -138,7 +142,12 @@ def _expected(stages: Stages) -> Table:
         (*pair, measure.metric, *astuple(measure.expectation()))
         for pair, measure in measures(stages.record).items()
     ]
-    return _columns(pd.DataFrame(rows, columns=[*Pair._fields, "metric", *Expectation.names()]))
+    return _of_rows(rows, "metric", *Expectation.names())
+
+
+def _of_rows(rows: Sequence[Sequence[Any]], *names: str) -> Table:
+    """Each row begins with its pair."""
+    return {name: [row[at] for row in rows] for at, name in enumerate((*Pair._fields, *names))}
 
 
 def _columns(table: pd.DataFrame) -> Table:

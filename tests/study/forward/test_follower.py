@@ -1,0 +1,159 @@
+"""A journal that misses no day earns what the backtest does. One that does catches up."""
+
+from datetime import timedelta
+
+import backtrader as bt
+import numpy as np
+import pytest
+from journals import in_files, keep, track
+from replays import FREE, ohlc
+from small_studies import rows_of
+from synthetic import random_walk
+
+import foretest
+
+BARS = random_walk(44, seed=1)
+FIRST = 30
+
+
+def assert_as_backtest(folder, config, times, **options):
+    """The strategies must be flat until the first of `times`."""
+    keep(folder / "journal", config, times, **options)
+    live, backtest = track(folder / "journal"), foretest.run(config, save=False, jobs=1)
+    for strategy in config["strategies"]:
+        own, theirs = (rows_of(each.equity, strategy=strategy) for each in (live, backtest))
+        np.testing.assert_allclose(own["equity"], theirs["equity"].tail(len(own)), rtol=1e-9)
+        assert len(rows_of(live.fills, strategy=strategy)) > 1
+    assert live.forward.disagreements.empty
+    return live
+
+
+def test_rules_trade_with_their_stops_from_the_bar_of_the_fill(tmp_path):
+    swing = {"rule": "threshold", "short": True, "reenter_after": 0}
+    config = {
+        "data": in_files(tmp_path, {"A": BARS}),
+        "walk_forward": {"train": FIRST, "test": 3, "window": "rolling"},
+        "forecasters": {"drift": "drift"},
+        "strategies": {
+            "stopped": swing | {"stop_loss": 0.004, "take_profit": 0.01},
+            "trailed": swing | {"trailing_stop": 0.008, "schedule": 2, "max_weight": 0.5},
+        },
+    }
+    fills = assert_as_backtest(tmp_path, config, BARS.index[FIRST:]).fills
+    assert {"stop_loss", "take_profit", "trailing_stop"} <= set(fills["reason"])
+    assert fills.duplicated(["strategy", "time"]).any()
+
+
+class Orders(bt.Strategy):
+    params = (("style", ""),)
+
+    def next(self):
+        if len(self) > FIRST:
+            getattr(self, self.p.style)(self.data.close[0], not self.broker.get_orders_open())
+
+    def bracket(self, close, is_idle):
+        if is_idle and not self.position:
+            prices = {"stopprice": 0.99 * close, "limitprice": 1.008 * close}
+            self.buy_bracket(size=100, price=0.999 * close, valid=timedelta(3), **prices)
+
+    def trail(self, close, is_idle):
+        if is_idle and self.position:
+            self.sell(size=50, exectype=bt.Order.StopTrail, trailpercent=0.005)
+        elif is_idle:
+            self.buy(size=50)
+
+    def straddle(self, close, is_idle):
+        if is_idle:
+            up = self.buy(size=10, exectype=bt.Order.StopLimit, price=close + 1, plimit=close + 2)
+            self.sell(size=10, exectype=bt.Order.StopTrail, trailamount=1, oco=up)
+
+    def weigh(self, close, is_idle):
+        self.order_target_percent(target=0.2 * (len(self) % 4))
+
+
+def test_a_plain_strategy_trades_the_orders_that_it_placed(tmp_path):
+    styles = ("bracket", "trail", "straddle", "weigh")
+    config = {
+        "data": in_files(tmp_path, {"A": BARS}),
+        "strategies": {style: {"rule": f"{__file__}:Orders", "style": style} for style in styles},
+    }
+    assert_as_backtest(tmp_path, config, BARS.index[FIRST:])
+
+
+def test_symbols_have_holidays_join_end_and_overlap(tmp_path):
+    bars = {symbol: random_walk(44, seed=seed) for seed, symbol in enumerate("ABCG")}
+    bars["A"] = bars["A"].drop(BARS.index[[33, 38]])
+    bars["B"], bars["C"] = bars["B"].iloc[:35], bars["C"].iloc[33:]
+    config = {
+        "data": in_files(tmp_path, bars) | {"delisting_return": -0.3, "renamed": {}},
+        "instruments": {
+            "*": {"session": "00:00-24:00 UTC"},
+            "G": {"session": "18:00-17:00 America/New_York"},
+        },
+        "walk_forward": {"train": FIRST, "test": 100},
+        "forecasters": {"moves": {"model": "factor", "formula": "returns"}},
+        "strategies": {"best": {"rule": "top_k", "k": 2}},
+    }
+
+    live = assert_as_backtest(tmp_path, config, BARS.index[FIRST:], after=timedelta(hours=24.1))
+    assert set(live.fills["symbol"]) == set(bars)
+    assert "delisting" in set(live.fills["reason"])
+    assert set(live.forward.entries["timing"]) == {"on_time"}
+    timing = live.forward.forecasts.groupby("symbol")["timing"].agg(set)
+    assert timing["A"] == {"on_time"}
+    assert "late" in timing["G"]  # it opened again before the others had closed
+
+
+def test_intraday_bars_are_tracked(tmp_path):
+    bars = random_walk(42, seed=2, freq="h")
+    config = {
+        "data": in_files(tmp_path, {"A": bars}),
+        "walk_forward": {"train": FIRST, "test": 1, "window": "rolling"},
+        "forecasters": {"drift": "drift"},
+        "strategies": {"sized": {"rule": "proportional", "short": True}},
+    }
+    after = timedelta(hours=1, seconds=20)
+    live = assert_as_backtest(tmp_path, config, bars.index[FIRST:], after=after)
+    assert set(live.forward.entries["timing"]) == {"on_time"}
+
+
+class Once(bt.Strategy):
+    def next(self):
+        if len(self) == 2:
+            self.buy(size=100)
+        if len(self) == 3:
+            self.sell(size=100, exectype=bt.Order.Limit, price=1.195 * self.data.close[0])
+
+
+def test_an_order_of_a_missed_day_is_made_up_for_and_rests_across_a_split(tmp_path):
+    quoted = ohlc(100, 100, 100, 104, 108, 56, 58, (59, 61, 59, 60), 62)
+    quoted["split"] = np.where(quoted["close"] == 56, 2.0, 1.0)
+    config = {"data": {"files": {"A": quoted}}, "strategies": {"once": Once}, "broker": FREE}
+    for day in (0, 3, 4):
+        cut = config | {"data": {"files": {"A": quoted.iloc[: day + 1]}}}
+        keep(tmp_path / "journal", cut, quoted.index[[day]])
+    keep(tmp_path / "journal", config, quoted.index[-1:])
+    fills = rows_of(track(tmp_path / "journal").fills, strategy="once")
+    assert list(fills["time"]) == [quoted.index[4], quoted.index[7]]
+    # In the shares after the split: bought at the open after the next entry, and sold at 119.5.
+    assert fills[["size", "price"]].to_numpy() == pytest.approx(
+        np.array([[200, 54], [-200, 59.75]])
+    )
+
+
+def test_a_late_entry_is_traded_but_cannot_erase_a_loss_from_the_verdict(tmp_path):
+    class Dodger(bt.Strategy):
+        def next(self):
+            self.order_target_percent(target=float(len(self) < 3))
+
+    bars = ohlc(100, 100, 100, (100, 100, 80, 80), 80)
+    config = {"data": {"files": {"A": bars}}, "strategies": {"s": Dodger}, "broker": FREE}
+
+    def after(time):
+        return timedelta(hours=22 + 24 * (time == bars.index[2]))
+
+    keep(tmp_path / "journal", config, bars.index, after)
+    result = track(tmp_path / "journal")
+    [row] = rows_of(result.forward.results, strategy="s").itertuples()
+    assert (row.live, row.on_time) == pytest.approx((0, -0.2))
+    assert list(result.forward.entries["timing"] == "late") == [0, 0, 1, 0, 0]
