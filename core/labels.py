@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ NO_FORECASTER = "none"
 """In the `forecaster` column, for a strategy that reads no forecast, such as `BUY_AND_HOLD`."""
 POOLED = "*"
 """In the `symbol` column, for what concerns them all."""
+UNKNOWN_DAY = date.max
+"""When a model was published, if nobody says: it may then have seen any bar."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,12 @@ class Variant:
     """Its model or rule."""
     grid: Mapping[str, Any] = field(default_factory=dict)
     """Its point on the family's grid."""
+    published: str | None = None
+    """The latest day on which a model behind it was published, in ISO form."""
+
+    @property
+    def seen_until(self) -> date | None:
+        return date.fromisoformat(self.published) if self.published else None
 
 
 class Pair(NamedTuple):

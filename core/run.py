@@ -45,6 +45,15 @@ class LossColumns(Columns):
     validation: float
 
 
+class ImportanceColumns(Columns):
+    forecaster: str
+    symbol: str
+    fold: int
+    input: str
+    importance: float  # the share by which the validation loss grows when the input is shuffled
+    held_out: bool  # whether the model's weights were fitted without those bars
+
+
 class PickColumns(Columns):
     """What searches chose. `strategy` is empty for a forecaster's own search."""
 
@@ -90,6 +99,7 @@ class Run(Record):
     scores: Scores
     folds: pd.DataFrame
     losses: pd.DataFrame
+    importance: pd.DataFrame
     picks: pd.DataFrame
     seeds: pd.DataFrame
     notes: tuple[Note, ...]

@@ -1,13 +1,14 @@
 """The scores and verdicts of a study, each declared once. docs/metrics.md gives the methods."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Flag, auto
+from dataclasses import dataclass, field
+from enum import Flag, StrEnum, auto
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from foretest.core import notation as write
+from foretest.core.kinds import KINDS
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,23 @@ class Scores:
     """None unless the study has a grid, two distinct trials and enough bars."""
     headline: str
     """The study's verdict, in a sentence or two."""
+    publication: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=PUBLICATION_COLUMNS))
+    """For what may have seen some test bars, its scores on those and on the later ones.
+    `strategy` is empty for scores of forecasts."""
+
+
+class Era(StrEnum):
+    """The bars up to the day on which a model was published, and those after it."""
+
+    BEFORE = "before"
+    AFTER = "after"
+
+
+PUBLICATION_COLUMNS = [
+    *("forecaster", "strategy", "published", "era", "n"),
+    *(kind.relative_score for kind in KINDS),
+    *("hit_ratio", "total_return", "return_vs_hold", "sharpe"),
+]
 
 
 class Table(Flag):

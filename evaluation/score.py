@@ -9,7 +9,7 @@ from foretest.core.labels import NAIVE, Pair, Verdict
 from foretest.core.notation import fine_ratio
 from foretest.core.run import Record
 from foretest.core.scores import ALL_STEPS, BACKTESTS, FOLDS, FORECASTERS, FORECASTS, RANKS, Scores
-from foretest.evaluation.backtests.curves import equity_curves
+from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
 from foretest.evaluation.backtests.sessions import ASSUMPTION
 from foretest.evaluation.backtests.sharpe import overfitting_probability
 from foretest.evaluation.backtests.table import backtest_table, performance_table
@@ -33,7 +33,8 @@ MAX_NAMES = 3
 
 
 def score(record: Record, seed: int) -> Scores:
-    """Every score, test and verdict. `seed` fixes the bootstraps."""
+    """Every score, test and verdict, as if no model had seen a test bar: `publication.judge` allows
+    for those that have. `seed` fixes the bootstraps."""
     outcomes = split_outcomes(record.forecasts, record.market)
     totals = fold_totals(outcomes)
     steps = step_table(outcomes, totals)
@@ -42,8 +43,6 @@ def score(record: Record, seed: int) -> Scores:
     curves = equity_curves(record)
     backtests = backtest_table(record, curves, seed)
     trials = [curve for curve in curves if curve.is_trial]
-    has_grid = any(variant.grid for variant in (*record.forecasters, *record.strategies))
-    candidates = [trial.returns_over_cash for trial in trials if has_grid and trial.active_bars]
     return Scores(
         forecasts=steps,
         all_steps=all_steps_table(outcomes, totals, seed),
@@ -53,9 +52,15 @@ def score(record: Record, seed: int) -> Scores:
         ranks=ranks,
         backtests=backtests[BACKTESTS.columns],
         trials=len(trials),
-        overfitting_probability=overfitting_probability(candidates),
+        overfitting_probability=overfitting_of(record, trials),
         headline=headline(forecasters, steps, backtests, len(trials)),
     )
+
+
+def overfitting_of(record: Record, curves: Sequence[EquityCurve]) -> float | None:
+    has_grid = any(variant.grid for variant in (*record.forecasters, *record.strategies))
+    trials = [curve for curve in curves if has_grid and curve.is_trial and curve.active_bars]
+    return overfitting_probability([trial.returns_over_cash for trial in trials])
 
 
 def describe(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -152,7 +157,7 @@ def _on_ranks(scores: pd.DataFrame) -> str:
     ranked = scores.sort_values("rank_ic", ascending=False)
     if len(better := ranked[ranked["verdict"] == Verdict.BETTER]):
         best = ("up to " if len(better) > 1 else "") + fine_ratio(better["rank_ic"].max())
-        names = _names(list(better["forecaster"]))
+        names = listed(list(better["forecaster"]))
         return f"{names} ranked the symbols better than luck explains, with a rank IC of {best}."
     if scores["p_value"].isna().all():
         return "No ranking could be tested: the sample is too short, or has too few symbols."
@@ -163,10 +168,10 @@ def _on_forecasts(rivals: pd.DataFrame, steps: pd.DataFrame, noun: str) -> str:
     if rivals.empty:
         return "There is no forecaster to compare with the naive one."
     if better := list(rivals.loc[rivals["verdict"] == Verdict.BETTER, "forecaster"]):
-        return f"{_names(better)} beat the naive forecast by more than luck explains."
+        return f"{listed(better)} beat the naive forecast by more than luck explains."
     if partly := list(steps.loc[steps["verdict"] == Verdict.BETTER, "forecaster"].unique()):
         return (
-            f"{_names(partly)} beat the naive forecast on some symbols or steps, but not overall."
+            f"{listed(partly)} beat the naive forecast on some symbols or steps, but not overall."
         )
     if rivals["p_value"].isna().all() and steps["p_value"].isna().all():
         return f"No {noun} could be tested: the sample is too short, or none differs from naive."
@@ -179,13 +184,13 @@ def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
     allowing = f", allowing for {trials:,} trials" if trials > 1 else ""
     if names := _best_first(backtests[backtests["verdict"] == Verdict.EDGE]):
         verb = "shows" if len(names) == 1 else "show"
-        finding = f"{_names(names)} {verb} an edge over buy-and-hold after costs{allowing}."
+        finding = f"{listed(names)} {verb} an edge over buy-and-hold after costs{allowing}."
         return f"{finding} {ASSUMPTION}" if backtests["rests_on_sessions"].any() else finding
     if backtests["p_value"].isna().all() and (backtests["verdict"] != Verdict.WORSE).all():
         return "No backtest shows an edge: none strayed from cash or buy-and-hold enough to test."
     finding = f"No backtest shows an edge over buy-and-hold after costs{allowing}"
     if names := _best_first(backtests[backtests["rests_inside_bars"]]):
-        return f"{finding}: the gain of {_names(names)} rests on prices inside bars."
+        return f"{finding}: the gain of {listed(names)} rests on prices inside bars."
     return f"{finding}."
 
 
@@ -194,7 +199,7 @@ def _best_first(backtests: pd.DataFrame) -> list[str]:
     return [pair.label for pair in map(Pair, ranked["forecaster"], ranked["strategy"])]
 
 
-def _names(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     if len(names) > MAX_NAMES:
         names = [*names[: MAX_NAMES - 1], f"{len(names) - MAX_NAMES + 1} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from inspect import Parameter, signature
 from os import PathLike
 from typing import Annotated, Any, ClassVar, Self
@@ -14,7 +15,22 @@ from foretest.core.arrays import Floats, Rows
 from foretest.core.errors import ConfigError, DataError
 from foretest.core.kinds import Forecast
 from foretest.core.market.panel import Bars, Panel
-from foretest.core.settings import Horizon, OneOrMore, Settings, Validation
+from foretest.core.settings import Day, Horizon, OneOrMore, Settings, Validation
+
+
+@dataclass(frozen=True)
+class Importance:
+    by_input: Mapping[str, float] = field(default_factory=dict)
+    """The share by which the loss on the validation bars grows when that input is shuffled."""
+    held_out: bool = False
+    """Whether the model is known to have been fitted without those bars."""
+
+    @classmethod
+    def of(cls, inputs: Sequence[str], losses: Sequence[float], *, held_out: bool) -> Self:
+        """From the loss with nothing shuffled, and then that with each input shuffled."""
+        intact, *shuffled = map(float, losses)
+        shares = [loss / intact - 1 for loss in shuffled] if intact > 0 else []
+        return cls(dict(zip(inputs, shares, strict=False)), held_out)
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,7 @@ class FitLog:
     """What the fit chose for itself, by setting. The report shows these by fold."""
     notes: tuple[str, ...] = ()
     """Sentences for the user. The same sentence from several folds is shown once."""
+    importance: Importance = field(default_factory=Importance)
 
 
 class NothingToReadError(DataError):
@@ -53,6 +70,10 @@ class Forecaster(Settings):
     """The `other_symbols` whose daily bar closes no later than ours. The rest come a bar late."""
     threads: int = Field(1, ge=1, le=1024)
     """Cores that each fit may use: for networks, `sklearn` and your own models."""
+    published: Day | None = None
+    """The day on which a pretrained model came out. Only later bars count towards a verdict."""
+    measure_importance: bool = True
+    """If the model has several inputs, measure in each fold how much it leans on each."""
 
     trusted: ClassVar[bool] = False
     """True only for built-in models that run no outside code. Every run checks the rest for
@@ -62,6 +83,8 @@ class Forecaster(Settings):
     """False for a built-in model with nothing to fit, which is asked once for all folds."""
     sees_panel: ClassVar[bool] = False
     """Whether `fit` and `predict` take a panel of all symbols."""
+    same_in_every_fold: ClassVar[tuple[str, ...]] = ()
+    """Settings of its own that a search may not vary."""
 
     reads: ClassVar[Sequence[str | PathLike[str]]]
     """The files that the class opens for itself, if any. Only a class that says so is cached."""
@@ -94,6 +117,11 @@ class Forecaster(Settings):
     def symbol(self) -> str:
         """The symbol being fitted or predicted; empty during a pooled fit."""
         return self._symbol
+
+    @property
+    def seen_until(self) -> date | None:
+        """The last day whose bars it may have learned from outside the study."""
+        return self.published
 
     def validation_bars(self, available: int) -> int:
         """How many of that many training bars `validation` holds out."""

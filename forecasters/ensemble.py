@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from foretest.core.arrays import Floats
 from foretest.core.errors import ConfigError
 from foretest.core.kinds import KINDS, Kind, Views, leading
-from foretest.core.settings import Horizon, OneOrMore, Settings
+from foretest.core.settings import Day, Horizon, OneOrMore, Settings
 
 
 class Ensemble(Settings):
@@ -22,6 +22,8 @@ class Ensemble(Settings):
     """One for each member. Default: equal."""
     horizon: Horizon = 1
     """Bars ahead, at most the members'. Default: the study's."""
+    published: Day | None = None
+    """Only later bars count towards a verdict, and only those after its members' own days."""
 
     @model_validator(mode="after")
     def _one_weight_each(self) -> Self:

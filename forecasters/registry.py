@@ -15,6 +15,7 @@ MODELS = {
     "crnn_attention": "foretest.forecasters.networks.models:CrnnAttention",
     "transformer": "foretest.forecasters.networks.models:Transformer",
     "transformer_bilstm": "foretest.forecasters.networks.models:TransformerBiLstm",
+    "chronos": "foretest.forecasters.chronos:Chronos",
     "svm": "foretest.forecasters.sklearn.classifiers:Svm",
     "mlp": "foretest.forecasters.sklearn.classifiers:Mlp",
     "knn": "foretest.forecasters.sklearn.classifiers:Knn",

@@ -13,6 +13,7 @@ from foretest.reports.leaderboard import leaderboard
 FORMULA_STARTS = ("=", "+", "-", "@")
 RUN_TABLES = [
     *("forecasts", "equity", "fills", "trades", "orders", "folds", "losses", "picks", "seeds"),
+    "importance",
 ]
 
 
@@ -52,4 +53,5 @@ def _tables(run: Run) -> dict[str, pd.DataFrame]:
         "rank_scores": run.scores.ranks,
         "ranks_by_date": ranks_by_date(run),
         "backtest_scores": run.scores.backtests,
+        "publication_scores": run.scores.publication,
     } | {name: getattr(run, name) for name in RUN_TABLES}

@@ -15,13 +15,13 @@ from foretest.core.market.facts import Fact
 from foretest.core.market.panel import PRICE_COLUMNS, Market
 from foretest.core.run import Record, Run
 from foretest.evaluation.backtests.curves import benchmark_notes
-from foretest.evaluation.score import score
+from foretest.evaluation.publication import judge
 from foretest.reports.result import Result
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import load_run, stamp
 
-_LABELLED = ("forecasts", "equity", "fills", "trades", "orders", "losses", "picks", "seeds")
+_LABELLED = ("forecasts", "equity", "fills", "trades", "orders", "losses", "picks", "seeds", "importance")
 _SHOULD_AGREE = ("broker", "interval")
 
 
@@ -102,7 +102,7 @@ def _merge(runs: Mapping[str, Run]) -> Result:
     return replace(
         joined,
         **vars(record),
-        scores=score(record, latest.config.get("seed", 0)),
+        scores=judge(record, latest.config.get("seed", 0)),
         folds=latest.folds[latest.folds["test_start"] <= end],
         notes=(Note("compare", span), *_caveats(runs), *benchmark_notes(record), *joined.notes),
     )

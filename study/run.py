@@ -7,7 +7,7 @@ from foretest.core.errors import InputError, Note, RunError
 from foretest.core.labels import HOLDING, NAIVE
 from foretest.core.scores import Scores
 from foretest.evaluation.backtests.curves import benchmark_notes
-from foretest.evaluation.score import score
+from foretest.evaluation.publication import judge
 from foretest.reports.result import Result
 from foretest.study.claims import Claims
 from foretest.study.config.resolve import resolve_study
@@ -22,7 +22,7 @@ from foretest.study.pipeline import (
     run_stages,
     without_failures,
 )
-from foretest.study.store.diagnostics import all_notes, loss_table, pick_table, seed_spread
+from foretest.study.store.diagnostics import all_notes, importance_table, loss_table, pick_table, seed_spread
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import manifest, resolved_config
 from foretest.study.twins import without_twins
@@ -81,7 +81,7 @@ def _judge(stages: Stages, scheduler: Scheduler) -> tuple[Stages, Scores]:
     while True:
         _require_something_to_report(stages, scheduler)
         shown = without_twins(stages)
-        scores = score(shown.record, shown.study.config.seed)
+        scores = judge(shown.record, shown.study.config.seed)
         if claims.hold(stages, scores):
             return shown, scores
         stages = without_failures(stages, scheduler)
@@ -114,6 +114,7 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
         scores=scores,
         folds=fold_table(market, stages.folds),
         losses=loss_table(stages),
+        importance=importance_table(stages),
         picks=pick_table(stages),
         seeds=seeds,
         notes=(

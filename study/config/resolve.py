@@ -18,6 +18,7 @@ from foretest.plugins.reads import Reads
 from foretest.plugins.user_code import import_afresh
 from foretest.sim.settings import traded_step
 from foretest.study.config.model import Config, WalkForward
+from foretest.study.config.publication import with_publication_days
 from foretest.study.config.source import ConfigLike, Source, read_source
 from foretest.study.config.study import (
     MODEL_CATALOG,
@@ -36,7 +37,7 @@ from foretest.study.config.study import (
 
 MAX_BACKTESTS = MAX_FITS_A_FOLD = 10_000
 
-_NOT_SEARCHABLE = ("horizon", "pooled", "other_symbols", "closes_no_later", "threads", "device")
+_NOT_SEARCHABLE = ("horizon", "pooled", "other_symbols", "closes_no_later", "threads", "device", "published")
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
 Member = ResolvedForecaster | ResolvedEnsemble
@@ -88,7 +89,8 @@ def resolve_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()
 
     features = _resolve_features(source, config, forecasters)
     strategies = _resolve_strategies(source, config, min(horizons, default=1))
-    return Study(source, config, tuple(forecasters), tuple(ensembles), tuple(strategies), features)
+    study = Study(source, config, tuple(forecasters), tuple(ensembles), tuple(strategies), features)
+    return with_publication_days(study)
 
 
 def _with_defaults(config: Config, source: Source) -> Config:
@@ -176,7 +178,7 @@ def _check_forecaster(draft: Draft) -> None:
     if label == NO_FORECASTER or (label == NAIVE and draft.plugin.name != NAIVE):
         raise error(draft.key, f'the label "{label}" is reserved. Choose another.')
     for name in draft.entry.search.space if draft.entry.search else ():
-        if name in _NOT_SEARCHABLE:
+        if name in (*_NOT_SEARCHABLE, *getattr(cls, "same_in_every_fold", ())):
             raise error((*draft.key, "search", name), "this cannot vary by fold. Put it in a grid.")
 
 

@@ -13,11 +13,14 @@ from foretest.core.errors import DataError
 from foretest.core.kinds import Views
 from foretest.core.labels import POOLED
 from foretest.core.market.panel import Panel
+from foretest.core.progress import telling
 from foretest.forecasters.base import FitLog, Forecaster, NothingToReadError
 from foretest.study.config.study import ResolvedForecaster, revised
 from foretest.study.folds import Span
 from foretest.study.forecasting.call import Ask, consult, fit, forecast_after
+from foretest.study.forecasting.importance import with_importance
 from foretest.study.jobs.job import Job, Needs
+from foretest.study.jobs.progress import Progress
 from foretest.study.lookahead import check_forecaster
 from foretest.study.search import Picks, pick_for_forecaster
 
@@ -59,6 +62,7 @@ class ForecastJob(Job[FoldOutput]):
     kept_fit: bytes | None = None
     suspects: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """The origins at which to check for look-ahead, in place of the usual few."""
+    progress: Progress = field(default=Progress(shown=False))
 
     @property
     def subject(self) -> str:
@@ -99,16 +103,23 @@ class ForecastJob(Job[FoldOutput]):
         return resolved.plugin, resolved.settings, resolved.search, self.seed, self.outside_inputs
 
     def run(self) -> FoldOutput:
+        if (fitted := self.fitted()) is None:
+            return FoldOutput({}, FitLog(), {}, None)
+        with telling(lambda line: self.progress.say(f"{self.subject}: {self.place}: {line}")):
+            forecasts = consult(fitted.model, partial(self._forecasts, fitted.model))
+        kept = _keep(fitted) if self.may_grow and not self.kept_fit else None
+        log = with_importance(fitted.log, fitted.model, self.past)
+        return FoldOutput(forecasts, log, {**fitted.picks, **fitted.log.picks}, kept)
+
+    def fitted(self) -> Fit | None:
+        """None for a symbol that has too little to learn from, where others may have enough."""
         try:
-            fitted: Fit = pickle.loads(self.kept_fit) if self.kept_fit else self._fit()
+            return pickle.loads(self.kept_fit) if self.kept_fit else self._fit()
         except DataError as error:
             lacks_features = isinstance(error, NothingToReadError) and self.symbol != POOLED
             if not (self.is_young or lacks_features):
                 raise
-            return FoldOutput({}, FitLog(), {}, None)
-        forecasts = consult(fitted.model, partial(self._forecasts, fitted.model))
-        kept = _keep(fitted) if self.may_grow and not self.kept_fit else None
-        return FoldOutput(forecasts, fitted.log, {**fitted.picks, **fitted.log.picks}, kept)
+            return None
 
     def _fit(self) -> Fit:
         prototype, search, past = self.forecaster.settings, self.forecaster.search, self.past

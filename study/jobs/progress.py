@@ -14,9 +14,8 @@ from typing import Any
 from rich import progress as bars
 from rich.console import Console
 
+from foretest.core.progress import SECONDS_A_LINE
 from foretest.study.jobs.job import Job
-
-SECONDS_A_LINE = 10
 
 Advance = Callable[[], None]
 

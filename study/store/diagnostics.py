@@ -10,7 +10,7 @@ import pandas as pd
 from foretest.core.errors import Note, merged_notes
 from foretest.core.kinds import RETURN, leading
 from foretest.core.labels import NAIVE, POOLED, Variant
-from foretest.core.run import LossColumns, PickColumns, SeedColumns
+from foretest.core.run import ImportanceColumns, LossColumns, PickColumns, SeedColumns
 from foretest.evaluation.score import describe
 from foretest.sim.replay import RANKING_LASTS
 from foretest.study.config.study import as_text
@@ -30,6 +30,15 @@ def loss_table(stages: Stages) -> pd.DataFrame:
         )
     ]
     return LossColumns.of_rows(rows)
+
+
+def importance_table(stages: Stages) -> pd.DataFrame:
+    rows = [
+        (job.subject, job.symbol, job.fold, name, share, output.log.importance.held_out)
+        for job, output in _first_seed(stages)
+        for name, share in output.log.importance.by_input.items()
+    ]
+    return ImportanceColumns.of_rows(rows)
 
 
 def pick_table(stages: Stages) -> pd.DataFrame:

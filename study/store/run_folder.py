@@ -20,11 +20,11 @@ from foretest.core.arrays import Floats
 from foretest.core.errors import InputError, Note
 from foretest.core.labels import Variant
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
-from foretest.core.run import FORECAST_COLUMNS, Run
+from foretest.core.run import FORECAST_COLUMNS, ImportanceColumns, Run
 from foretest.core.scores import Scores, Table
 from foretest.core.settings import Settings
 from foretest.evaluation.backtests.curves import benchmark_notes
-from foretest.evaluation.score import score
+from foretest.evaluation.publication import judge
 from foretest.marketdata.extras.market import saved_extras
 from foretest.reports.result import Result
 from foretest.study.config.study import Resolved, Study
@@ -35,6 +35,7 @@ FORMAT_VERSION = 2
 _TABLES = ("forecasts", "equity", "fills", "trades", "orders", "folds", "losses", "picks", "seeds")
 
 BARS_FILE = "bars.parquet"
+IMPORTANCE_FILE = "importance.parquet"
 _LIBRARIES = (
     *("arch", "backtrader", "numpy", "optuna", "pandas", "prophet", "pydantic", "quantstats"),
     *("scikit-learn", "scipy", "statsmodels", "torch", "yfinance"),
@@ -44,6 +45,7 @@ _LIBRARIES = (
 def write_run(run: Run, folder: Path) -> None:
     for name in _TABLES:
         getattr(run, name).to_parquet(folder / f"{name}.parquet", index=False)
+    run.importance.to_parquet(folder / IMPORTANCE_FILE, index=False)
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
     _write_json(folder / "summary.json", _summary(run))
     _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
@@ -86,10 +88,16 @@ def _read_run(folder: Path) -> Result:
         manifest=dict(json.loads((folder / "manifest.json").read_bytes())),
         path=folder,
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
+        importance=_importance(folder / IMPORTANCE_FILE),
     )
     run = replace(run, forecasts=run.forecasts.reindex(columns=FORECAST_COLUMNS))  # kinds since
     run.config["broker"].setdefault("maintenance", 0.0)  # an older one had no margin calls
     return _from_format_1(run) if found == 1 else run
+
+
+def _importance(file: Path) -> pd.DataFrame:
+    """An earlier run has none."""
+    return pd.read_parquet(file) if file.exists() else ImportanceColumns.of_rows([])
 
 
 def _summary(run: Run) -> dict[str, Any]:
@@ -128,7 +136,8 @@ def _scores(summary: dict[str, Any]) -> Scores:
     for table in Table:  # a run that was saved earlier lacks the scores that have come since
         name = str(table.name).lower()
         tables[name] = tables.get(name, pd.DataFrame()).reindex(columns=table.columns)
-    return Scores(**{field.name: (summary | tables)[field.name] for field in fields(Scores)})
+    saved = summary | tables
+    return Scores(**{field.name: saved[field.name] for field in fields(Scores) if field.name in saved})
 
 
 def _notes(rows: list[dict[str, str]]) -> tuple[Note, ...]:
@@ -168,7 +177,7 @@ def _from_format_1(run: Result) -> Result:
     run = replace(run, equity=equity)
     return replace(
         run,
-        scores=score(run, run.config.get("seed", 0)),
+        scores=judge(run, run.config.get("seed", 0)),
         # The single seeds' equity was not kept, so their ratios cannot be put right.
         seeds=run.seeds[run.seeds["metric"] != "sharpe"] if cash_rate else run.seeds,
         notes=(*run.notes, *benchmark_notes(run), _format_1_note(run)),

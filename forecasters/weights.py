@@ -1,0 +1,89 @@
+"""Finding a pretrained model's files: in a folder, in the hub's cache, or on the hub."""
+
+import hashlib
+import re
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from foretest.core.errors import ConfigError, RunError
+
+FILES = ("config.json", "*.safetensors")
+"""Other formats of weights are pickles, which run code as they load."""
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+class Weights(NamedTuple):
+    folder: Path
+    revision: str
+    """The hub's commit, or a hash of the folder's files."""
+
+
+def name_or_folder(checkpoint: str, config_folder: Path | None) -> str:
+    """A folder that exists comes first, and is spelt in full."""
+    if checkpoint and (folder := (config_folder or Path.cwd()) / Path(checkpoint).expanduser()).is_dir():
+        return str(folder.resolve())
+    if not HUB_NAME.fullmatch(checkpoint):
+        raise ValueError(
+            f'"{checkpoint}" is neither a folder nor a name like amazon/chronos-bolt-tiny. Paths '
+            "are relative to the config."
+        )
+    return checkpoint
+
+
+def find_weights(checkpoint: str) -> Weights:
+    """A model that is in the hub's cache is used as it is, so it needs no network."""
+    if (folder := Path(checkpoint)).is_absolute():
+        files = [(file, file.stat()) for file in _files_in(folder)]
+        versions = tuple((file, at.st_size, at.st_mtime_ns, at.st_ctime_ns) for file, at in files)
+        return Weights(folder, _digest(versions))
+    from huggingface_hub import snapshot_download
+
+    with suppress(OSError, ConfigError):
+        return _of_snapshot(snapshot_download(checkpoint, allow_patterns=[*FILES], local_files_only=True))
+    return _download(checkpoint)
+
+
+def _download(name: str) -> Weights:
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        return _of_snapshot(snapshot_download(name, allow_patterns=[*FILES]))
+    except errors.RepositoryNotFoundError:
+        raise ConfigError(
+            f'checkpoint "{name}" is not a folder, and the model hub has no open model of that '
+            "name. Check its spelling."
+        ) from None
+    except ConfigError:
+        raise
+    except Exception as error:  # the hub's client passes on those of its transports
+        raise RunError(
+            f"{name} could not be downloaded from the model hub ({type(error).__name__}). Check "
+            "the network and HF_HUB_OFFLINE, or set checkpoint to a folder that holds the model."
+        ) from None
+
+
+def _of_snapshot(path: str) -> Weights:
+    _files_in(folder := Path(path))
+    return Weights(folder, folder.name)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = {pattern: sorted(folder.glob(pattern)) for pattern in FILES}
+    if missing := [pattern for pattern, files in found.items() if not files]:
+        raise ConfigError(
+            f"{folder} has no {missing[0]}. Set checkpoint to a saved model, such as "
+            "amazon/chronos-bolt-tiny."
+        )
+    return [file for files in found.values() for file in files]
+
+
+@lru_cache(maxsize=16)
+def _digest(versions: tuple[tuple[Path, int, int, int], ...]) -> str:
+    """Every fold asks, so the files are read again only when they have changed."""
+    digest = hashlib.sha256()
+    for path, *_ in versions:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
