@@ -86,11 +86,7 @@ class Seen:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        return [curve.pair for curve in equity_curves(self.record) if curve.pair.strategy in self._strategies]
-
-    @cached_property
-    def _strategies(self) -> set[str]:
-        return {each.label for each in self.record.strategies}
+        return list(map(Pair._make, self.record.equity[BACKTESTS.keys].drop_duplicates().to_numpy()))
 
     @cached_property
     def _first_day(self) -> date:

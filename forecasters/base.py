@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from datetime import date
 from inspect import Parameter, signature
 from os import PathLike
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
@@ -16,6 +17,8 @@ from foretest.core.errors import ConfigError, DataError
 from foretest.core.kinds import Forecast
 from foretest.core.market.panel import Bars, Panel
 from foretest.core.settings import Day, Horizon, OneOrMore, Settings, Validation
+
+AnyForecaster = TypeVar("AnyForecaster", bound="Forecaster")
 
 
 @dataclass(frozen=True)
@@ -224,6 +227,13 @@ class Forecaster(Settings):
         if unknown := set(self.closes_no_later) - set(self.other_symbols):
             raise ValueError(f'closes_no_later names "{min(unknown)}". Add it to other_symbols.')
         return self
+
+
+def copied(model: AnyForecaster) -> AnyForecaster:
+    try:
+        return deepcopy(model)
+    except Exception:  # it holds an open session, say, or a tensor with a gradient
+        return copy(model)
 
 
 def _takes(method: Callable[..., Any], arguments: list[str]) -> bool:

@@ -16,6 +16,8 @@ from foretest.core.labels import NO_FORECASTER, Verdict
 from foretest.core.notation import MISSING, Column
 from foretest.core.run import Run
 from foretest.reports.formats import (
+    PUBLICATION_TITLE,
+    before_and_after,
     column,
     describe_span,
     describe_trials,
@@ -78,12 +80,24 @@ def print_run(run: Run, console: Console) -> None:
     _print_leaderboard(board, console)
     if len(board) < count:
         _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
+    if len(run.scores.publication):
+        _print_before_and_after(before_and_after(run), console)
     if len(run.seeds):
         print_table(seed_spreads(run.seeds), console, "Over single seeds")
     console.print()
     for sentence in filter(None, [describe_span(run), describe_trials(run)]):
         _print_sentence(sentence, console, "dim")
     _print_sentence(run.scores.headline, console, "bold")
+
+
+def _print_before_and_after(table: pd.DataFrame, console: Console) -> None:
+    """Forecasts and trades have no score in common, so each gets a table."""
+    is_traded = table.reindex(columns=["strategy"])["strategy"].notna()
+    for rows, title in ((table[~is_traded], PUBLICATION_TITLE), (table[is_traded], "")):
+        if len(rows):
+            print_table(rows.dropna(axis=1, how="all").head(MAX_ROWS), console, title)
+        if len(rows) > MAX_ROWS:
+            _print_sentence(f"The first {MAX_ROWS} of {len(rows):,} rows. The report has more.", console)
 
 
 def _fewer_on_symbols(notes: Sequence[Note], symbols: set[str]) -> Sequence[Note]:

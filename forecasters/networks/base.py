@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -77,6 +77,8 @@ class Network(TrainingSettings, Regressor):
     shrink: bool = True
     """Scale predicted returns down as far as validation fails to bear them out."""
 
+    holds_validation_out: ClassVar[bool] = True
+
     _module: "nn.Module"
     _weights: Floats
 
@@ -110,13 +112,28 @@ class Network(TrainingSettings, Regressor):
         return replace(log, notes=split.notes + log.notes + self._notes(log, validation))
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
+        return self.forecast(bars, origins, self._outputs(self.windows(bars, origins)))
+
+    @property
+    def module(self) -> "nn.Module":
+        """Of a fitted network, on the CPU."""
+        return self._module
+
+    def _losses_on(self, samples: Samples) -> Floats:
+        return self._losses_of(self._outputs(samples)[:, -1], samples)
+
+    def _importance_budget(self, train: Samples) -> int:
+        batch = self.batch_size_for(len(train), self.window)
+        an_epoch = self.steps_per_epoch * batch if self.steps_per_epoch else len(train)
+        return min(self.epochs, self.patience) * an_epoch // 4
+
+    def _outputs(self, windows: Windows) -> Floats:
         from foretest.forecasters.networks.trainer import infer
 
-        windows = self.windows(bars, origins)
         with self._running(windows):
             outputs = infer(self._module.to(self.device), windows)
             self._module.cpu()
-        return self.forecast(bars, origins, self._weights * outputs)
+        return self._weights * outputs
 
     @contextmanager
     def _running(self, windows: Windows) -> Iterator[None]:

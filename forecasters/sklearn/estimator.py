@@ -25,7 +25,7 @@ from foretest.forecasters.sklearn.base import (
     table,
 )
 from foretest.forecasters.supervised.base import Inputs, Regressor, Window
-from foretest.forecasters.supervised.samples import Split
+from foretest.forecasters.supervised.samples import Samples, Split
 from foretest.plugins.catalog import find_class
 from foretest.plugins.user_code import UserCode
 
@@ -197,6 +197,16 @@ class Estimator(DirectionClassifier, Regressor):
         if not np.isfinite(outputs).all():
             raise RunError(f"{self.estimator.name} diverged: it predicts NaN. Change its params.")
         return self.forecast(bars, origins, outputs)
+
+    @property
+    def estimators(self) -> list[Model]:
+        return self._regressors or super().estimators
+
+    def _losses_on(self, samples: Samples) -> Floats:
+        with catching_warnings():
+            if not self._regressors:
+                return super()._losses_on(samples)
+            return self._losses_of(in_chunks(self._regressors[-1].predict, samples), samples)
 
     def _regress(self, split: Split) -> FitLog:
         samples = self._capped(split.everything)

@@ -17,7 +17,8 @@ from foretest.core.market.facts import Fact
 from foretest.core.market.panel import BAR_COLUMNS, Bars, Panel, union_calendar
 from foretest.core.settings import OneOrMore
 from foretest.features.ready import READY
-from foretest.forecasters.base import FitLog, Forecaster, NothingToReadError
+from foretest.forecasters.base import FitLog, Forecaster, Importance, NothingToReadError, copied
+from foretest.forecasters.supervised.importance import shuffled_losses
 from foretest.forecasters.supervised.indicators import kim_indicators, warm_up
 from foretest.forecasters.supervised.samples import Samples, Scaler, Split, Windows, pool
 from foretest.forecasters.targets import Encoding, Prices, Returns
@@ -47,7 +48,10 @@ class Supervised(Forecaster):
 
     window_of_features: ClassVar[int | None] = None
     """The default `window` where features are named, if that differs."""
+    holds_validation_out: ClassVar[bool] = False
+    """If not, its last fit learns from the validation samples too."""
 
+    _input_names: tuple[str, ...]
     _encodings: dict[str, Encoding]
     _scalers: dict[str, Scaler]
     """By symbol, or one under `POOLED`."""
@@ -64,6 +68,7 @@ class Supervised(Forecaster):
         """Symbols share one scale where they can, or their differences would be scaled away."""
         self._encodings = {symbol: self._encoding_for(past) for symbol, past in pasts.items()}
         inputs = {symbol: self._read(symbol, past) for symbol, past in pasts.items()}
+        self._input_names = tuple(next(iter(inputs.values())).columns)
         warm = {symbol: each.iloc[self._warm_up :] for symbol, each in inputs.items()}
         warm = {POOLED: pd.concat(warm.values())} if self.serves_new_symbols else warm
         self._scalers = {name: self._scaler_for(each) for name, each in warm.items()}
@@ -75,7 +80,30 @@ class Supervised(Forecaster):
         del warm
         parts = [self._samples(symbol, past, inputs.pop(symbol)) for symbol, past in pasts.items()]
         self._members = {}
-        return self.learn(self._split(self._labelled(pool(parts)), union_calendar(pasts), notes))
+        split = self._split(self._labelled(pool(parts)), union_calendar(pasts), notes)
+        return replace(self.learn(split), importance=self._importance(split))
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """Of a fitted model, in order. A flat window has them all for each bar, oldest first."""
+        return self._input_names
+
+    def _importance(self, split: Split) -> Importance:
+        if not (self.measure_importance and len(split.validation) and len(self._input_names) > 1):
+            return Importance()
+        # Whatever outside code remembers of these questions must reach no forecast.
+        asked = copied(self) if self.outside_code() else self
+        budget = self._importance_budget(split.train)
+        losses = shuffled_losses(split.validation, asked._losses_on, budget, self.seed)
+        return Importance.of(self._input_names, losses, held_out=self.holds_validation_out)
+
+    @abstractmethod
+    def _losses_on(self, samples: Samples) -> Floats:
+        """Of each sample, at the last step."""
+
+    def _importance_budget(self, train: Samples) -> int:
+        """How many forecasts take a small share of the time of a fit."""
+        return min(len(train) // 4, 100_000)
 
     def windows(self, bars: pd.DataFrame, origins: Rows) -> Windows:
         """The inputs of each origin, scaled as in training."""
@@ -245,6 +273,10 @@ class Regressor(Supervised):
             return Forecast(score=outputs[:, 0])
         close, encoding = bars["close"].to_numpy(), self._encoding_of(self.symbol)
         return Forecast(log_returns=encoding.decode(close, origins, outputs.astype(np.float64)))
+
+    def _losses_of(self, outputs: Floats, samples: Samples) -> Floats:
+        """From the outputs for the last step."""
+        return np.asarray((outputs - samples.targets[:, -1]) ** 2)
 
     def _encoding_for(self, past: pd.DataFrame) -> Encoding:
         return Prices.spanning(past["close"].to_numpy()) if self.target == "price" else Returns()

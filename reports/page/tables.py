@@ -11,7 +11,7 @@ from foretest.core.notation import MISSING, amount, plain
 from foretest.core.run import Run
 from foretest.core.scores import BACKTESTS, FORECASTS
 from foretest.evaluation.stationarity import dickey_fuller
-from foretest.reports.formats import column, seed_spreads
+from foretest.reports.formats import before_and_after, column, seed_spreads
 from foretest.reports.leaderboard import (
     FORECAST_COLUMNS,
     RELATIVE_SCORES,
@@ -131,6 +131,10 @@ def picks(view: View) -> Table | None:
 
 def seeds(view: View) -> Table | None:
     return table(seed_spreads(view.run.seeds), MOST_ROWS)
+
+
+def publication(view: View) -> Table | None:
+    return table(before_and_after(view.run), MOST_ROWS)
 
 
 def backtest_summary(view: View) -> Summary:

@@ -11,34 +11,17 @@ AnyResolved = TypeVar("AnyResolved", bound=Resolved)
 
 def with_publication_days(study: Study) -> Study:
     """Each variant gets the latest day of any model behind it."""
-    days: dict[str, list[date | None]] = {}  # by label, and by a grid's label too
-
-    def behind(*names: str | None) -> list[date | None]:
-        return [day for name in names if name for day in days.get(name, ())]
-
-    def noted(each: AnyResolved, own: list[date | None]) -> AnyResolved:
-        for name in {each.label, each.variant.family}:
-            days.setdefault(name, []).extend(own)
-        return _dated(each, own)
-
-    forecasters = [noted(each, [each.settings.seen_until]) for each in study.forecasters]
-    ensembles = [
-        noted(each, [each.settings.published, *behind(*each.settings.members)])
-        for each in study.ensembles
-    ]
-    strategies = [_dated(each, behind(*_sizers(each))) for each in study.strategies]
+    days = {each.label: each.settings.seen_until for each in study.forecasters}
+    for each in study.ensembles:
+        behind = [each.settings.published, *map(days.get, each.settings.members)]
+        days[each.label] = max(filter(None, behind), default=None)
     return replace(
-        study, forecasters=(*forecasters,), ensembles=(*ensembles,), strategies=(*strategies,)
+        study,
+        forecasters=tuple(_dated(each, days[each.label]) for each in study.forecasters),
+        ensembles=tuple(_dated(each, days[each.label]) for each in study.ensembles),
+        strategies=tuple(_dated(each, days.get(each.volatility_from)) for each in study.strategies),
     )
 
 
-def _sizers(strategy: Resolved) -> list[str | None]:
-    """The forecasters that `volatility_from` names, under any pick of its search."""
-    choices = strategy.search.choices if strategy.search else {}
-    own = getattr(strategy.settings, "volatility_from", None)
-    return [own, *choices.get("volatility_from", ())]
-
-
-def _dated(each: AnyResolved, days: list[date | None]) -> AnyResolved:
-    latest = max(filter(None, days), default=None)
-    return replace(each, variant=replace(each.variant, published=str(latest))) if latest else each
+def _dated(each: AnyResolved, day: date | None) -> AnyResolved:
+    return replace(each, variant=replace(each.variant, published=str(day))) if day else each

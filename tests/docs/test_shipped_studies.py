@@ -21,6 +21,7 @@ GOLD_FUTURE = ROOT / "examples/gold_future.yaml"
 ON_THE_SAMPLE = sorted(
     {*ROOT.glob("configs/*.yaml"), *ROOT.glob("examples/*.yaml")} - {RANKING, GOLD_FUTURE}
 )
+WRAPPED = {"auto_ets": "statsforecast", "boosted_trees": "lightgbm"}
 
 
 class DatesAsText(yaml.SafeLoader):
@@ -43,6 +44,8 @@ def assert_all_traded(path, overrides):
 
 @pytest.mark.parametrize("path", named(ON_THE_SAMPLE))
 def test_a_study_of_the_sample_runs(path):
+    if library := WRAPPED.get(path.stem):
+        pytest.importorskip(library)
     assert_all_traded(path, ["data.start=2014-06-01"])
 
 
