@@ -27,7 +27,9 @@ class Scores:
     """None unless the study has a grid, two distinct trials and enough bars."""
     headline: str
     """The study's verdict, in a sentence or two."""
-    publication: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=PUBLICATION_COLUMNS))
+    publication: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=PUBLICATION_COLUMNS)
+    )
     """For what may have seen some test bars, its scores on those and on the later ones.
     `strategy` is empty for scores of forecasts."""
 

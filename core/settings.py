@@ -118,7 +118,9 @@ Validation = Annotated[float, Field(ge=0), AfterValidator(fraction_or_count)]
 
 Moment = Annotated[date | datetime, BeforeValidator(parse_moment)]
 
-Day = Annotated[date, BeforeValidator(lambda value: date.fromordinal(parse_moment(value).toordinal()))]
+Day = Annotated[
+    date, BeforeValidator(lambda value: date.fromordinal(parse_moment(value).toordinal()))
+]
 
 TimeZone = Annotated[str, AfterValidator(known_zone)]
 

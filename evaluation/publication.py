@@ -36,7 +36,9 @@ def judge(record: Record, seed: int) -> Scores:
     steps = _retested(scores.forecasts, unseen.forecasts, FORECASTS.keys, seen)
     memberships = unseen.all_steps[["symbol", "forecaster", "in_confidence_set"]]
     verdict = headline(
-        forecasters.assign(rank_ic=_matched(forecasters, unseen.forecasters, ["forecaster"]).rank_ic),
+        forecasters.assign(
+            rank_ic=_matched(forecasters, unseen.forecasters, ["forecaster"]).rank_ic
+        ),
         steps,
         traded,
         scores.trials,
@@ -86,7 +88,9 @@ class Seen:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        return list(map(Pair._make, self.record.equity[BACKTESTS.keys].drop_duplicates().to_numpy()))
+        return list(
+            map(Pair._make, self.record.equity[BACKTESTS.keys].drop_duplicates().to_numpy())
+        )
 
     @cached_property
     def _first_day(self) -> date:
@@ -157,7 +161,9 @@ def _matched(table: pd.DataFrame, other: pd.DataFrame, keys: list[str]) -> pd.Da
     return table[keys].merge(other, "left", keys).set_axis(table.index)
 
 
-def _retested(table: pd.DataFrame, unseen: pd.DataFrame, keys: list[str], seen: Seen) -> pd.DataFrame:
+def _retested(
+    table: pd.DataFrame, unseen: pd.DataFrame, keys: list[str], seen: Seen
+) -> pd.DataFrame:
     """Having seen the bars can only help, so `worse` stands until later bars can be tested."""
     later = _matched(table, unseen, keys)
     days = [seen.day_of(row) for row in _keys(table, keys)]

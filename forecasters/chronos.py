@@ -21,7 +21,10 @@ from foretest.forecasters.base import FitLog, Forecaster
 from foretest.forecasters.weights import Weights, find_weights, name_or_folder
 
 PUBLISHED = {
-    **{f"amazon/chronos-bolt-{size}": date(2024, 11, 26) for size in ("tiny", "mini", "small", "base")},
+    **{
+        f"amazon/chronos-bolt-{size}": date(2024, 11, 26)
+        for size in ("tiny", "mini", "small", "base")
+    },
     "amazon/chronos-2": date(2025, 10, 20),
 }
 BATCH = 32
@@ -59,7 +62,9 @@ class Chronos(Forecaster):
                 f"chronos needs {MIN_BARS} bars before its first forecast, but has {len(past)}. "
                 "Raise walk_forward.train."
             )
-        return FitLog(notes=(f"The weights are {self.checkpoint}, revision {self._weights.revision[:12]}.",))
+        return FitLog(
+            notes=(f"The weights are {self.checkpoint}, revision {self._weights.revision[:12]}.",)
+        )
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
         from foretest.forecasters.networks.trainer import repeatable

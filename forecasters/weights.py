@@ -22,7 +22,10 @@ class Weights(NamedTuple):
 
 def name_or_folder(checkpoint: str, config_folder: Path | None) -> str:
     """A folder that exists comes first, and is spelt in full."""
-    if checkpoint and (folder := (config_folder or Path.cwd()) / Path(checkpoint).expanduser()).is_dir():
+    if (
+        checkpoint
+        and (folder := (config_folder or Path.cwd()) / Path(checkpoint).expanduser()).is_dir()
+    ):
         return str(folder.resolve())
     if not HUB_NAME.fullmatch(checkpoint):
         raise ValueError(
@@ -41,7 +44,9 @@ def find_weights(checkpoint: str) -> Weights:
     from huggingface_hub import snapshot_download
 
     with suppress(OSError, ConfigError):
-        return _of_snapshot(snapshot_download(checkpoint, allow_patterns=[*FILES], local_files_only=True))
+        return _of_snapshot(
+            snapshot_download(checkpoint, allow_patterns=[*FILES], local_files_only=True)
+        )
     return _download(checkpoint)
 
 

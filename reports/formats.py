@@ -76,7 +76,9 @@ def seed_spreads(seeds: pd.DataFrame) -> pd.DataFrame:
 
 def before_and_after(run: Run) -> pd.DataFrame:
     """`Scores.publication`, without the columns that say nothing."""
-    table = run.scores.publication.replace({"strategy": {"": None}, "forecaster": {NO_FORECASTER: None}})
+    table = run.scores.publication.replace(
+        {"strategy": {"": None}, "forecaster": {NO_FORECASTER: None}}
+    )
     return table.dropna(axis=1, how="all")
 
 

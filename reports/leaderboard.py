@@ -37,7 +37,9 @@ def leaderboard(run: Run) -> pd.DataFrame:
     held = board.loc[board["strategy"] == HOLDING.strategy, "total_return"]
     board["return_vs_hold"] = board["total_return"].drop(held.index) - held.max()
     ascending = {"sharpe": False, "rmse_vs_naive": True, "rank_ic": False}
-    fair = _unseen(_unseen(board, run, BACKTESTS, "sharpe"), run, FORECASTERS, "rmse_vs_naive", "rank_ic")
+    fair = _unseen(
+        _unseen(board, run, BACKTESTS, "sharpe"), run, FORECASTERS, "rmse_vs_naive", "rank_ic"
+    )
     ranked = fair.sort_values(list(ascending), ascending=list(ascending.values()), kind="stable")
     return board.loc[ranked.index, COLUMNS].reset_index(drop=True)
 
@@ -50,7 +52,9 @@ def _unseen(rows: pd.DataFrame, run: Run, table: Table, *scores: str) -> pd.Data
         return rows
     later = eras[eras["era"] == Era.AFTER]
     found = rows[table.keys].merge(later, "left", table.keys).set_axis(rows.index)
-    saw = pd.MultiIndex.from_frame(rows[table.keys]).isin(pd.MultiIndex.from_frame(eras[table.keys]))
+    saw = pd.MultiIndex.from_frame(rows[table.keys]).isin(
+        pd.MultiIndex.from_frame(eras[table.keys])
+    )
     return rows.assign(**{name: rows[name].mask(saw, found[name].astype(float)) for name in scores})
 
 

@@ -97,7 +97,9 @@ def _print_before_and_after(table: pd.DataFrame, console: Console) -> None:
         if len(rows):
             print_table(rows.dropna(axis=1, how="all").head(MAX_ROWS), console, title)
         if len(rows) > MAX_ROWS:
-            _print_sentence(f"The first {MAX_ROWS} of {len(rows):,} rows. The report has more.", console)
+            _print_sentence(
+                f"The first {MAX_ROWS} of {len(rows):,} rows. The report has more.", console
+            )
 
 
 def _fewer_on_symbols(notes: Sequence[Note], symbols: set[str]) -> Sequence[Note]:

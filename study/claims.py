@@ -120,7 +120,10 @@ def _refits(stages: Stages, claims: set[tuple[str, str | None]]) -> Iterator[For
 
 def _judged(stages: Stages, label: str) -> pd.DataFrame:
     """Its forecasts that count. The gain of the others would draw every cut to them."""
-    table, days = stages.tables[label], {e.label: e.variant.seen_until for e in stages.study.forecasters}
+    table, days = (
+        stages.tables[label],
+        {e.label: e.variant.seen_until for e in stages.study.forecasters},
+    )
     return table[~is_seen(table["time"], days[label])] if days[label] else table
 
 

@@ -21,7 +21,17 @@ from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import load_run, stamp
 
-_LABELLED = ("forecasts", "equity", "fills", "trades", "orders", "losses", "picks", "seeds", "importance")
+_LABELLED = (
+    "forecasts",
+    "equity",
+    "fills",
+    "trades",
+    "orders",
+    "losses",
+    "picks",
+    "seeds",
+    "importance",
+)
 _SHOULD_AGREE = ("broker", "interval")
 
 

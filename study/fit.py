@@ -51,7 +51,9 @@ def _model_of(job: ForecastJob, scheduler: Scheduler) -> Forecaster | None:
 
 
 def _refuse(failure: Failure) -> NoReturn:
-    raise (InputError if failure.is_bad_input else RunError)(f"{failure.subject}: {failure.message}")
+    raise (InputError if failure.is_bad_input else RunError)(
+        f"{failure.subject}: {failure.message}"
+    )
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,13 @@ from foretest.study.pipeline import (
     run_stages,
     without_failures,
 )
-from foretest.study.store.diagnostics import all_notes, importance_table, loss_table, pick_table, seed_spread
+from foretest.study.store.diagnostics import (
+    all_notes,
+    importance_table,
+    loss_table,
+    pick_table,
+    seed_spread,
+)
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import manifest, resolved_config
 from foretest.study.twins import without_twins

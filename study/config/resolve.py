@@ -37,7 +37,15 @@ from foretest.study.config.study import (
 
 MAX_BACKTESTS = MAX_FITS_A_FOLD = 10_000
 
-_NOT_SEARCHABLE = ("horizon", "pooled", "other_symbols", "closes_no_later", "threads", "device", "published")
+_NOT_SEARCHABLE = (
+    "horizon",
+    "pooled",
+    "other_symbols",
+    "closes_no_later",
+    "threads",
+    "device",
+    "published",
+)
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
 Member = ResolvedForecaster | ResolvedEnsemble

@@ -44,7 +44,9 @@ def _loss(model: Forecaster, past: Panel, shuffled: str | None) -> float:
     labelled = past.head(dict.fromkeys(sizes, -model.horizon))
     shown = labelled.private_copy()
     if shuffled:
-        _shuffle([shown.values(symbol, shuffled)[size:] for symbol, size in sizes.items()], model.seed)
+        _shuffle(
+            [shown.values(symbol, shuffled)[size:] for symbol, size in sizes.items()], model.seed
+        )
     forecasts = forecast_after(model, asking_directly(model), shown, sizes, check=None)
     loss = float(np.mean(np.concatenate(losses_of(forecasts, past, labelled, model.horizon))))
     # One less the rank IC is in proportion to the squared error of the ranks.

@@ -121,7 +121,12 @@ def _run(jobs: list[ForecastJob], scheduler: Scheduler) -> list[FinishedFit]:
     """Run the jobs, sparing a fit where only the bars to forecast from are new."""
     keys = [scheduler.key(job, job.fit_inputs()) if job.may_grow else None for job in jobs]
     jobs = [
-        replace(job, kept_fit=scheduler.cache.get(key), may_grow=key is not None, progress=scheduler.progress)
+        replace(
+            job,
+            kept_fit=scheduler.cache.get(key),
+            may_grow=key is not None,
+            progress=scheduler.progress,
+        )
         for job, key in zip(jobs, keys, strict=True)
     ]
     finished = []

@@ -137,7 +137,9 @@ def _scores(summary: dict[str, Any]) -> Scores:
         name = str(table.name).lower()
         tables[name] = tables.get(name, pd.DataFrame()).reindex(columns=table.columns)
     saved = summary | tables
-    return Scores(**{field.name: saved[field.name] for field in fields(Scores) if field.name in saved})
+    return Scores(
+        **{field.name: saved[field.name] for field in fields(Scores) if field.name in saved}
+    )
 
 
 def _notes(rows: list[dict[str, str]]) -> tuple[Note, ...]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hub import weights_or_skip
 from small_studies import rows_of, study
 from synthetic import ar1_returns, bars_from_returns
 
@@ -40,6 +41,9 @@ def quick_settings(name, bars, folder):
     if name in NETWORKS:
         # Left to itself, a barely trained network rightly falls back to "no change".
         return {"epochs": 1, "steps_per_epoch": 3, "early_stopping": False, "shrink": False}
+    if name == "chronos":
+        weights_or_skip()
+        return {"context": 16}
     if name == "precomputed":
         times = BARS.index.union(bars.index)
         steps = [
