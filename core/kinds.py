@@ -329,3 +329,22 @@ def check_units(predicted: Floats, close: Floats, advice: str = "") -> None:
             f"it predicts {predicted[0]:g} when the close is {close[0]:g}, and is as far off "
             "throughout. Give prices in the data's units, not scaled values or returns." + advice
         )
+
+
+def check_volatility_units(forecasts: Floats, close: Floats) -> None:
+    """Those of the last closes. They are refused if far from both recent and overall volatility."""
+    if not (given := ~np.isnan(forecasts)).any():
+        return
+    usual = np.median(forecasts[given])
+    recent = np.median(rival_volatility(close)[-len(forecasts) :][given])
+    overall = np.sqrt(np.mean(np.diff(np.log(close)) ** 2))
+    if usual > OTHER_UNITS * max(recent, overall):
+        mistake = "not annualised, in percent, or in the units of the price"
+    elif usual * OTHER_UNITS < min(recent, overall):
+        mistake = "not its square, the variance"
+    else:
+        return
+    raise DataError(
+        f"it forecasts a volatility of about {usual:.3g}, where that of the bars is about "
+        f"{recent:.3g}. Give the root mean square of one bar's log return: {mistake}."
+    )

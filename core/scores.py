@@ -71,6 +71,12 @@ QUANTILES = {
 """The column of each fifth of a ranking, and its name."""
 
 
+def is_volatility(table: pd.DataFrame) -> pd.Series:
+    """Which rows of a table of forecast scores are judged by their volatility."""
+    others = table[["rmse_vs_naive", "brier_vs_base"]]
+    return table["qlike_vs_naive"].notna() & others.isna().all(axis=1)
+
+
 class Score(NamedTuple):
     tables: Table
     """Those that hold it. A score of the whole study is in none."""

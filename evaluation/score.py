@@ -6,9 +6,18 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.labels import NAIVE, Pair, Verdict
-from foretest.core.notation import fine_ratio
+from foretest.core.notation import fine_ratio, percent
 from foretest.core.run import Record
-from foretest.core.scores import ALL_STEPS, BACKTESTS, FOLDS, FORECASTERS, FORECASTS, RANKS, Scores
+from foretest.core.scores import (
+    ALL_STEPS,
+    BACKTESTS,
+    FOLDS,
+    FORECASTERS,
+    FORECASTS,
+    RANKS,
+    Scores,
+    is_volatility,
+)
 from foretest.evaluation.backtests.curves import equity_curves
 from foretest.evaluation.backtests.sessions import ASSUMPTION
 from foretest.evaluation.backtests.sharpe import overfitting_probability
@@ -59,12 +68,11 @@ def score(record: Record, seed: int) -> Scores:
 
 
 def describe(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The main scores without any test: `forecaster rmse rmse_vs_naive hit_ratio rank_ic`,
-    and `forecaster strategy total_return sharpe max_drawdown`."""
+    """The main scores without any test: `forecaster rmse rmse_vs_naive qlike_vs_naive hit_ratio
+    rank_ic`, and `forecaster strategy total_return sharpe max_drawdown`."""
     totals = fold_totals(split_outcomes(record.forecasts, record.market))
-    forecasters = accuracy(totals, ["forecaster"])[["rmse", "rmse_vs_naive", "hit_ratio"]].assign(
-        rank_ic=np.nan
-    )
+    main = ["rmse", "rmse_vs_naive", "qlike_vs_naive", "hit_ratio"]
+    forecasters = accuracy(totals, ["forecaster"])[main].assign(rank_ic=np.nan)
     for ranking in CrossSection(record.market).rankings(record.forecasts):
         forecasters.loc[ranking.forecaster, "rank_ic"] = pd.Series(ranking.from_close.ic).mean()
         if ranking.kind.is_relative:
@@ -142,9 +150,11 @@ def headline(
     rivals = forecasters[forecasters["forecaster"] != NAIVE]
     is_score = ~rivals["forecaster"].isin(steps["forecaster"])
     findings = [_on_ranks(rivals[is_score])] if is_score.any() else []
-    if not findings or not is_score.all():
+    if (is_risk := is_volatility(rivals)).any():
+        findings.append(_on_volatility(rivals[is_risk], steps))
+    if len(rest := rivals[~is_score & ~is_risk]) or not findings:
         noun = "other forecaster" if findings else "forecaster"
-        findings.append(_on_forecasts(rivals[~is_score], steps, noun))
+        findings.append(_on_forecasts(rest, steps[~is_volatility(steps)], noun))
     return " ".join([*findings, _on_trading(backtests, trials)])
 
 
@@ -157,6 +167,23 @@ def _on_ranks(scores: pd.DataFrame) -> str:
     if scores["p_value"].isna().all():
         return "No ranking could be tested: the sample is too short, or has too few symbols."
     return "No score shows skill at ranking the symbols."
+
+
+def _on_volatility(scores: pd.DataFrame, steps: pd.DataFrame) -> str:
+    ranked = scores.sort_values("qlike_vs_naive")
+    if len(better := ranked[ranked["verdict"] == Verdict.BETTER]):
+        saved = ("up to " if len(better) > 1 else "") + percent(1 - better["qlike_vs_naive"].min())
+        names = _names(list(better["forecaster"]))
+        return f"{names} forecast volatility better than luck explains, with {saved} less loss."
+    won = steps.loc[is_volatility(steps) & (steps["verdict"] == Verdict.BETTER), "forecaster"]
+    if partly := list(won.unique()):
+        return f"{_names(partly)} forecast some symbols' volatility with skill, but not overall."
+    if scores["p_value"].isna().all():
+        return (
+            "No forecast of volatility could be tested: the sample is too short, or none differs "
+            "from the recent volatility."
+        )
+    return "No forecast of volatility beat its rivals by more than luck explains."
 
 
 def _on_forecasts(rivals: pd.DataFrame, steps: pd.DataFrame, noun: str) -> str:

@@ -104,6 +104,11 @@ class Forecaster(Settings):
         """Whether it can forecast a symbol of which its fit saw few bars, or none."""
         return False
 
+    @property
+    def is_traded(self) -> bool:
+        """False if its settings already show that it will give only volatility."""
+        return True
+
     def features_read(self, defined: Sequence[str]) -> Sequence[str]:
         """Names or formulas, to be columns of its bars. Outside code gets all that are defined."""
         return () if self.trusted else defined

@@ -7,6 +7,8 @@ MODELS = {
     "arima": "foretest.forecasters.classical.arima:Arima",
     "prophet": "foretest.forecasters.classical.prophet:Prophet",
     "silverkite": "foretest.forecasters.classical.silverkite:Silverkite",
+    "garch": "foretest.forecasters.volatility:Garch",
+    "har": "foretest.forecasters.volatility:Har",
     "lstm": "foretest.forecasters.networks.models:Lstm",
     "bilstm": "foretest.forecasters.networks.models:BiLstm",
     "cnn_rnn": "foretest.forecasters.networks.models:CnnRnn",

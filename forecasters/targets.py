@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.arrays import Floats, Rows, values_after
-from foretest.core.volatility import trailing_volatility
+from foretest.core.volatility import coming_volatility, trailing_volatility
 
 OUTLIER = 6.0
 """Inputs and labels are cut at this many standard deviations, so that no one bar decides a fit."""
 MAX_LOG_MOVE = 20.0
 """Keeps a predicted price finite and positive whatever a model puts out."""
 VOLUME_HALF_LIFE = 20
+VARIANCE_LABELS = (1e-4, 100.0)
+VARIANCE_OUTPUTS = (0.1, 100.0)
+"""The bounds of a coming variance over the trailing one. A linear model may put out 0 or less."""
 
 
 def scaled_returns(close: Floats) -> Floats:
@@ -47,6 +50,18 @@ class Returns:
     def decode(self, close: Floats, origins: Rows, outputs: Floats) -> Floats:
         moves = outputs.clip(-OUTLIER, OUTLIER) * _typical_moves(close, origins, outputs.shape[1])
         return np.asarray(moves.clip(-MAX_LOG_MOVE, MAX_LOG_MOVE))
+
+
+class Variances:
+    """The coming variance over the trailing one. An output of 1 means no change."""
+
+    def encode(self, close: Floats, origins: Rows, horizon: int) -> Floats:
+        ratios = coming_volatility(close, origins, horizon) / trailing_volatility(close)[origins]
+        return np.asarray(np.clip(ratios[:, None] ** 2, *VARIANCE_LABELS))
+
+    def decode(self, close: Floats, origins: Rows, outputs: Floats) -> Floats:
+        ratios = np.sqrt(np.clip(outputs, *VARIANCE_OUTPUTS))
+        return np.asarray(ratios * trailing_volatility(close)[origins, None])
 
 
 @dataclass(frozen=True)

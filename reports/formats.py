@@ -13,7 +13,7 @@ COLUMNS = {name: Column(each.title, each.style, each.meaning) for name, each in 
         "Forecast verdict",
         write.words,
         "Whether the forecasts beat their baseline, over all symbols and steps, by more than luck "
-        "explains. A score's baseline is no order.",
+        "explains. A score's baseline is no order, and a volatility's is the recent one.",
     ),
     "return_vs_hold": Column(
         "vs buy & hold",

@@ -6,7 +6,7 @@ from foretest.core.errors import InputError, suggest
 from foretest.core.kinds import KINDS
 from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, Pair, Verdict
 from foretest.core.run import Run
-from foretest.core.scores import FORECASTS
+from foretest.core.scores import FORECASTS, is_volatility
 from foretest.evaluation.backtests.curves import YARDSTICKS
 
 RELATIVE_SCORES = [kind.relative_score for kind in KINDS if kind.relative_score in FORECASTS.scores]
@@ -36,7 +36,7 @@ def leaderboard(run: Run) -> pd.DataFrame:
     board = run.scores.backtests.merge(forecasts, on="forecaster", how="outer")
     held = board.loc[board["strategy"] == HOLDING.strategy, "total_return"]
     board["return_vs_hold"] = board["total_return"].drop(held.index) - held.max()
-    ascending = {"sharpe": False, "rmse_vs_naive": True, "rank_ic": False}
+    ascending = {"sharpe": False, "rmse_vs_naive": True, "rank_ic": False, "qlike_vs_naive": True}
     ranked = board.sort_values(list(ascending), ascending=list(ascending.values()), kind="stable")
     return ranked[COLUMNS].reset_index(drop=True)
 
@@ -44,14 +44,16 @@ def leaderboard(run: Run) -> pd.DataFrame:
 def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
     """The best rows, for people, and how many there are in all.
 
-    The yardsticks, `naive` among them, show no verdict. They and every edge are kept first.
+    The yardsticks, `naive` among them, show no verdict. They are kept first, and then every edge
+    and every better forecast of volatility, which has no Sharpe ratio to rank it.
     """
     board = _without_filler(leaderboard(run), run)
     yardstick = _is_yardstick(board)
     naive = board["forecaster"] == NAIVE
-    must_show = 2 * (yardstick | (naive & (naive.cumsum() == 1))) + (
-        board["verdict"] == Verdict.EDGE
+    is_win = (board["verdict"] == Verdict.EDGE) | (
+        is_volatility(board) & (board["forecast_verdict"] == Verdict.BETTER)
     )
+    must_show = 2 * (yardstick | (naive & (naive.cumsum() == 1))) + is_win
     best = must_show.sort_values(ascending=False, kind="stable").index[:most_rows]
     board = board.assign(
         verdict=board["verdict"].mask(yardstick),
@@ -62,9 +64,10 @@ def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
 
 
 def _errors_to_hide(run: Run) -> list[str]:
-    if has_only_scores(run):
-        return ["rmse", "mape", *RELATIVE_SCORES]
-    horizons = run.scores.forecasts.groupby("forecaster")["step"].max()
+    if naive_is_no_rival(run):
+        return ["rmse", "mape", "rmse_vs_naive"]
+    steps = run.scores.forecasts
+    horizons = steps[~is_volatility(steps)].groupby("forecaster")["step"].max()
     counts = run.scores.forecasters.dropna(subset="rmse")["n"]
     if horizons.nunique() > 1 or counts.nunique() > 1:
         return ["rmse", "mape"]  # they would flatter a short horizon, or a view of calm bars only
@@ -94,9 +97,16 @@ def rankers(run: Run) -> list[str]:
     return list(ranked["forecaster"])
 
 
-def has_only_scores(run: Run) -> bool:
-    """Then `naive`, which forecasts prices, is nobody's rival."""
-    return bool(rankers(run)) and run.scores.forecasts["forecaster"].eq(NAIVE).all()
+def volatility_forecasters(run: Run) -> list[str]:
+    scores = run.scores.forecasters
+    return list(scores.loc[is_volatility(scores), "forecaster"])
+
+
+def naive_is_no_rival(run: Run) -> bool:
+    """It forecasts prices, and the others give only scores or volatility."""
+    untraded = volatility_forecasters(run)
+    is_alone = run.scores.forecasts["forecaster"].isin([NAIVE, *untraded]).all()
+    return bool(rankers(run) or untraded) and is_alone
 
 
 def relative_error(scores: pd.DataFrame) -> pd.Series:
@@ -142,7 +152,7 @@ def _without_filler(board: pd.DataFrame, run: Run) -> pd.DataFrame:
     idle = naive & ~(board["trades"] > 0) & board["sharpe"].isna()
     has_rival = not board["forecaster"].isin([NAIVE, NO_FORECASTER]).all()
     is_asked_for = board.loc[naive, "strategy"].notna().any()
-    is_told = (has_rival or is_asked_for) and not has_only_scores(run)
+    is_told = (has_rival or is_asked_for) and not naive_is_no_rival(run)
     return board[~idle | ((naive.cumsum() == 1) & is_told)]
 
 

@@ -15,6 +15,7 @@ from foretest.core.errors import Note, merged_notes
 from foretest.core.labels import NO_FORECASTER, Verdict
 from foretest.core.notation import MISSING, Column
 from foretest.core.run import Run
+from foretest.core.scores import is_volatility
 from foretest.reports.formats import (
     column,
     describe_span,
@@ -30,9 +31,11 @@ NARROWEST_TEXT = 14
 """A column of text folds down to this width. After that the table overflows instead."""
 VERDICT_STYLES = {Verdict.EDGE: "bold green", Verdict.BETTER: "bold green", Verdict.WORSE: "red"}
 
+VOLATILITY_COLUMNS = ["forecaster", "qlike_vs_naive", "forecast_verdict"]
 SHORT_TITLES = {
     "rmse_vs_naive": "vs\nnaive",
     "brier_vs_base": "Brier\nvs base",
+    "qlike_vs_naive": "QLIKE\nvs naive",
     "rank_ic": "Rank\nIC",
     "rank_ic_open": "IC from\nopen",
     "hit_ratio": "Hit\nratio",
@@ -45,7 +48,8 @@ SHORT_TITLES = {
 }
 IF_THERE_IS_ROOM = {
     **dict.fromkeys(("rank_ic_open", "return_vs_hold"), 1),
-    **dict.fromkeys(("max_drawdown", "brier_vs_base", "hit_majority", "trades", "costs"), 2),
+    **dict.fromkeys(("max_drawdown", "brier_vs_base", "qlike_vs_naive"), 2),
+    **dict.fromkeys(("hit_majority", "trades", "costs"), 2),
 }
 """In order of need, each with the narrowest gap between columns that it is worth."""
 
@@ -75,7 +79,12 @@ def print_run(run: Run, console: Console) -> None:
     _print_remarks("Failed", "bold red", run.failures, console)
     board, count = shown_leaderboard(run, MAX_ROWS)
     console.print()
-    _print_leaderboard(board, console)
+    is_risk = is_volatility(board)
+    _print_leaderboard(board[~is_risk], console)
+    if is_risk.any():
+        print_table(
+            board.loc[is_risk, VOLATILITY_COLUMNS], console, "Volatility, which is not traded"
+        )
     if len(board) < count:
         _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
     if len(run.seeds):

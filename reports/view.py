@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from foretest.core.arrays import Floats, Rows, as_slice
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
+from foretest.core.scores import is_volatility
 from foretest.evaluation.backtests.curves import Benchmark
 from foretest.evaluation.forecasts.outcomes import Outcomes, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection
@@ -83,6 +84,12 @@ class RunIndex:
         return pd.Series(rows["equity"], pd.DatetimeIndex(rows["time"]), copy=False)
 
     @cached_property
+    def only_steps(self) -> dict[str, int]:
+        """The horizon of each forecaster of volatility."""
+        scores = self.run.scores.forecasts
+        return dict(scores.loc[is_volatility(scores), ["forecaster", "step"]].to_numpy().tolist())
+
+    @cached_property
     def held_sharpe(self) -> float:
         held = self.rows(self.run.scores.backtests, **HOLDING._asdict())
         return float(held["sharpe"][0])
@@ -133,6 +140,10 @@ class View:
     backtest: Pair = HOLDING
     against_benchmark: bool = False
     """Whether the backtest is set beside the run's `reference`, rather than buy-and-hold."""
+
+    def __post_init__(self) -> None:
+        """A forecast of volatility has one step, whichever is chosen."""
+        object.__setattr__(self, "step", self.index.only_steps.get(self.forecaster, self.step))
 
     @property
     def run(self) -> Run:

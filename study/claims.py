@@ -15,9 +15,10 @@ import pandas as pd
 
 from foretest.core.arrays import Floats, Rows
 from foretest.core.errors import LookAheadError
-from foretest.core.kinds import leading_column
+from foretest.core.kinds import VOLATILITY, leading_column
 from foretest.core.labels import HOLDING, POOLED, Pair, Verdict
 from foretest.core.scores import Scores
+from foretest.core.volatility import rival_volatility
 from foretest.evaluation.backtests.metrics import bar_returns
 from foretest.features.outside import FeatureError
 from foretest.study.config.study import Study
@@ -122,12 +123,24 @@ def _gainful_origins(forecasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     if kind.is_relative:
         lean = lean.groupby(forecasts["time"]).rank(pct=True) - 0.5
         move = (move - move.groupby(forecasts["time"]).transform("mean")).mask(lean.isna())
-    by_step = forecasts[keys].assign(
-        gain=lean * move, move=move if "symbol" in keys else move.abs()
-    )
+    gain = lean * move if kind.is_traded else _qlike_saved(forecasts)
+    by_step = forecasts[keys].assign(gain=gain, move=move if "symbol" in keys else move.abs())
     origins = by_step.groupby(keys, as_index=False)[["gain", "move"]].sum()
     gains, moves = origins["gain"].to_numpy(), origins["move"].to_numpy()
     return origins.iloc[_suspects(gains, moves, _cuts_among(len(origins)))]
+
+
+def _qlike_saved(forecasts: pd.DataFrame) -> pd.Series:
+    """Near enough to choose by: it knows only the closes in the table."""
+
+    def saved(rows: pd.DataFrame) -> pd.Series:
+        close, origins = rows["close"].where(rows["close"] > 0).to_numpy(), np.arange(len(rows))
+        label = VOLATILITY.label(close, origins, rows["step"].iloc[0])
+        both = rival_volatility(close), rows[VOLATILITY.column].to_numpy()
+        rival, own = (VOLATILITY.loss(each, label) for each in both)
+        return pd.Series(rival - own, rows.index)
+
+    return pd.concat(saved(rows) for _, rows in forecasts.groupby("symbol", observed=True))
 
 
 def _origins_among(job: ForecastJob, times: Mapping[str, pd.Series]) -> dict[str, list[int]]:

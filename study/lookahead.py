@@ -81,7 +81,7 @@ def _forecast_cuts(bars: Panel, origins: Rows, full: Views, seed: int) -> list[i
     """Numbers of origins to keep. A leak shows best at bold forecasts, great moves, and holes in
     the data or in the forecasts."""
     rng, kind = np.random.default_rng(seed), leading(full)
-    tested, lean = bars.since(bars.calendar[origins[0]]), kind.lean(full[kind])
+    tested, lean = bars.since(bars.calendar[origins[0]]), _boldness(kind, full[kind])
     close = tested.table("close")
     missing = [np.isnan(each) for each in (lean, *map(tested.table, bars.columns))]
     holes = np.flatnonzero(np.any([each[:, ~each.all(axis=0)].any(axis=1) for each in missing], 0))
@@ -94,6 +94,10 @@ def _forecast_cuts(bars: Panel, origins: Rows, full: Views, seed: int) -> list[i
         *rng.permutation(holes)[:2],
     ]
     return sorted({row + 1 for row in rows} - {len(origins)})
+
+
+def _boldness(kind: Kind, values: Floats) -> Floats:
+    return kind.lean(values) if kind.is_traded else values
 
 
 def _farthest(table: Floats) -> Floats:
@@ -132,7 +136,7 @@ def _changed(kind: Kind, full: Views, cut: Views, rows: slice) -> Flags:
     if kind not in full or kind not in cut:
         return np.ones(kept, bool)
     # Rules trade the side of a forecast however slight it is, so a leak cannot hide by being small.
-    tolerance = min(TOLERANCE, np.nan_to_num(np.abs(kind.lean(full[kind]))).mean() / 100)
+    tolerance = min(TOLERANCE, np.nan_to_num(np.abs(_boldness(kind, full[kind]))).mean() / 100)
     same = np.isclose(full[kind][rows], cut[kind][:kept], rtol=0, atol=tolerance, equal_nan=True)
     return ~np.asarray(same.all(axis=1))
 

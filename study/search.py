@@ -8,8 +8,9 @@ import numpy as np
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import ConfigError, DataError
-from foretest.core.kinds import Views, leading
+from foretest.core.kinds import VOLATILITY, Views, leading
 from foretest.core.market.panel import Panel
+from foretest.core.volatility import rival_volatility
 from foretest.forecasters.base import Forecaster
 from foretest.study.config.study import Choices, Range, Search, revised
 from foretest.study.forecasting.call import Ask, across_symbols, consult, fit, forecast_after
@@ -85,13 +86,21 @@ def _inner_train_sizes(forecaster: Forecaster, past: Panel) -> dict[str, int]:
 def _losses(
     forecasts: Mapping[str, Views], past: Panel, labelled: Panel, horizon: int
 ) -> list[Floats]:
-    """No view counts as neutral, or a candidate would win by skipping wild bars."""
+    """No view counts as the rival's, or a candidate would win by skipping wild bars."""
     kind = leading(kind for views in forecasts.values() for kind in views)
 
     def label(symbol: str, step: int) -> Floats:
         origins = np.arange(labelled.size(symbol))[-len(forecasts[symbol][kind]) :]
         return kind.label(past.values(symbol, "close"), origins, step)
 
+    def qlike(symbol: str) -> Floats:
+        own, close = forecasts[symbol][kind][:, 0], labelled.values(symbol, "close")
+        rival = rival_volatility(close)[-len(own) :]
+        losses = kind.loss(np.where(np.isnan(own), rival, own), label(symbol, horizon))
+        return losses[~np.isnan(rival)]
+
+    if kind is VOLATILITY:
+        return list(map(qlike, forecasts))
     if not kind.is_relative:
         return [
             kind.loss(np.nan_to_num(values, nan=kind.neutral), label(symbol, step))

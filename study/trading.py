@@ -14,8 +14,8 @@ import pandas as pd
 
 from foretest.core.backtest import Backtest
 from foretest.core.errors import RunError, SkippedError
-from foretest.core.kinds import Forecasts
-from foretest.core.labels import BUY_AND_HOLD, NO_FORECASTER, Pair
+from foretest.core.kinds import Forecasts, leading
+from foretest.core.labels import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Pair
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Market, Panel
 from foretest.core.market.timeframes import Timeframe
@@ -24,6 +24,7 @@ from foretest.core.settings import Settings
 from foretest.evaluation.backtests.metrics import returns_over_cash, sharpe_ratio
 from foretest.sim.replay import Revisions, replay
 from foretest.sim.settings import BrokerSettings
+from foretest.strategies.checks import needs_forecasts
 from foretest.study.config.study import Resolved, Study, revised
 from foretest.study.folds import Fold, first_origins
 from foretest.study.instruments import once_rates_are_known
@@ -194,7 +195,7 @@ def replay_jobs(
             digests.get(label, ""),
             study.config.data.longer_bars if strategy.plugin.is_outside_code else (),
         )
-        for label, strategy in _pairs(study, list(forecasts))
+        for label, strategy in _pairs(study, traded_labels(study, forecasts))
     ]
 
 
@@ -206,9 +207,18 @@ def _broker(study: Study, strategy: Resolved) -> BrokerSettings:
     )
 
 
+def traded_labels(study: Study, forecasts: Mapping[str, Forecasts]) -> list[str]:
+    """A forecaster of volatility takes no side. Beside only such, `naive` is nobody's yardstick."""
+    kinds = {label: leading(next(iter(each.values())).views) for label, each in forecasts.items()}
+    labels = [label for label in kinds if kinds[label].is_traded]
+    is_idle = labels == [NAIVE] and len(kinds) > 1 and NAIVE not in study.config.forecasters
+    return [] if is_idle or not study.config.forecasters else labels
+
+
 def _pairs(study: Study, labels: Sequence[str]) -> list[tuple[str, Resolved]]:
     def reads_forecasts(strategy: Resolved) -> bool:
-        return bool(study.config.forecasters) and strategy.plugin.name != BUY_AND_HOLD
+        is_offered = bool(labels) and strategy.plugin.name != BUY_AND_HOLD
+        return is_offered or needs_forecasts(strategy.plugin.cls)
 
     return [
         *((label, each) for label in labels for each in study.strategies if reads_forecasts(each)),

@@ -63,7 +63,7 @@ def rank_correlation(block: Outcomes, *, by_fold: bool = False) -> Floats:
     """Spearman's correlation of forecast and realised returns: one value, or one a fold."""
     starts = _fold_starts(block) if by_fold else np.zeros(1, dtype=np.intp)
     forecast = block.values
-    if not len(block) or not np.ptp(forecast) > 0:
+    if not (len(block) and block.kind.is_traded and np.ptp(forecast) > 0):
         return np.full(len(starts), np.nan)
     pieces = zip(np.split(forecast, starts[1:]), np.split(block.move, starts[1:]), strict=True)
     return np.array([_spearman(*piece) for piece in pieces])

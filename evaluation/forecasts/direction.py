@@ -85,7 +85,8 @@ def pair_table(
     outcomes: Sequence[Outcomes], hit_ratios: pd.Series, variants: Sequence[Variant]
 ) -> pd.DataFrame:
     """McNemar's test for each pair of forecasters or, of many, the leading ones."""
-    contests = group(outcomes, lambda block: (block.symbol, block.step))
+    callers = (block for block in outcomes if block.kind.is_traded)
+    contests = group(callers, lambda block: (block.symbol, block.step))
     room = MAX_PAIRED_FORECASTERS
     while room > 2 and comb(room, 2) * len(contests) > MAX_PAIRS:
         room -= 1

@@ -21,7 +21,7 @@ from foretest.forecasters.supervised.base import Regressor
 from foretest.forecasters.supervised.samples import Samples, Split, Windows
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 
 SMALLEST_DEFAULT_BATCH = 128
@@ -58,6 +58,12 @@ class TrainingSettings(Settings):
     device: str = "cpu"
     """Where torch runs: cpu, cuda, cuda:1 or mps."""
 
+    def _loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        """It runs in a CUDA graph, so it must not read their values or branch on them."""
+        from torch.nn.functional import mse_loss
+
+        return mse_loss(outputs, targets)
+
     def batch_size_for(self, windows: int, length: int) -> int:
         """A faint signal in much data drowns in the noise of small batches."""
         grown = min(windows // BATCHES_IN_A_PASS, DEFAULT_BATCH_BARS // length)
@@ -91,6 +97,13 @@ class Network(TrainingSettings, Regressor):
     def uses_gpu(self) -> bool:
         return self.device.startswith("cuda")
 
+    def _loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        """For volatility it is QLIKE, and an output is the logarithm of its target."""
+        if self.target != "volatility":
+            return super()._loss(outputs, targets)
+        excess = targets.log() - outputs
+        return (excess.exp() - excess - 1).mean()
+
     def learn(self, split: Split) -> FitLog:
         from foretest.forecasters.networks.layers import MeanOfSteps
         from foretest.forecasters.networks.trainer import train
@@ -101,7 +114,7 @@ class Network(TrainingSettings, Regressor):
         recipe = (type(self), self.model_dump_json()) if self.trusted else None
         with self._running(split.train):
             self._module = self.build(split.train.channels)
-            if self.target == "rank":
+            if self.target in ("rank", "volatility"):
                 self._module = MeanOfSteps(self._module)
             log, outputs = train(self._module, split.train, validation, self, recipe)
         self._module.cpu().eval()
@@ -116,7 +129,8 @@ class Network(TrainingSettings, Regressor):
         with self._running(windows):
             outputs = infer(self._module.to(self.device), windows)
             self._module.cpu()
-        return self.forecast(bars, origins, self._weights * outputs)
+        outputs = np.exp(outputs) if self.target == "volatility" else self._weights * outputs
+        return self.forecast(bars, origins, outputs)
 
     @contextmanager
     def _running(self, windows: Windows) -> Iterator[None]:
@@ -144,7 +158,9 @@ class Network(TrainingSettings, Regressor):
     def _notes(self, log: FitLog, validation: Samples) -> tuple[str, ...]:
         if not len(validation):
             return (NO_VALIDATION,) if self.early_stopping or self._shrinks else ()
-        no_change_loss = np.mean(validation.targets**2)
+        targets = validation.targets
+        is_volatility = self.target == "volatility"
+        no_change_loss = np.mean(targets - np.log(targets) - 1 if is_volatility else targets**2)
         is_unskilled = self.target != "price" and min(log.validation_loss) >= no_change_loss
         return (NO_SKILL,) if is_unskilled else ()
 

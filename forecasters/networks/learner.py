@@ -221,7 +221,7 @@ class _Adam:
     def step(self, windows: Tensor, targets: Tensor) -> None:
         with cuda.without_cudnn() if self.has_recurrent_dropout else nullcontext():
             outputs = self.network(windows)
-        loss = nn.functional.mse_loss(_shaped_like(targets, outputs), targets)
+        loss = self.settings._loss(_shaped_like(targets, outputs), targets)
         gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
         with torch.no_grad():
             adamw(

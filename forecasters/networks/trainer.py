@@ -1,4 +1,4 @@
-"""The one training loop: Adam on the mean squared error, weight averaging and early stopping."""
+"""The one training loop: Adam on the settings' loss, weight averaging and early stopping."""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -47,9 +47,9 @@ def train(
     batch_size = settings.batch_size_for(len(samples), samples.length)
     batches = TrainingBatches(inputs, samples, batch_size)
     with learner_for(network, settings, batches, inputs.inference_batch, recipe) as learner:
-        log, outputs = _run_epochs(learner, batches, _Trial(inputs, validation), settings)
+        log, outputs = _run_epochs(learner, batches, _Trial(inputs, validation, settings), settings)
         # A training loss precedes its step, so nothing above has seen what the last step did.
-        _, last_loss = _Trial(inputs, samples[-batch_size:]).of(learner)
+        _, last_loss = _Trial(inputs, samples[-batch_size:], settings).of(learner)
         _checked(last_loss, len(log.train_loss) - 1, settings)
         assign(network, state_of(learner.averaged))
     return log, outputs
@@ -66,14 +66,16 @@ def infer(network: nn.Module, windows: Windows) -> Floats:
 class _Trial:
     """Samples on which the averaged network is tried."""
 
-    def __init__(self, inputs: Inputs, samples: Samples) -> None:
+    def __init__(self, inputs: Inputs, samples: Samples, settings: TrainingSettings) -> None:
         self.batches = InferenceBatches(inputs, samples.ends, full=inputs.is_cuda)
-        self.targets = samples.targets
+        self.targets, self._loss = samples.targets, settings._loss
 
     def of(self, learner: Learner) -> tuple[Floats, float]:
         """Its outputs, and their loss."""
         outputs = _outputs(learner.forward, self.batches)
-        return outputs, float(np.mean((outputs - self.targets) ** 2))
+        return outputs, float(
+            self._loss(torch.tensor(outputs), torch.tensor(self.targets).double())
+        )
 
 
 def _run_epochs(

@@ -122,7 +122,7 @@ class DirectionClassifier(Supervised):
     """Write `fit_model`. Calibration, the cap on rows and one-class windows come with it."""
 
     inputs: Inputs = ("indicators", "close")
-    """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
+    """What the model reads: any of close, ohlcv, indicators (Kim's twelve) and ranges."""
     window: Window = 1
     """How many bars of inputs each forecast reads."""
     calibrate: bool = True

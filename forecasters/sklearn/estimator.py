@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -24,6 +25,7 @@ from foretest.forecasters.sklearn.base import (
     in_chunks,
     table,
 )
+from foretest.forecasters.sklearn.variance import VarianceRegressor
 from foretest.forecasters.supervised.base import Inputs, Regressor, Window
 from foretest.forecasters.supervised.samples import Split
 from foretest.plugins.catalog import find_class
@@ -134,7 +136,7 @@ class Estimator(DirectionClassifier, Regressor):
     """The estimator's own parameters. An unset `random_state` gets the study's seed, and an unset
     `n_jobs` gets `threads`."""
     inputs: Inputs = ("close",)
-    """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
+    """What the model reads: any of close, ohlcv, indicators (Kim's twelve) and ranges."""
     window: Window = 5
     """How many bars of inputs each forecast reads."""
     calibrate: bool = False
@@ -201,8 +203,10 @@ class Estimator(DirectionClassifier, Regressor):
     def _regress(self, split: Split) -> FitLog:
         samples = self._capped(split.everything)
         inputs, targets = table(samples), samples.targets.astype(np.float64)
-        self._regressors = [self.fit_model(inputs.copy(), target) for target in targets.T[:-1]]
-        self._regressors.append(self.fit_model(inputs, targets[:, -1]))  # which it may write to
+        is_variance = self.target == "volatility"
+        fit = partial(VarianceRegressor.fitted, self.fit_model) if is_variance else self.fit_model
+        self._regressors = [fit(inputs.copy(), target) for target in targets.T[:-1]]
+        self._regressors.append(fit(inputs, targets[:, -1]))  # which it may write to
         return FitLog(notes=split.notes + self._cap_notes(split.everything))
 
     def _create(self) -> Model:
@@ -225,8 +229,9 @@ class Estimator(DirectionClassifier, Regressor):
                 f"{self.estimator.name} is neither a regressor nor a classifier. If it is yours, "
                 "put RegressorMixin or ClassifierMixin first among its bases."
             )
-        if is_classifier(model) and self.target == "rank":
-            raise ValueError(f"target rank needs a regressor, which {self.estimator.name} is not.")
+        if is_classifier(model) and self.target in ("rank", "volatility"):
+            name = self.estimator.name
+            raise ValueError(f"target {self.target} needs a regressor, which {name} is not.")
         # scikit-learn has no public way to check values short of a fit.
         if hasattr(model, "_parameter_constraints"):
             model._validate_params()

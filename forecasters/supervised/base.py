@@ -1,7 +1,8 @@
 """The base of every model that learns from windows of inputs: bars in, labelled samples out."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -18,13 +19,14 @@ from foretest.core.market.panel import BAR_COLUMNS, Bars, Panel, union_calendar
 from foretest.core.settings import OneOrMore
 from foretest.features.ready import READY
 from foretest.forecasters.base import FitLog, Forecaster, NothingToReadError
+from foretest.forecasters.supervised import ranges
 from foretest.forecasters.supervised.indicators import kim_indicators, warm_up
 from foretest.forecasters.supervised.samples import Samples, Scaler, Split, Windows, pool
-from foretest.forecasters.targets import Encoding, Prices, Returns
+from foretest.forecasters.targets import Encoding, Prices, Returns, Variances
 
 MIN_SAMPLES = 10
 
-Inputs = Annotated[tuple[Literal["close", "ohlcv", "indicators"], ...], OneOrMore]
+Inputs = Annotated[tuple[Literal["close", "ohlcv", "indicators", "ranges"], ...], OneOrMore]
 Window = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -32,7 +34,7 @@ class Supervised(Forecaster):
     """Write `learn`, and a `predict` that starts from `windows`. Pooling comes with it."""
 
     inputs: Inputs = ("close",)
-    """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
+    """What the model reads: any of close, ohlcv, indicators (Kim's twelve) and ranges."""
     features: Annotated[tuple[str, ...], OneOrMore] = ()
     """Features to read in the place of the default `inputs`: names, formulas, or `ready` for all
     the ready factors."""
@@ -52,6 +54,8 @@ class Supervised(Forecaster):
     _scalers: dict[str, Scaler]
     """By symbol, or one under `POOLED`."""
     _members: Mapping[str, Flags] = {}
+    _flaws: Mapping[str, Floats] = {}
+    """Of the bars that it is being shown, if it reads their ranges."""
 
     @abstractmethod
     def learn(self, split: Split) -> FitLog:
@@ -98,11 +102,22 @@ class Supervised(Forecaster):
                     "a pooled model learns only from members of the universe, and its training "
                     "bars have none. Raise walk_forward.train, or start the universe earlier."
                 )
-        return super()._fit_to(past)
+        with self._knowing_flaws(past):
+            return super()._fit_to(past)
+
+    @contextmanager
+    def _knowing_flaws(self, bars: Panel) -> Iterator[None]:
+        if "ranges" in self.inputs:
+            self._flaws = {symbol: bars.fact(symbol, Fact.FLAWS) for symbol in bars.symbols}
+        try:
+            yield
+        finally:
+            self._flaws = {}
 
     def _predict_from(self, bars: Panel, origins: Rows) -> Forecast:
         """It has no view before it has anything to read."""
-        forecast = super()._predict_from(bars, origins)
+        with self._knowing_flaws(bars):
+            forecast = super()._predict_from(bars, origins)
         if (has_view := self._can_read(bars.bars[self.symbol], origins)).all():
             return forecast
         given = {name: values for name, values in vars(forecast).items() if values is not None}
@@ -134,7 +149,8 @@ class Supervised(Forecaster):
 
     @property
     def _warm_up(self) -> int:
-        return warm_up(self.indicator_period) if "indicators" in self.inputs else 1
+        least = ranges.WARM_UP if "ranges" in self.inputs else 1
+        return max(least, warm_up(self.indicator_period) if "indicators" in self.inputs else 1)
 
     def _encoding_for(self, past: pd.DataFrame) -> Encoding:
         return Returns()
@@ -154,6 +170,9 @@ class Supervised(Forecaster):
         if "indicators" in self.inputs:
             level_free = self.indicator_set == "level_free"
             columns += kim_indicators(bars, self.indicator_period, level_free=level_free).items()
+        if "ranges" in self.inputs:
+            flaws = self._flaws.get(symbol, np.zeros(len(bars)))[-len(bars) :]
+            columns += ranges.range_inputs(bars, flaws).items()
         columns += [(name, _column(bars, name, "extra_columns")) for name in self.extra_columns]
         columns += [
             (name, encoding.price_input(_column(bars, name, "other_symbols")))
@@ -233,17 +252,24 @@ class Supervised(Forecaster):
 
 
 class Regressor(Supervised):
-    """A supervised model that predicts `targets`, which `forecast` turns into log returns."""
+    """A supervised model that predicts `targets`, which `forecast` turns into a forecast."""
 
-    target: Literal["returns", "price", "rank"] = "returns"
-    """Predict log returns over trailing volatility; min-max scaled prices; or, as a score, the rank
-    of the return up to the horizon among all symbols, which makes it `pooled`."""
+    target: Literal["returns", "price", "rank", "volatility"] = "returns"
+    """Predict log returns over trailing volatility; min-max scaled prices; as a score, the rank of
+    the return up to the horizon among all symbols, which makes it `pooled`; or the volatility up to
+    the horizon, which makes the default `inputs` ranges."""
+
+    @property
+    def is_traded(self) -> bool:
+        return self.target != "volatility"
 
     def forecast(self, bars: pd.DataFrame, origins: Rows, outputs: Floats) -> Forecast:
         """From outputs of shape (origins, horizon)."""
         if self.target == "rank":
             return Forecast(score=outputs[:, 0])
         close, encoding = bars["close"].to_numpy(), self._encoding_of(self.symbol)
+        if self.target == "volatility":
+            return Forecast(volatility=Variances().decode(close, origins, outputs))
         return Forecast(log_returns=encoding.decode(close, origins, outputs.astype(np.float64)))
 
     def _encoding_for(self, past: pd.DataFrame) -> Encoding:
@@ -261,6 +287,8 @@ class Regressor(Supervised):
     def _labels(self, symbol: str, close: Floats, origins: Rows) -> Floats:
         if self.target == "rank":
             return SCORE.label(close, origins, self.horizon)[:, None]
+        if self.target == "volatility":
+            return Variances().encode(close, origins, self.horizon)
         return super()._labels(symbol, close, origins)
 
     def _labelled(self, samples: Samples) -> Samples:
@@ -279,6 +307,14 @@ class Regressor(Supervised):
     def _ranks_are_pooled(cls, given: Any) -> Any:
         is_rank = isinstance(given, dict) and given.get("target") == "rank"
         return {"pooled": True, **given} if is_rank else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _volatility_reads_ranges(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("target") == "volatility"):
+            return given
+        window = {"window": cls.window_of_features} if cls.window_of_features else {}
+        return given if given.get("features") else {"inputs": ("ranges",), **window, **given}
 
     @model_validator(mode="after")
     def _can_rank(self) -> Self:

@@ -21,32 +21,32 @@ SMALL_DOT = {"color": parts.BLUE, "size": 4, "opacity": 0.4}
 
 
 def prices(view: View) -> Figure | None:
-    block = _giving(view, RETURN)
+    block = giving(view, RETURN)
     return None if block is None else _prices(view, block, slice(None))
 
 
 def latest_prices(view: View) -> Figure | None:
     """Over years, a forecast hides behind the price. Up close, its lag and its interval show."""
-    block, latest = _giving(view, RETURN), min(LATEST, view.points // 4)
+    block, latest = giving(view, RETURN), min(LATEST, view.points // 4)
     if block is None or np.ptp(block.origins) < 2 * latest:
         return None
     return _prices(view, block, slice(-latest, None))
 
 
 def probability(view: View) -> Figure | None:
-    if (block := _giving(view, DIRECTION)) is None:
+    if (block := giving(view, DIRECTION)) is None:
         return None
     p_up = view.over_bars(block, block.columns[DIRECTION])
     base_rate = view.over_bars(block, block.base_rate).dropna()
     traces = [
-        _views("Forecast", p_up, parts.BLUE, view.points, width=1),
+        views_trace("Forecast", p_up, parts.BLUE, view.points, width=1),
         line("Base rate", base_rate.index, base_rate, parts.ORANGE, view.points // 4),
     ]
     return over_time(traces, axis("Probability of a rise", "~%", ".1%"), shapes=[level(0.5)])
 
 
 def returns(view: View) -> Figure | None:
-    if (block := _giving(view, RETURN)) is None or view.forecaster == NAIVE:
+    if (block := giving(view, RETURN)) is None or view.forecaster == NAIVE:
         return None
     predicted, realised = block.values, block.move
     kept = parts.keep_cloud(min(view.points, MOST_DOTS), predicted, realised)
@@ -54,7 +54,7 @@ def returns(view: View) -> Figure | None:
     traces = [
         dots("Forecasts", predicted[kept], realised[kept], SMALL_DOT, showlegend=False),
         *_best_fit(predicted, realised, ends),
-        _diagonal("A perfect forecast", ends),
+        diagonal("A perfect forecast", ends),
     ]
     x = axis("Predicted log return", "~%", ".3%", rangemode="tozero")
     y = axis("Realised log return", "~%", ".2%")
@@ -74,6 +74,8 @@ def cumulative_error(view: View) -> Figure | None:
 def confusion(view: View) -> Figure | None:
     if (block := view.outcomes) is None or view.forecaster == NAIVE:
         return None
+    if not block.kind.is_traded:
+        return None
     counts = confusion_counts(block)
     sides = np.array(SIDES)
     down, across = ((sides != "flat") | counts.any(axis=along) for along in (1, 0))
@@ -86,7 +88,7 @@ def confusion(view: View) -> Figure | None:
 
 
 def calibration(view: View) -> Figure | None:
-    if (block := _giving(view, DIRECTION)) is None:
+    if (block := giving(view, DIRECTION)) is None:
         return None
     bins = probability_bins(block)
     luck = 1.96 * np.sqrt(bins.p_up * (1 - bins.p_up) * view.step / bins.n)
@@ -101,13 +103,13 @@ def calibration(view: View) -> Figure | None:
             customdata=bins.n,
             hovertemplate="Said %{x}, rose %{y}, in %{customdata:,} forecasts<extra></extra>",
         ),
-        _diagonal("Perfect calibration", np.array([both.min(), both.max()])),
+        diagonal("Perfect calibration", np.array([both.min(), both.max()])),
     ]
     x, y = axis("Probability of a rise", "~%", ".1%"), axis("Share that rose", "~%", ".1%")
     return parts.figure(traces, x, y)
 
 
-def _giving(view: View, kind: Kind) -> Outcomes | None:
+def giving(view: View, kind: Kind) -> Outcomes | None:
     """The scored forecasts, if any of them is of this kind."""
     block = view.outcomes
     return None if block is None or np.isnan(block.columns[kind]).all() else block
@@ -121,13 +123,15 @@ def _prices(view: View, block: Outcomes, span: slice) -> Figure:
     actual = block.history[block.origins[0] + block.step : block.origins[-1] + block.step + 1]
     traces = [
         *_band(view, lower, upper),
-        _views("Predicted", predicted, parts.ORANGE, view.points),
+        views_trace("Predicted", predicted, parts.ORANGE, view.points),
         line("Actual", predicted.index, actual[span], parts.INK, view.points, width=1),
     ]
     return over_time(traces, axis("Close", hover=",.6~r"))
 
 
-def _views(name: str, values: pd.Series, colour: str, points: int, width: float = 1.5) -> Trace:
+def views_trace(
+    name: str, values: pd.Series, colour: str, points: int, width: float = 1.5
+) -> Trace:
     """A line would bridge the bars without a view, so forecasts that have holes are dots."""
     if not values.hasnans:
         return line(name, values.index, values, colour, points, width)
@@ -164,6 +168,6 @@ def _best_fit(predicted: Floats, realised: Floats, ends: Floats) -> list[Trace]:
     return [line(name, ends, fitted, parts.INK, len(ends), hoverinfo="skip")]
 
 
-def _diagonal(name: str, ends: Floats) -> Trace:
+def diagonal(name: str, ends: Floats) -> Trace:
     dashed = {"color": parts.ORANGE, "width": 1.5, "dash": "dash"}
     return line(name, ends, ends, parts.ORANGE, len(ends), line=dashed, hoverinfo="skip")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from foretest.reports.charts import data, forecasts, grids, ranks, skill, trading
+from foretest.reports.charts import data, forecasts, grids, ranks, skill, trading, volatility
 from foretest.reports.charts.parts import Figure
 from foretest.reports.page import tables
 from foretest.reports.page.rendering import Summary, Table
@@ -63,6 +63,15 @@ FORECASTS = (
         forecasts.probability, FORECAST, "Forecast probability",
         "The base rate is the share of up moves in each fold's training window.",
         wide=True,
+    ),
+    Panel(
+        volatility.volatility, FORECAST, "Forecast volatility and what came",
+        "Each stands at the last bar that it is about. The recent volatility is the baseline.",
+        wide=True,
+    ),
+    Panel(
+        volatility.volatility_calibration, FORECAST, "Calibration of volatility",
+        "By tenths, from the calmest forecasts to the wildest. Above the line, risk was understated.",
     ),
     Panel(
         forecasts.returns, FORECAST, "Predicted against realised returns",

@@ -41,7 +41,15 @@ RANKING_SCORES = [
     *("dates", "rank_ic", "rank_ic_open", "ic_ratio", "ic_ratio_open", "group_ic", "group_ic_open"),
     *("spread_bps", "spread_open_bps", "alpha_bps", "rank_turnover"),
 ]
-PHONE_COLUMNS = {"rmse_vs_naive", "rank_ic", "hit_ratio", "total_return", "sharpe", "verdict"}
+PHONE_COLUMNS = {
+    "rmse_vs_naive",
+    "qlike_vs_naive",
+    "rank_ic",
+    "hit_ratio",
+    "total_return",
+    "sharpe",
+    "verdict",
+}
 MOST_PICKS = 24
 SECTIONS = {"forecaster": "#forecasts", "ranking": "#rankings", "backtest": "#trading"}
 INTERVALS = {"hit_ratio": ("hit_low", "hit_high"), "sharpe": ("sharpe_low", "sharpe_high")}

@@ -87,7 +87,8 @@ def resolve_study(config_like: ConfigLike | Study, overrides: Sequence[str] = ()
     forecasters = _with_naive(forecasters, max(horizons, default=1), source)
 
     features = _resolve_features(source, config, forecasters)
-    strategies = _resolve_strategies(source, config, min(horizons, default=1))
+    traded = [e.settings.horizon for e in resolved if getattr(e.settings, "is_traded", True)]
+    strategies = _resolve_strategies(source, config, min(traded or horizons, default=1))
     return Study(source, config, tuple(forecasters), tuple(ensembles), tuple(strategies), features)
 
 

@@ -10,11 +10,21 @@ import pandas as pd
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import ConfigError, DataError, ForetestError, RunError
-from foretest.core.kinds import KINDS, SCORE, Forecasts, Kind, SymbolForecasts, leading
+from foretest.core.kinds import (
+    KINDS,
+    SCORE,
+    VOLATILITY,
+    Forecasts,
+    Kind,
+    SymbolForecasts,
+    check_volatility_units,
+    leading,
+)
 from foretest.core.labels import NAIVE
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Panel
 from foretest.core.ranks import centred_ranks
+from foretest.core.volatility import rival_volatility
 from foretest.features.layout import Layout
 from foretest.forecasters.ensemble import Ensemble, mean_views
 from foretest.sim.replay import RANKING_LASTS
@@ -88,11 +98,19 @@ def _end_to_end(
         rows = slice(span.split - firsts[symbol], span.stop - firsts[symbol])
         for kind in kinds:
             np.copyto(whole[symbol][kind][rows], views[kind], where=is_member)
+    for symbol in whole if VOLATILITY in kinds else ():
+        _vet_volatility(whole[symbol][VOLATILITY][:, 0], panel.values(symbol, "close"))
     if all(np.isnan(views[leading(kinds)]).all() for views in whole.values()):
         raise RunError("every forecast is NaN, which means no view. There is nothing to score.")
     if leading(kinds).is_relative and len(firsts) < 2:
         raise DataError("a score ranks symbols against each other, but there is only one.")
     return {symbol: SymbolForecasts(firsts[symbol], horizon, whole[symbol]) for symbol in firsts}
+
+
+def _vet_volatility(forecasts: Floats, close: Floats) -> None:
+    """Blank those of a symbol too young to have a rival, and refuse other units."""
+    forecasts[np.isnan(rival_volatility(close)[-len(forecasts) :])] = np.nan
+    check_volatility_units(forecasts, close)
 
 
 def _naive_within_the_others(by_label: dict[str, Forecasts]) -> dict[str, Forecasts]:
@@ -121,7 +139,8 @@ def _combine(ensemble: Ensemble, by_label: Mapping[str, Forecasts], panel: Panel
     if failed := [name for name in ensemble.members if name not in by_label]:
         raise ConfigError(f'its member "{failed[0]}" failed.')
     members = [by_label[name] for name in ensemble.members]
-    if any(_kind_of(each).is_relative for each in members):
+    kinds = set(map(_kind_of, members))
+    if any(kind.is_relative for kind in kinds) and all(kind.is_traded for kind in kinds):
         members = _as_ranks(members, ensemble.horizon, panel)
     return _mean(members, ensemble.horizon, ensemble.weights)
 

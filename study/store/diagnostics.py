@@ -13,12 +13,13 @@ from foretest.core.labels import NAIVE, POOLED, Variant
 from foretest.core.run import LossColumns, PickColumns, SeedColumns
 from foretest.evaluation.score import describe
 from foretest.sim.replay import RANKING_LASTS
+from foretest.strategies.checks import needs_forecasts
 from foretest.study.config.study import as_text
 from foretest.study.folds import joining_notes
 from foretest.study.forecasting.joining import FinishedFit
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.pipeline import Stages, tabulate
-from foretest.study.trading import trade_all
+from foretest.study.trading import trade_all, traded_labels
 
 
 def loss_table(stages: Stages) -> pd.DataFrame:
@@ -65,6 +66,7 @@ def all_notes(stages: Stages) -> tuple[Note, ...]:
         *stages.twin_notes,
         *_replay_notes(stages),
         *_deaf_strategies(stages),
+        *_unfed_strategies(stages),
     ]
     return tuple(dict.fromkeys(notes))
 
@@ -113,10 +115,22 @@ def _deaf_strategies(stages: Stages) -> Iterator[Note]:
     fills: dict[str, list[pd.DataFrame]] = {}
     for (_, strategy), output in stages.backtests.items():
         fills.setdefault(strategy, []).append(output.backtest.fills)
+    traded = len(stages.tables.keys() & traded_labels(stages.study, stages.forecasts))
     for strategy, (first, *others) in fills.items():
-        is_under_all = others and len(others) + 1 == len(stages.tables)
+        is_under_all = others and len(others) + 1 == traded
         if len(first) and is_under_all and all(map(first.equals, others)):
             yield Note(strategy, "It trades alike under every forecaster: none earned its result.")
+
+
+def _unfed_strategies(stages: Stages) -> Iterator[Note]:
+    study = stages.study
+    for each in () if traded_labels(study, stages.forecasts) else study.strategies:
+        if each.variant.family in study.config.strategies and needs_forecasts(each.plugin.cls):
+            yield Note(
+                each.variant.family,
+                "It was not run, as it trades forecasts, and one of volatility takes no side. Add "
+                "a forecaster of prices, directions or scores.",
+            )
 
 
 def seed_spread(stages: Stages, scheduler: Scheduler) -> pd.DataFrame:

@@ -87,7 +87,7 @@ class Size(kinds.Kind):
     def label(self, history, origins, step):
         return np.abs(kinds.RETURN.label(history, origins, step))
 
-    def rivals(self, base_rate):
+    def rivals(self, history, origins, step, base_rate):
         return {"no move": 0.0}
 
     def lean(self, values):

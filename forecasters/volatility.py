@@ -1,0 +1,130 @@
+"""The two standard models of volatility. Their libraries are imported only to fit."""
+
+import warnings
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from foretest.core.arrays import Floats, Rows
+from foretest.core.errors import DataError
+from foretest.core.kinds import Forecast
+from foretest.core.volatility import FLOOR
+from foretest.forecasters.base import FitLog, Forecaster, cap_notes
+from foretest.forecasters.sklearn.base import in_chunks, table
+from foretest.forecasters.supervised.base import Inputs, Regressor, Window
+from foretest.forecasters.supervised.samples import Split
+
+MIN_BARS = 100
+FLAT = "Prices did not move in some training window, so there is no forecast after it."
+UNCONVERGED = "The fit did not converge in some training window. Try more training bars."
+
+
+class Har(Regressor):
+    """Corsi's HAR: volatility from the ranges of the last day, week, month and quarter."""
+
+    target: Literal["volatility"] = "volatility"
+    """It forecasts nothing else."""
+    inputs: Inputs = ("ranges",)
+    """What the model reads: any of close, ohlcv, indicators and ranges."""
+    window: Window = 1
+    """How many bars of inputs each forecast reads."""
+    penalty: float = Field(30.0, gt=0)
+    """Pulls the weights towards zero, as so many forecasts that showed no effect would."""
+
+    _model: Any
+
+    def learn(self, split: Split) -> FitLog:
+        """A gamma regression's deviance is twice QLIKE."""
+        from sklearn.linear_model import GammaRegressor
+
+        samples = split.everything
+        alpha = self.penalty * self.horizon / len(samples)  # overlapping labels say less each
+        self._model = GammaRegressor(alpha=alpha, solver="newton-cholesky")
+        self._model.fit(table(samples), samples.targets[:, 0].astype(np.float64))
+        return FitLog(notes=split.notes)
+
+    def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
+        outputs = in_chunks(self._predict_rows, self.windows(bars, origins))
+        return self.forecast(bars, origins, outputs[:, None])
+
+    def _predict_rows(self, inputs: Floats) -> Floats:
+        """Not by a matrix product, whose last bits depend on how many rows it has."""
+        return np.asarray(np.exp((inputs * self._model.coef_).sum(axis=1) + self._model.intercept_))
+
+
+class _Recursion(NamedTuple):
+    """A bar's variance, from the last bar's return and variance."""
+
+    omega: float
+    alpha: float
+    gamma: float
+    beta: float
+    first: float
+    """The variance of the first return."""
+
+    def mean_variances(self, returns: Floats, horizon: int) -> Floats:
+        """After each return, that of the next `horizon`.
+
+        arch's own forecasts bound each variance by the whole sample's, later bars included.
+        """
+        from scipy.signal import lfilter
+
+        shocks = self.omega + (self.alpha + self.gamma * (returns < 0)) * returns**2
+        variances, _ = lfilter([1], [1, -self.beta], shocks, zi=[self.beta * self.first])
+        kept = (self.alpha + self.gamma / 2 + self.beta) ** np.arange(horizon)
+        return np.asarray(kept.mean() * variances + self.omega * (kept.cumsum() - kept).mean())
+
+
+class Garch(Forecaster):
+    """GJR-GARCH(1, 1): volatility from past returns, of which a fall may count for more."""
+
+    asymmetric: bool = True
+    """Let a fall raise volatility more than a rise does. false gives plain GARCH."""
+    distribution: Literal["normal", "t"] = "normal"
+    """Of the shocks. The normal one amounts to a fit by QLIKE, whatever their tails."""
+    max_rows: Annotated[int, Field(ge=MIN_BARS)] | None = 25_000
+    """Train on at most this many recent bars. The default is a century of daily ones."""
+
+    _skipped: int
+    _recursion: _Recursion | None
+
+    @property
+    def is_traded(self) -> bool:
+        return False
+
+    def fit(self, past: pd.DataFrame) -> FitLog:
+        from arch.univariate import GARCH, Normal, StudentsT, ZeroMean
+
+        if len(past) < MIN_BARS:
+            raise DataError(
+                f"garch needs {MIN_BARS} training bars, but has {len(past)}. Raise "
+                "walk_forward.train."
+            )
+        self._skipped, self._recursion = max(len(past) - (self.max_rows or len(past)), 0), None
+        returns = self._returns(past)
+        if (variance := np.mean(returns**2)) <= FLOOR**2:
+            return FitLog(notes=(FLAT,))
+        process = GARCH(o=int(self.asymmetric))
+        shocks = StudentsT() if self.distribution == "t" else Normal()
+        # The optimiser needs returns of order one.
+        model = ZeroMean(returns / np.sqrt(variance), volatility=process, distribution=shocks)
+        with warnings.catch_warnings(action="ignore"):
+            fitted = model.fit(disp="off", show_warning=False)
+        weights = (fitted.params.get(f"{name}[1]", 0.0) for name in ("alpha", "gamma", "beta"))
+        alpha, gamma, beta = weights
+        self._recursion = _Recursion(
+            variance * fitted.params["omega"], alpha, gamma, beta, variance
+        )
+        notes = (UNCONVERGED,) if fitted.convergence_flag else ()
+        return FitLog(notes=notes + cap_notes(len(past), self.max_rows))
+
+    def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
+        if self._recursion is None:
+            return Forecast(volatility=np.full(len(origins), np.nan))
+        variances = self._recursion.mean_variances(self._returns(bars), self.horizon)
+        return Forecast(volatility=np.sqrt(variances[origins - self._skipped - 1].clip(FLOOR**2)))
+
+    def _returns(self, bars: pd.DataFrame) -> Floats:
+        return np.diff(np.log(bars["close"].to_numpy()[self._skipped :]))

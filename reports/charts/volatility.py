@@ -1,0 +1,56 @@
+"""One forecaster's forecasts of one symbol's volatility, in yearly terms."""
+
+import numpy as np
+
+from foretest.core.arrays import Floats
+from foretest.core.kinds import VOLATILITY
+from foretest.core.volatility import coming_volatility, rival_volatility
+from foretest.evaluation.forecasts.outcomes import Outcomes
+from foretest.reports.charts import parts
+from foretest.reports.charts.forecasts import diagonal, giving, views_trace
+from foretest.reports.charts.parts import Figure, axis, dots, line, over_time
+from foretest.reports.view import View
+
+BINS = 10
+
+
+def volatility(view: View) -> Figure | None:
+    if (block := giving(view, VOLATILITY)) is None:
+        return None
+    forecast, recent, came = (view.over_bars(block, each) for each in _yearly(view, block))
+    traces = [
+        line("What came", came.index, came, "#c3c9d2", view.points, width=1),
+        line("Recent volatility", recent.index, recent, parts.ORANGE, view.points // 2, width=1),
+        views_trace("Forecast", forecast, parts.BLUE, view.points, width=1),
+    ]
+    return over_time(traces, axis("Volatility, annualised", "~%", ".1%", rangemode="tozero"))
+
+
+def volatility_calibration(view: View) -> Figure | None:
+    if (block := giving(view, VOLATILITY)) is None:
+        return None
+    forecast, recent, came = (
+        each[~np.isnan(block.columns[VOLATILITY])] for each in _yearly(view, block)
+    )
+    traces, ends = [], []
+    for name, said, colour in (
+        ("Recent volatility", recent, parts.ORANGE),
+        ("Forecast", forecast, parts.BLUE),
+    ):
+        bins = np.array_split(np.argsort(said, kind="stable"), min(BINS, len(said)))
+        x, y = (np.sqrt([np.mean(each[rows] ** 2) for rows in bins]) for each in (said, came))
+        traces.append(dots(name, x, y, {"color": colour, "size": 8}))
+        ends += [*x, *y]
+    traces.append(diagonal("Perfect calibration", np.array([min(ends), max(ends)])))
+    titles = axis("Forecast, annualised", "~%", ".1%"), axis("What came", "~%", ".1%")
+    return parts.figure(traces, *titles, showlegend=True)
+
+
+def _yearly(view: View, block: Outcomes) -> list[Floats]:
+    """The forecast, its rival, and what came."""
+    by_bar = (
+        block.columns[VOLATILITY],
+        rival_volatility(block.history)[block.origins],
+        coming_volatility(block.history, block.origins, block.step),
+    )
+    return [each * np.sqrt(view.run.market.bars_per_year) for each in by_bar]
