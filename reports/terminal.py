@@ -82,9 +82,7 @@ def print_run(run: Run, console: Console) -> None:
     is_risk = is_volatility(board)
     _print_leaderboard(board[~is_risk], console)
     if is_risk.any():
-        print_table(
-            board.loc[is_risk, VOLATILITY_COLUMNS], console, "Volatility, which is not traded"
-        )
+        print_table(board.loc[is_risk, VOLATILITY_COLUMNS], console, "Forecasts of volatility")
     if len(board) < count:
         _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
     if len(run.seeds):

@@ -72,9 +72,7 @@ def cumulative_error(view: View) -> Figure | None:
 
 
 def confusion(view: View) -> Figure | None:
-    if (block := view.outcomes) is None or view.forecaster == NAIVE:
-        return None
-    if not block.kind.is_traded:
+    if (block := view.outcomes) is None or view.forecaster == NAIVE or not block.kind.is_traded:
         return None
     counts = confusion_counts(block)
     sides = np.array(SIDES)

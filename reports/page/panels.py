@@ -71,7 +71,7 @@ FORECASTS = (
     ),
     Panel(
         volatility.volatility_calibration, FORECAST, "Calibration of volatility",
-        "By tenths, from the calmest forecasts to the wildest. Above the line, risk was understated.",
+        "By tenths, from calm forecasts to wild ones. Above the line, they were too low.",
     ),
     Panel(
         forecasts.returns, FORECAST, "Predicted against realised returns",

@@ -20,6 +20,7 @@ from foretest.sim.engine.bars import History, Timeline, packed
 OPEN_INTEREST = ("openinterest", "open_interest", "openint", "open_int", "oi")
 """What the column may be called."""
 NO_FORECASTER = "the study has no forecaster. Add one under `forecasters`."
+NO_VOLATILITY = "it names no forecaster of that. Set volatility_from to one, such as `har`."
 NO_OPEN_INTEREST = "the data has no such column. Add one named openinterest, or do not read it."
 TELLING_BARS = 10
 """So many of the first bars show how long a bar is."""
@@ -165,11 +166,17 @@ class Feed(BaseFeed):
     is NaN where the forecaster gives none.
     """
 
-    def __init__(self, history: History, panel: Panel, forecast: TradedForecast | None) -> None:
+    def __init__(
+        self,
+        history: History,
+        panel: Panel,
+        forecast: TradedForecast | None,
+        volatility: Floats | None,
+    ) -> None:
         gaps = np.diff(history.times.asi8[:TELLING_BARS])
         length = timedelta(microseconds=int(gaps.min())) if len(gaps) else timedelta(days=1)
         super().__init__(history, ExchangeZone.of(history), length)
-        self._history = history
+        self._history, self._volatility = history, volatility
         self.symbol = symbol = history.symbol
         self.has_forecasts = forecast is not None
         self.timeframes: dict[str, BaseFeed] = {}
@@ -185,7 +192,10 @@ class Feed(BaseFeed):
             for name in panel.columns
             if name not in BAR_COLUMNS and self._can_hold(name) and name in panel.bars[symbol]
         }
-        self._install(_lines(history, columns, forecast))
+        lines = _lines(history, columns, forecast)
+        if volatility is not None:
+            lines["volatility"] = late_line("volatility", history, volatility)
+        self._install(lines)
 
     def _can_hold(self, name: str) -> bool:
         """A column must not hide a method that backtrader calls."""
@@ -211,6 +221,7 @@ def _lines(
         blanks = dict.fromkeys(FORECAST_LINES, _blank(history))
         columns = blanks | columns | _forecast_columns(history, forecast)
     missing = {"openinterest": NO_OPEN_INTEREST} | dict.fromkeys(FORECAST_LINES, NO_FORECASTER)
+    missing["volatility"] = NO_VOLATILITY
     return {
         **{name: MissingLine(name, history, missing[name]) for name in missing.keys() - columns},
         **{name: late_line(name, history, values) for name, values in columns.items()},
