@@ -2,7 +2,8 @@
 
     python benchmarks/forecast_quality.py --models lstm svm --files prices/*.csv
 
-Every figure is one step ahead and out of sample, on the default walk-forward.
+Every figure is out of sample, on the default walk-forward. It is one step ahead, but for
+`--checks volatility`, which is five.
 """
 
 import argparse
@@ -13,11 +14,17 @@ from pathlib import Path
 import pandas as pd
 
 import foretest
+from foretest.core.kinds import VOLATILITY
+from foretest.evaluation.forecasts.outcomes import split_outcomes
+from foretest.marketdata.load import load_market
+from foretest.marketdata.settings import DataSettings
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import planted
 
 BARS = 4000
+TRAIN = 1000
+VOLATILITY_HORIZON = 5
 RULES = {"ar1": planted.ar1, "nonlinear": planted.agreement, "weekday": planted.weekday}
 
 Models = dict[str, dict[str, str]]
@@ -34,6 +41,30 @@ def harm(models: Models, files: Sequence[str], jobs: int | None) -> pd.DataFrame
     table = scores.pivot(index="symbol", columns="forecaster", values="rmse_vs_naive")[[*models]]
     summary = table.agg(["median", "max"]).rename({"max": "worst"})
     return pd.concat([table, summary]).dropna(axis=1, how="all")
+
+
+def volatility(
+    models: Models, files: Sequence[str], pooled: bool, jobs: int | None
+) -> pd.DataFrame:
+    """Pooled, all series are in one study, and each is scored from where it is when alone."""
+    sources = [DataSettings(sample="nasdaq"), *(DataSettings(files=file) for file in files)]
+    bars = {
+        s: own for each in sources for s, own in load_market(each).panel.bars_with_facts().items()
+    }
+    shared = {"horizon": VOLATILITY_HORIZON, "pooled": pooled}
+    entries = {
+        name: entry | shared | ({} if name == "garch" else {"target": "volatility"})
+        for name, entry in models.items()
+    }
+    ratios = {}
+    for data in [bars] if pooled else [{symbol: own} for symbol, own in bars.items()]:
+        result = study(data, entries, jobs)
+        for block in split_outcomes(result.forecasts, result.market):
+            if block.forecaster in models:
+                own, rival = (each[block.origins >= TRAIN] for each in block.losses(VOLATILITY))
+                ratios[block.symbol, block.forecaster] = own.sum() / rival.sum()
+    table = pd.Series(ratios).unstack()[[*models]]
+    return pd.concat([table, table.agg(["median", "max"]).rename({"max": "worst"})])
 
 
 def learning(rule: Callable, models: Models, seeds: int, jobs: int | None) -> pd.DataFrame:
@@ -60,7 +91,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", nargs="+", default=["cnn_lstm"])
     parser.add_argument("--files", nargs="*", default=[], help="prices to try besides NASDAQ")
-    parser.add_argument("--checks", nargs="+", choices=["harm", *RULES], default=["harm", *RULES])
+    checks = ["harm", *RULES]
+    parser.add_argument("--checks", nargs="+", choices=[*checks, "volatility"], default=checks)
+    parser.add_argument("--pooled", action="store_true", help="for volatility")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--device", help="for networks")
@@ -70,6 +103,9 @@ def main() -> None:
     for check in args.checks:
         if check == "harm":
             title, table = "RMSE over naive's", harm(models, args.files, args.jobs)
+        elif check == "volatility":
+            title = "QLIKE over that of the recent volatility"
+            table = volatility(models, args.files, args.pooled, args.jobs)
         else:
             title = f"Against the true model, on {args.seeds} series of {BARS:,} bars: {check}"
             table = learning(RULES[check], models, args.seeds, args.jobs)

@@ -4,6 +4,7 @@
     python benchmarks/verdicts.py noise horizon-5       # false verdicts in harder cases
     python benchmarks/verdicts.py tosses prices/*.csv   # coin tosses with stops and limits
     python benchmarks/verdicts.py coverage prices/*.csv
+    python benchmarks/verdicts.py volatility            # where it is constant, and where it is not
 
 Every study goes through the whole pipeline: fits, replay in backtrader, and scoring.
 """
@@ -23,7 +24,7 @@ from foretest.marketdata.settings import DataSettings
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from coin_tosses import FREE, MARTINGALES, ORDERS, toss
-from known_studies import RULES, Noise, finds_planted_signal, scores_of
+from known_studies import RULES, Noise, Risk, finds_planted_signal, scores_of
 from synthetic import mirrored
 
 CASES = {
@@ -35,6 +36,14 @@ CASES = {
     "fat-tails": Noise(tails=2.5),
     "rare-trades": Noise(rules=({"rule": "threshold", "threshold_bps": 0.15, "short": True},)),
     "lone-contrarian": Noise(windows=(5000,), signs=(1,), drift=0, rules=RULES[2:]),
+}
+RISKS = {
+    "Normal, horizon 1": Risk(horizon=1),
+    "Normal, horizon 5": Risk(),
+    "Normal, horizon 21": Risk(horizon=21),
+    "Fat tails, horizon 1": Risk(horizon=1, tails=3),
+    "Fat tails, horizon 21": Risk(horizon=21, tails=3),
+    "Fat tails, 20 symbols, horizon 5": Risk(symbols=20, tails=3),
 }
 PLANTED_SEEDS = 50
 WALKS, TOSSES = 200, 100
@@ -83,6 +92,16 @@ def power(jobs: int) -> None:
     row("AR(1) returns at 0.2", share(better), share(edge), share(both))
 
 
+def volatility(walks: int, jobs: int) -> None:
+    header("Constant volatility", "Studies with any `better`")
+    for name, case in RISKS.items():
+        row(name, share(for_seeds(case.has_better, walks, jobs)))
+    header("GARCH series, horizon 5", "`garch` is `better`")
+    for bars in (1000, 4000):
+        found = for_seeds(Risk(bars=bars).finds_clusters, PLANTED_SEEDS, jobs)
+        row(f"{bars:,} test bars", share(found))
+
+
 def coverage(files: Sequence[str]) -> None:
     """Of 90% intervals, on the default walk-forward."""
     columns = [(model, step) for model in ("naive", "arima") for step in COVERED_STEPS]
@@ -122,12 +141,15 @@ def main() -> None:
     parts = parser.add_subparsers(dest="part")
     parts.add_parser("noise").add_argument("cases", nargs="+", choices=CASES)
     parts.add_parser("coverage").add_argument("files", nargs="*", help="default: NASDAQ")
+    parts.add_parser("volatility")
     tosses = parts.add_parser("tosses")
     tosses.add_argument("files", nargs="*", help="beside the martingales and NASDAQ")
     tosses.add_argument("--free", action="store_true", help="without commission or slippage")
     args = parser.parse_args()
     if args.part == "coverage":
         coverage(args.files)
+    elif args.part == "volatility":
+        volatility(args.walks or WALKS, args.jobs)
     elif args.part == "noise":
         false_verdicts(args.cases, args.walks or WALKS, args.jobs)
     elif args.part == "tosses":

@@ -30,7 +30,7 @@ class Har(Regressor):
     """What the model reads: any of close, ohlcv, indicators and ranges."""
     window: Window = 1
     """How many bars of inputs each forecast reads."""
-    penalty: float = Field(100.0, gt=0)
+    penalty: float = Field(150.0, gt=0)
     """Pulls the weights towards zero, as so many forecasts that showed no effect would."""
 
     _model: Any

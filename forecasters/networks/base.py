@@ -2,10 +2,10 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -82,6 +82,11 @@ class Network(TrainingSettings, Regressor):
 
     shrink: bool = True
     """Scale predicted returns down as far as validation fails to bear them out."""
+
+    defaults_for_volatility: ClassVar[Mapping[str, Any]] = {
+        "inputs": ("ranges", "ohlcv"),
+        "learning_rate": 0.002,
+    }
 
     _module: "nn.Module"
     _weights: Floats

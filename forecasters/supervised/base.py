@@ -257,7 +257,9 @@ class Regressor(Supervised):
     target: Literal["returns", "price", "rank", "volatility"] = "returns"
     """Predict log returns over trailing volatility; min-max scaled prices; as a score, the rank of
     the return up to the horizon among all symbols, which makes it `pooled`; or the volatility up to
-    the horizon, which makes the default `inputs` ranges."""
+    the horizon, which has defaults of its own, such as `inputs: ranges`."""
+
+    defaults_for_volatility: ClassVar[Mapping[str, Any]] = {"inputs": ("ranges",), "window": 1}
 
     @property
     def is_traded(self) -> bool:
@@ -310,11 +312,11 @@ class Regressor(Supervised):
 
     @model_validator(mode="before")
     @classmethod
-    def _volatility_reads_ranges(cls, given: Any) -> Any:
+    def _volatility_has_its_own_defaults(cls, given: Any) -> Any:
         if not (isinstance(given, dict) and given.get("target") == "volatility"):
             return given
-        window = {"window": cls.window_of_features} if cls.window_of_features else {}
-        return given if given.get("features") else {"inputs": ("ranges",), **window, **given}
+        inputs = {"inputs": ()} if given.get("features") else {}
+        return {**cls.defaults_for_volatility, **inputs, **given}
 
     @model_validator(mode="after")
     def _can_rank(self) -> Self:

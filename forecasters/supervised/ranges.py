@@ -41,11 +41,13 @@ def bar_variances(bars: pd.DataFrame, flaws: Floats) -> Floats:
 def range_inputs(bars: pd.DataFrame, flaws: Floats) -> dict[str, Floats]:
     """Each is in units of the trailing volatility, so that symbols and years can be compared."""
     close = bars["close"].to_numpy()
-    scale = trailing_volatility(close)
+    returns, scale = pd.Series(np.log(close)).diff(), trailing_volatility(close)
     variances = pd.Series(bar_variances(bars, flaws))
     means = {f"range_{span}": variances.rolling(span, min_periods=1).mean() for span in SPANS}
     means["range_long"] = variances.ewm(halflife=LONG_HALF_LIFE).mean()
+    # A range counts a gap for less than it was, and some symbols gap every quarter.
+    means["square_long"] = (returns**2).ewm(halflife=LONG_HALF_LIFE).mean()
     inputs = {name: np.log(mean.to_numpy() / scale**2 + CALM) for name, mean in means.items()}
     # Shares get wilder after a fall than after a rise.
-    inputs["recent_return"] = pd.Series(np.log(close)).diff().ewm(span=5).mean().to_numpy() / scale
+    inputs["recent_return"] = returns.ewm(span=5).mean().to_numpy() / scale
     return {name: np.where(scale > FLOOR, values, np.nan) for name, values in inputs.items()}

@@ -20,7 +20,7 @@ from foretest.sim.engine.bars import History, Timeline, packed
 OPEN_INTEREST = ("openinterest", "open_interest", "openint", "open_int", "oi")
 """What the column may be called."""
 NO_FORECASTER = "the study has no forecaster. Add one under `forecasters`."
-NO_VOLATILITY = "it names no forecaster of that. Set volatility_from to one, such as `har`."
+NO_VOLATILITY = "it has no `volatility_from`. Set that to the label of a forecaster of volatility."
 NO_OPEN_INTEREST = "the data has no such column. Add one named openinterest, or do not read it."
 TELLING_BARS = 10
 """So many of the first bars show how long a bar is."""

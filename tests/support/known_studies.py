@@ -80,6 +80,53 @@ class Noise:
         )
 
 
+class Steady(foretest.Forecaster):
+    """A volatility that never changes: the one given, or else that of the training bars."""
+
+    trusted: ClassVar[bool] = True
+    level: float | None = None
+
+    def fit(self, past):
+        self.seen = np.log(past["close"]).diff().std()
+
+    def predict(self, bars, origins):
+        return foretest.Forecast(volatility=np.full(len(origins), self.level or self.seen))
+
+
+@dataclass(frozen=True)
+class Risk:
+    """A study of volatility."""
+
+    horizon: int = 5
+    bars: int = 1000
+    symbols: int = 1
+    tails: float | None = None
+    """The degrees of freedom of the shocks, unless they are normal."""
+
+    def has_better(self, seed):
+        """Where it is always 1%. One forecaster is told so, which is the hardest case."""
+        rng, shape = np.random.default_rng([seed, 7]), (TRAIN + self.bars, self.symbols)
+        shocks = rng.standard_normal(shape)
+        if self.tails:
+            shocks *= np.sqrt((self.tails - 2) / rng.chisquare(self.tails, shape))
+        models = {"told": {"model": Steady, "level": 0.01}, "learned": Steady, "har": "har"}
+        scores = self._scores((0.01 * shocks).clip(-0.4, 0.4), models)
+        return "better" in {*scores.forecasts["verdict"], *scores.forecasters["verdict"]}
+
+    def finds_clusters(self, seed):
+        scores = self._scores(clustered_returns(TRAIN + self.bars, seed), {"garch": "garch"})
+        return scores.forecasters.set_index("forecaster").loc["garch", "verdict"] == "better"
+
+    def _scores(self, returns, models):
+        closes = {f"S{i}": bars_from_returns(each)[["close"]] for i, each in enumerate(returns.T)}
+        return scores_of(
+            data=closes,
+            horizon=self.horizon,
+            walk_forward={"train": TRAIN, "test": TRAIN},
+            forecasters=models,
+        )
+
+
 def clustered_returns(count, seed, symbols=1, tails=5):
     """GARCH(1, 1) with t shocks and 1% volatility: a column a symbol, correlated 0.8."""
     rng = np.random.default_rng([seed, 2])
