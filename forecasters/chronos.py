@@ -131,7 +131,7 @@ def _pipeline(weights: Weights) -> Any:
         ) from None
     if not isinstance(pipeline, ChronosBoltPipeline | Chronos2Pipeline):
         raise ConfigError(
-            f"checkpoint is neither Chronos-Bolt nor Chronos-2. Choose from: {', '.join(PUBLISHED)}."
+            f"checkpoint is not Chronos-Bolt or Chronos-2. Choose from: {', '.join(PUBLISHED)}."
         )
     return pipeline
 

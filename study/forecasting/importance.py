@@ -1,6 +1,6 @@
 """Permutation importance for users' models, which can only be shown bars and asked to predict.
 
-Models that read windows measure their own, far more cheaply: `forecasters/supervised/importance.py`.
+Models that read windows measure their own far more cheaply, in `forecasters/supervised/`.
 """
 
 from contextlib import suppress

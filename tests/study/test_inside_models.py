@@ -14,6 +14,10 @@ import foretest
 
 MARKET = market(symbols=6, bars=520, planted=1.0, persistence=0.0)
 ONE = {"A": MARKET["S000"]}
+SIZES = np.where(ONE["A"]["value"].shift() > 0, 0.03, 0.005)
+WILD = ONE["A"][["noise", "value"]].assign(
+    close=100 * np.exp(np.cumsum(SIZES * np.random.default_rng(0).choice([-1, 1], len(SIZES))))
+)
 READS = {"features": ["noise", "value"], "window": 2}
 NET = {"model": "lstm", **READS, "epochs": 3, "averaging": 0.5, "learning_rate": 0.03}
 RIDGE = {"model": "sklearn", "estimator": "sklearn.linear_model:Ridge", **READS}
@@ -51,6 +55,8 @@ MODELS = {
     "classifier": ({"model": "svm", **READS}, ONE),
     "rank": (RIDGE | {"target": "rank"}, MARKET),
     "network": (NET | {"pooled": True}, MARKET),
+    "volatility": (RIDGE | {"target": "volatility"}, {"A": WILD}),
+    "volatility network": (NET | {"target": "volatility"}, {"A": WILD}),
     "own": ({"model": Linear}, ONE),
     "own panel": ({"model": ByValue}, MARKET),
     "gpu": pytest.param(NET | {"target": "rank", "device": "cuda"}, MARKET, marks=needs_gpu),
