@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from foretest.core.errors import ForetestError
+from foretest.core.errors import ForetestError, fewer_notes
 from foretest.core.process import tune_own_process
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def run(
         )
     except IncompleteRunError as error:
         display.show_run(error.result)
-        failed = ", ".join(failure.subject for failure in error.result.failures)
+        failed = ", ".join(failure.subject for failure in fewer_notes(error.result.failures))
         raise ForetestError(f"Failed: {failed}. The other results are kept.") from None
     display.show_run(result)
 
@@ -267,4 +267,5 @@ def cache(
         if wanted_cleared:
             cache.clear(cache_folder() / part)
         count, size = cache.usage(cache_folder() / part)
-        typer.echo(f"  {part}: {count} files, {size / 1e6:.1f} MB")
+        limit = f" of at most {cache.size_limit() / 1e6:,.0f} MB" if part == "jobs" else ""
+        typer.echo(f"  {part}: {count} files, {size / 1e6:.1f} MB{limit}")

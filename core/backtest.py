@@ -34,6 +34,12 @@ def length(table: Table) -> int:
     return len(column.codes if isinstance(column, Text) else column)
 
 
+def are_equal(first: Table, second: Table) -> bool:
+    return first is second or (
+        length(first) == length(second) and frame_of(first).equals(frame_of(second))
+    )
+
+
 def frame_of(table: Table) -> pd.DataFrame:
     return pd.DataFrame(
         {name: each.decoded() if isinstance(each, Text) else each for name, each in table.items()}

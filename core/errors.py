@@ -3,9 +3,14 @@
 Each error names the place, the value and the fix.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+
+FEW_NOTES = 3
+_WORD = re.compile(r"[^\s,]*[^\s,.:]")
+_FIGURE = re.compile(r"[-+]?\d[\d.,:-]*( bars?)?")
 
 
 class ForetestError(Exception):
@@ -79,3 +84,21 @@ def merged_notes(notes: Iterable[Note], most_subjects: int | None = None) -> lis
         more = f", and {len(names) - len(named)} more" if len(named) < len(names) else ""
         merged.append(Note(", ".join(named) + more, text))
     return merged
+
+
+def fewer_notes(notes: Iterable[Note], names: Collection[str] = ()) -> list[Note]:
+    """Many notes that differ only in their figures, or in those names, become one."""
+    alike: dict[str, list[Note]] = {}
+    for note in notes:
+        shape = _WORD.sub(lambda word: "" if word[0] in names else word[0], note.text)
+        alike.setdefault(_FIGURE.sub("", shape), []).append(note)
+    return [note for group in alike.values() for note in _as_one(group)]
+
+
+def _as_one(notes: list[Note]) -> list[Note]:
+    if len(notes) <= FEW_NOTES:
+        return notes
+    if len(merged := merged_notes(notes, most_subjects=1)) <= FEW_NOTES:
+        return merged
+    first, *others = notes
+    return [Note(first.subject, f"{first.text} ({len(others):,} more notes are like this one.)")]

@@ -21,7 +21,7 @@ from itertools import takewhile
 from modulefinder import ModuleFinder
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 _SOURCE, _PACKAGE = 1, 5  # modulefinder's codes for a source file and a package's folder
@@ -57,7 +57,7 @@ class UserCode:
         package = ".".join(path.parent.relative_to(folder).parts)
         imported = {
             name: SourceFile(file, Path(file).read_bytes())
-            for name, file in _imports_of(path, package, [str(folder)]).items()
+            for name, file in _imports_of(path, package, [str(folder)]).files.items()
             if not _is_library(name)
         }
         return cls(str(folder), SourceFile(str(path), path.read_bytes()), package, imported)
@@ -77,11 +77,13 @@ class UserCode:
         return import_module(name)
 
     def digest_as_loaded(self) -> str:
-        """Also of the modules that it finds through `sys.path`."""
+        """Also of the modules that it finds through `sys.path`, and of which of its imports are
+        installed, as it may do without one that is not."""
         folders = [self.folder, *(entry for entry in sys.path if not is_installed(Path(entry)))]
-        files = _imports_of(Path(self.main.path), self.package, folders)
+        files, others = _imports_of(Path(self.main.path), self.package, folders)
         elsewhere = [_as_first_seen(files[name]) for name in files if name not in self.imported]
-        return hashlib.sha256(repr((self.digest, elsewhere)).encode()).hexdigest()
+        installed = list(filter(_is_library, others))
+        return hashlib.sha256(repr((self.digest, elsewhere, installed)).encode()).hexdigest()
 
 
 def import_afresh() -> None:
@@ -94,8 +96,14 @@ def _as_first_seen(file: str) -> bytes:
     return Path(file).read_bytes()
 
 
-def _imports_of(path: Path, package: str, folders: list[str]) -> dict[str, str]:
-    """The source file of each module in those folders that it imports, directly or not."""
+class _Imports(NamedTuple):
+    files: dict[str, str]
+    """The source file of each module that was found."""
+    others: list[str]
+
+
+def _imports_of(path: Path, package: str, folders: list[str]) -> _Imports:
+    """What it imports from those folders, directly or not, and the names of the rest."""
     finder = _LocalImports(path=folders, excludes=["foretest"])
     if package:
         finder.import_hook(package)
@@ -103,11 +111,12 @@ def _imports_of(path: Path, package: str, folders: list[str]) -> dict[str, str]:
         name = f"{package}.__main__".removeprefix(".")
         finder.load_module(name, file, str(path), ("", "rb", _SOURCE))  # type: ignore[arg-type]
     files = {name: getattr(module, "__file__", None) for name, module in finder.modules.items()}
-    return {
+    found = {
         name: file
         for name, file in sorted(files.items())
         if file and file.endswith(".py") and not name.endswith("__main__")
     }
+    return _Imports(found, sorted(finder.badmodules))  # type: ignore[attr-defined]
 
 
 class _LocalImports(ModuleFinder):

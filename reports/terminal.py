@@ -11,7 +11,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from foretest.core.errors import Note, merged_notes
+from foretest.core.errors import Note, fewer_notes, merged_notes
 from foretest.core.labels import NO_FORECASTER, Verdict
 from foretest.core.notation import MISSING, Column
 from foretest.core.run import Run
@@ -72,7 +72,7 @@ class TextColumn:
 
 def print_run(run: Run, console: Console) -> None:
     print_notes(_fewer_on_symbols(run.notes, set(run.market.panel.symbols)), console)
-    _print_remarks("Failed", "bold red", run.failures, console)
+    _print_remarks("Failed", "bold red", fewer_notes(run.failures), console)
     board, count = shown_leaderboard(run, MAX_ROWS)
     console.print()
     _print_leaderboard(board, console)

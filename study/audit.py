@@ -18,6 +18,7 @@ from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.folds import Fold, make_folds
 from foretest.study.jobs.cache import Cache
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.progress import Progress
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.lookahead import ORDER_REQUEST, first_difference
@@ -46,6 +47,7 @@ class Audit:
         return not self.findings
 
 
+@minding_memory()
 def audit(
     config: ConfigLike | Study,
     *,

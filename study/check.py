@@ -11,6 +11,7 @@ from foretest.study.config.study import Study
 from foretest.study.folds import fold_table, joining_notes
 from foretest.study.forecasting.stage import forecast_jobs
 from foretest.study.jobs.job import Failure
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.pipeline import load_data, require_scorable
 
 
@@ -24,6 +25,7 @@ class Checkup:
     fits: int
 
 
+@minding_memory()
 def check(study: Study) -> Checkup:
     study, market, folds = load_data(study)
     require_scorable(market, folds)

@@ -18,6 +18,7 @@ from foretest.core.run import Record, Run
 from foretest.evaluation.backtests.curves import benchmark_notes
 from foretest.evaluation.score import score
 from foretest.reports.result import Result
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import load_run, stamp
@@ -26,6 +27,7 @@ _LABELLED = ("forecasts", "losses", "picks", "seeds")
 _SHOULD_AGREE = ("broker", "interval")
 
 
+@minding_memory()
 def compare(
     runs: Sequence[str | PathLike[str] | Run],
     *,

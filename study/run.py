@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 
-from foretest.core.errors import InputError, Note, RunError
+from foretest.core.errors import InputError, Note, RunError, fewer_notes
 from foretest.core.labels import HOLDING, NAIVE
 from foretest.core.scores import Scores
 from foretest.evaluation.backtests.curves import benchmark_notes
@@ -14,6 +14,7 @@ from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.folds import fold_table
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.pipeline import (
     Stages,
@@ -41,6 +42,7 @@ class IncompleteRunError(RunError):
         self.result = result
 
 
+@minding_memory()
 def run(
     config: ConfigLike | Study,
     *,
@@ -119,7 +121,7 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
         notes=(
             *all_notes(stages),
             *benchmark_notes(stages.record),
-            *scheduler.skipped.values(),
+            *fewer_notes(scheduler.skipped.values()),
             *cache_notes,
         ),
         failures=scheduler.failure_notes(),
@@ -130,4 +132,4 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
 
 
 def _listed(failures: Sequence[Note]) -> str:
-    return "\n".join(f"{failure.subject}: {failure.text}" for failure in failures)
+    return "\n".join(f"{failure.subject}: {failure.text}" for failure in fewer_notes(failures))

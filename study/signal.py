@@ -17,6 +17,7 @@ from foretest.core.market.panel import Market
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.pipeline import Stages, load_data, run_stages
 from foretest.study.store.diagnostics import all_notes
@@ -80,6 +81,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
+@minding_memory()
 def signal(
     config: ConfigLike | Study,
     *,

@@ -6,10 +6,13 @@ It takes the whole test to tell, so this comes after the stages that must not se
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from textwrap import shorten
 from typing import TypeVar
 
-from foretest.core.backtest import Backtest
+import pandas as pd
+
+from foretest.core.backtest import Backtest, Text, length
 from foretest.core.errors import Note
 from foretest.core.labels import NAIVE, NO_FORECASTER, Pair
 from foretest.study.config.study import Resolved
@@ -20,6 +23,7 @@ Name = TypeVar("Name")
 
 LONGEST_LIST = 2000
 """In characters: a sweep can have a thousand twins."""
+GLANCED_ORDERS = 50
 
 
 def without_twins(stages: Stages) -> Stages:
@@ -57,13 +61,21 @@ def _without_twin_forecasters(stages: Stages) -> Stages:
 
 def _without_twin_strategies(stages: Stages) -> Stages:
     families = _grid_families(stages.study.strategies)
-    groups = _twins(
+    backtests = {pair: output.backtest for pair, output in stages.backtests.items()}
+    # Few are alike at a glance, and only those are worth hashing whole.
+    alike = _twins(
         {
-            pair: (pair.forecaster, families[pair.strategy], _dealings(output.backtest))
-            for pair, output in stages.backtests.items()
+            pair: (pair.forecaster, families[pair.strategy], _outline(backtest))
+            for pair, backtest in backtests.items()
             if pair.strategy in families
         }
     )
+    dealings = cache(_dealings)  # idle variants share one backtest
+    groups = [
+        group
+        for pairs in alike
+        for group in _twins({pair: dealings(backtests[pair]) for pair in pairs})
+    ]
     dropped = {pair for _, *others in groups for pair in others}
     return replace(
         stages,
@@ -76,9 +88,27 @@ def _grid_families(resolved: Sequence[Resolved]) -> dict[str, str]:
     return {each.label: each.variant.family for each in resolved if each.variant.grid}
 
 
+def _outline(backtest: Backtest) -> Hashable:
+    tables = backtest.tables
+    prices = tables["orders"]["price"][:GLANCED_ORDERS]
+    return tables["equity"]["equity"][-1:].tobytes(), length(tables["orders"]), prices.tobytes()
+
+
 def _dealings(backtest: Backtest) -> str:
     """Orders count too: two stops that were never reached differ in tomorrow's signal."""
-    return fingerprint(backtest.equity, backtest.fills, backtest.orders, backtest.pending)
+    return fingerprint(
+        [
+            _in_order_of_use(each) if isinstance(each, Text) else each
+            for name in ("equity", "fills", "orders", "pending")
+            for each in backtest.tables[name].values()
+        ]
+    )
+
+
+def _in_order_of_use(column: Text) -> Text:
+    """The same text, however it was coded."""
+    codes, used = pd.factorize(column.codes)
+    return Text(codes, [column.labels[code] if code >= 0 else "" for code in used])
 
 
 def _twins(outcomes: Mapping[Name, Hashable]) -> list[list[Name]]:
@@ -95,7 +125,7 @@ def _strategy_notes(
     by_forecaster = defaultdict(list)
     for group in groups:
         forecaster = group[0].forecaster
-        if forecaster != NAIVE or len(stages.backtests[group[0]].backtest.orders):
+        if forecaster != NAIVE or length(stages.backtests[group[0]].backtest.tables["orders"]):
             by_forecaster[forecaster].append([strategy for _, strategy in group])
     forecasters = defaultdict(list)
     for forecaster, own_groups in by_forecaster.items():

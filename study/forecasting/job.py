@@ -42,6 +42,8 @@ class FoldOutput:
 
 @dataclass(frozen=True)
 class ForecastJob(Job[FoldOutput]):
+    unused_folders = ("cli", "reports", "sim", "strategies")
+
     forecaster: ResolvedForecaster
     repeat: int | None
     """Which of the forecaster's `seeds` this is."""

@@ -4,69 +4,147 @@ Entries are pickles, so the cache is for one user. Run folders never hold any.
 """
 
 import hashlib
+import json
+import os
 import pickle
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
+from math import inf
 from pathlib import Path
-from typing import Any
+from pkgutil import iter_modules
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foretest.core.errors import RunError
+from foretest.core.errors import InputError, RunError
 from foretest.core.kinds import Kind
 from foretest.core.settings import Settings
 from foretest.core.storage import cache_folder, replacing
 from foretest.plugins.catalog import Origin, Plugin, source_digest
 from foretest.plugins.user_code import UserCode
+from foretest.study.jobs.libraries import Libraries
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 _PLAIN = ("builtins", "datetime", "pathlib", "numpy", "pandas")
 
+LIMIT_VARIABLE, DEFAULT_GIGABYTES = "FORETEST_CACHE_GB", 5
+SMALL_BYTES = 2_000_000
+BYTES_A_SECOND = 100_000_000
+"""At which an entry is written and read back. A large one that is made faster is not kept."""
+TRIMMED_TO = 0.9
+"""Of the limit, so that the next entries fit without another look at all the files."""
+
+
+def size_limit() -> int:
+    """In bytes."""
+    given = os.environ.get(LIMIT_VARIABLE) or DEFAULT_GIGABYTES
+    with suppress(ValueError, OverflowError):
+        if float(given) >= 0:
+            return int(float(given) * 1e9)
+    raise InputError(f'{LIMIT_VARIABLE} is "{given}". Give a number of gigabytes, such as 20.')
+
 
 @dataclass
 class Cache:
+    """An entry is a checksum, a line with the versions of its libraries, and a pickle."""
+
     folder: Path | None = field(default_factory=lambda: cache_folder() / "jobs")
     """None keeps nothing."""
     writable: bool = True
+    limit: int = field(default_factory=size_limit)
     problem: str = ""
     """Why an entry could not be written. The run goes on without it."""
+    _libraries: Libraries = field(default_factory=Libraries)
+    _modules: frozenset[str] = frozenset()
+    _versions: dict[str, str] = field(default_factory=dict)
+    """Of all libraries that this run's jobs have used, as one job's output is another's input."""
+    _room: int | None = None
+    """The bytes that may still be written, once that has been looked up."""
 
     def key(self, *inputs: Any) -> str | None:
         """None for what cannot or need not be kept."""
         try:
-            return fingerprint(environment(), *inputs) if self.folder else None
+            return fingerprint(sys.version, *inputs) if self.folder else None
         except OpaqueError:
             return None
 
     def get(self, key: str | None) -> Any:
-        """None if the entry is missing or damaged."""
+        """None if the entry is missing or damaged, or a library that it used has changed."""
         if key is None:
             return None
         try:
             content = self._path(key).read_bytes()
         except OSError:
             return None
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        return pickle.loads(payload) if checksum == _checksum(key, payload) else None
+        checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != _checksum(key, body):
+            return None
+        line, _, pickled = body.partition(b"\n")
+        if not self._libraries.still_are(versions := json.loads(line)):
+            return None
+        self._versions |= versions
+        with suppress(OSError):
+            os.utime(self._path(key))  # to mark it as used lately
+        return pickle.loads(pickled)
 
-    def put(self, key: str | None, value: Any) -> None:
+    def count_as_used(self, modules: frozenset[str]) -> None:
+        """Entries written from now on last only as long as these modules' libraries."""
+        if self.folder and self.writable and not modules <= self._modules:
+            self._modules |= modules
+            self._versions |= self._libraries.behind(self._modules)
+
+    def put(self, key: str | None, value: Any, seconds: float = inf) -> None:
+        """`seconds` is how long it took to make."""
         if key is None or not self.writable:
             return
-        payload = pickle.dumps(value)
+        arrays: list[pickle.PickleBuffer] = []  # measured without being copied
+        size = len(pickle.dumps(value, protocol=5, buffer_callback=arrays.append))
+        size += sum(memoryview(each).nbytes for each in arrays)
+        if size > min(self.limit / 2, max(SMALL_BYTES, seconds * BYTES_A_SECOND)):
+            return
+        body = json.dumps(self._versions).encode() + b"\n" + pickle.dumps(value)
         try:
+            self._make_room(_CHECKSUM_BYTES + len(body))
             with replacing(self._path(key)) as scratch:
-                scratch.write_bytes(_checksum(key, payload) + payload)
+                scratch.write_bytes(_checksum(key, body) + body)
         except OSError as error:
             self.problem = f"Could not write to {self.folder}: {error.strerror}."
+
+    def _make_room(self, size: int) -> None:
+        """Drop the entries that were used least lately."""
+        assert self.folder
+        if self._room is None or self._room < size:
+            files = sorted(_files(self.folder), reverse=True)
+            self._room = self.limit - sum(each.size for each in files)
+            wanted = size + self.limit * (1 - TRIMMED_TO) if self._room < size else 0
+            while files and self._room < wanted:
+                (oldest := files.pop()).path.unlink(missing_ok=True)
+                self._room += oldest.size
+        self._room -= size
 
     def _path(self, key: str) -> Path:
         assert self.folder
         return self.folder / key[:2] / key[2:]
+
+
+class _File(NamedTuple):
+    last_used: float
+    size: int
+    path: Path
+
+
+def _files(folder: Path) -> Iterator[_File]:
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            with suppress(FileNotFoundError):  # another run has just dropped it
+                status = path.stat()
+                yield _File(status.st_mtime, status.st_size, path)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:
@@ -75,7 +153,7 @@ def _checksum(key: str, payload: bytes) -> bytes:
 
 def usage(folder: Path) -> tuple[int, int]:
     """The number of files in a part of the cache, and their bytes."""
-    sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
+    sizes = [each.size for each in _files(folder)]
     return len(sizes), sum(sizes)
 
 
@@ -139,12 +217,9 @@ def _parts(value: Any) -> list[Any] | None:
     return None
 
 
-def own_source() -> str:
-    return source_digest("foretest")
-
-
 @cache
-def environment() -> str:
-    """Of foretest's source, and the version of Python and of every installed library."""
-    libraries = {found.name for entry in sys.path for found in Path(entry).glob("*.dist-info")}
-    return fingerprint(own_source(), sys.version, sorted(libraries))
+def own_source(without: tuple[str, ...] = ()) -> str:
+    """A hash of foretest's folders, but for those."""
+    found = iter_modules(sys.modules["foretest"].__path__)
+    folders = sorted(each.name for each in found if each.ispkg and each.name not in without)
+    return fingerprint([source_digest(f"foretest.{name}") for name in folders])

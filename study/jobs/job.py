@@ -2,11 +2,12 @@
 
 import random
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from foretest.plugins.catalog import Plugin
 from foretest.plugins.reads import Reads
 from foretest.plugins.user_code import UserCode, user_line, user_traceback
 from foretest.study.jobs.cache import fingerprint
+from foretest.study.jobs.libraries import loaded_modules
+from foretest.study.jobs.memory import ran_out
 
 Output = TypeVar("Output")
 Answer = TypeVar("Answer")
@@ -40,9 +43,14 @@ class Needs(NamedTuple):
     threads: int = 1
     could_use_more_threads: bool = False
     uses_gpu: bool = False
+    count: int = 1
+    """As how many it counts in the progress."""
 
 
 class Job(ABC, Generic[Output]):
+    unused_folders: ClassVar[tuple[str, ...]] = ("cli",)
+    """Those of foretest's whose code it never runs, so that an edit there keeps it cached."""
+
     @property
     @abstractmethod
     def subject(self) -> str:
@@ -75,6 +83,8 @@ class Failure:
 
     @classmethod
     def of(cls, subject: str, error: BaseException, place: str = "") -> "Failure":
+        if isinstance(error, MemoryError):
+            error = CrowdedError(f"it {ran_out(error)}")
         cause = str(error) if isinstance(error, ForetestError) else f"\n{user_traceback(error)}"
         if isinstance(error, LookAheadError):
             cause += f"\n{user_line(error)}"
@@ -83,7 +93,15 @@ class Failure:
         return cls(subject, message.strip(), *kinds)
 
 
-def attempt(job: Job[Output]) -> Output | Failure:
+@dataclass(frozen=True)
+class Done(Generic[Output]):
+    output: Output
+    seconds: float
+    modules: frozenset[str]
+    """Those that its process had loaded by the end."""
+
+
+def attempt(job: Job[Output]) -> Done[Output] | Failure:
     with turn(), ExitStack() as stack:
         try:
             if job.needs.plugin and (code := job.needs.plugin.user_code):
@@ -92,12 +110,13 @@ def attempt(job: Job[Output]) -> Output | Failure:
                 stack.enter_context(private(lambda: code, UserCode.load))
             if not job.needs.is_instant:
                 stack.enter_context(using_threads(job.needs.threads))
-            return job.run()
+            started = time.perf_counter()
+            return Done(job.run(), time.perf_counter() - started, loaded_modules())
         except (Exception, SystemExit) as error:
             return Failure.of(job.subject, error, job.place)
 
 
-def attempt_here(job: Job[Output]) -> Output | Failure:
+def attempt_here(job: Job[Output]) -> Done[Output] | Failure:
     """In the process that runs the study, which no job may end."""
     with turn(), refusing_to_exit():
         return attempt(job)

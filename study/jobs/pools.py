@@ -34,8 +34,20 @@ from foretest.core.process import (
 from foretest.plugins.user_code import UserCode
 from foretest.study.jobs.cache import own_source
 from foretest.study.jobs.job import Failure, Job, attempt, attempt_here
+from foretest.study.jobs.memory import ADVICE
 
-KEEPS_DYING = "its worker died each time. If memory ran out, lower --jobs."
+KEEPS_DYING = (
+    "its worker died each time, even when it ran alone. A library may have crashed: `--jobs 1` "
+    "shows what it prints."
+)
+KEEPS_BEING_KILLED = (
+    "its worker was killed each time, even when it ran alone, as the system does when memory runs "
+    f"out. {ADVICE}"
+)
+DIES_ON_THE_CLUSTER = (
+    "its worker died each time, as it does when memory runs out. Raise the workers' "
+    f"--memory-limit. If that is not enough: {ADVICE}"
+)
 
 _open_block = cache(Block.mapped)
 TIMEOUT_SECONDS = 10
@@ -57,11 +69,11 @@ class Pool(ABC):
         """Stop whatever still runs."""
 
     def outcome(self, job: Job[Any], future: Future[Any]) -> Any:
-        """The output of a job that is done, or its `Failure`."""
+        """What came of a job that has ended: `Done`, or its `Failure`."""
         if (error := future.exception()) is None:
             return future.result()
         if isinstance(error, BrokenExecutor):  # a dead worker takes every running job with it
-            error = CrowdedError(KEEPS_DYING)
+            error = CrowdedError(KEEPS_BEING_KILLED if "SIGKILL" in str(error) else KEEPS_DYING)
         return Failure.of(job.subject, error, job.place)
 
     def check(self) -> None:  # noqa: B027
@@ -241,7 +253,7 @@ class Cluster(Pool):
         if error := future.exception():
             self._require_scheduler()
             if type(error).__name__ == "KilledWorker":  # Dask has tried it again itself
-                return Failure.of(job.subject, RunError(KEEPS_DYING), job.place)
+                return Failure.of(job.subject, RunError(DIES_ON_THE_CLUSTER), job.place)
         return super().outcome(job, future)
 
     def check(self) -> None:

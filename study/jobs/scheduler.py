@@ -6,13 +6,14 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
+from math import inf
 from typing import Any
 
 from foretest.core.errors import InputError, Note
 from foretest.core.process import stepping_aside
 from foretest.plugins.catalog import Origin
-from foretest.study.jobs.cache import Cache
-from foretest.study.jobs.job import Failure, Job, Output, attempt_here
+from foretest.study.jobs.cache import Cache, own_source
+from foretest.study.jobs.job import Done, Failure, Job, Output, attempt_here
 from foretest.study.jobs.pools import Cluster, Gpus, Pool, Processes
 from foretest.study.jobs.progress import Progress, Watch, say_once
 
@@ -22,7 +23,7 @@ TRIES_ALONE = 2
 """For a job that may have failed because of the others. Alone, only the culprit keeps failing."""
 CHECK_SECONDS = 2.0
 
-Finished = Iterator[tuple[Job[Any], Any]]
+Finished = Iterator[tuple[Job[Any], Done[Any] | Failure]]
 IsWanted = Callable[[Job[Any]], bool]
 
 WORTH_CACHING_SECONDS = 2.0
@@ -56,7 +57,7 @@ class Workers:
         return (self._cluster or self._processes).size
 
     def run(self, jobs: list[Job[Any]], is_wanted: IsWanted, watch: Watch) -> Finished:
-        """Yield each job with its output or `Failure`, in any order."""
+        """Yield each job with what came of it, in any order."""
         pools = self._pools_for(jobs)
         for job in filter(is_wanted, pools.pop(None)):
             watch.now_running([job])
@@ -173,25 +174,29 @@ class Scheduler:
         keys = {id(job): self.key(job, job.inputs()) for job in jobs}
         outcomes = {id(job): self.cache.get(keys[id(job)]) for job in jobs}
         pending = [job for job in jobs if outcomes[id(job)] is None]
-        costly, cached = sum(not job.needs.is_instant for job in jobs), len(jobs) - len(pending)
+        costly = sum(job.needs.count for job in jobs if not job.needs.is_instant)
+        cached = sum(job.needs.count for job in jobs if outcomes[id(job)] is not None)
         with self.progress.stage(stage, costly, cached) as advance:
             for job, outcome in self._finished(pending):
-                outcomes[id(job)] = outcome
-                if not isinstance(outcome, Failure):
-                    self.keep(job, keys[id(job)], outcome)  # at once, for an interrupted run
-                if not job.needs.is_instant:
+                outcomes[id(job)] = outcome if isinstance(outcome, Failure) else outcome.output
+                if isinstance(outcome, Done) and (key := keys[id(job)]):
+                    self.cache.count_as_used(outcome.modules)
+                    # At once, for the sake of an interrupted run.
+                    self.keep(job, key, outcome.output, outcome.seconds)
+                for _ in range(0 if job.needs.is_instant else job.needs.count):
                     advance()
         # In the jobs' order, so that which worker was quickest does not decide what is reported.
         return [self._output_of(outcomes[id(job)]) for job in jobs]
 
     def key(self, job: Job[Any], inputs: Any) -> str | None:
         """None for what is not worth caching, or not safe to."""
-        is_cached = not job.needs.is_instant and job.needs.reads.allow_caching()
-        return self.cache.key(inputs, job.needs.reads.digest) if is_cached else None
+        if job.needs.is_instant or not job.needs.reads.allow_caching():
+            return None
+        return self.cache.key(own_source(job.unused_folders), inputs, job.needs.reads.digest)
 
-    def keep(self, job: Job[Any], key: str | None, value: Any) -> None:
+    def keep(self, job: Job[Any], key: str | None, value: Any, seconds: float = inf) -> None:
         if key and job.needs.reads.allow_caching():
-            self.cache.put(key, value)
+            self.cache.put(key, value, seconds)
 
     def _finished(self, jobs: list[Job[Output]]) -> Finished:
         failed: set[str] = set()

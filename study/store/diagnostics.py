@@ -7,7 +7,8 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from foretest.core.errors import Note, merged_notes
+from foretest.core.backtest import Table, are_equal, length
+from foretest.core.errors import Note, fewer_notes, merged_notes
 from foretest.core.kinds import RETURN, leading
 from foretest.core.labels import NAIVE, POOLED, Variant
 from foretest.core.run import LossColumns, PickColumns, SeedColumns
@@ -55,16 +56,15 @@ def _first_seed(stages: Stages) -> Iterator[FinishedFit]:
 
 
 def all_notes(stages: Stages) -> tuple[Note, ...]:
-    fits = stages.joined.fits
     notes = [
         *stages.market.notes,
         *joining_notes(stages.market, stages.folds),
-        *(Note(job.forecaster.variant.family, text) for job, out in fits for text in out.log.notes),
+        *_fit_notes(stages),
         *_no_views(stages),
         *_lapsing_scores(stages),
         *stages.twin_notes,
         *_replay_notes(stages),
-        *_deaf_strategies(stages),
+        *fewer_notes(_deaf_strategies(stages)),
     ]
     return tuple(dict.fromkeys(notes))
 
@@ -101,21 +101,27 @@ def _no_views(stages: Stages) -> Iterator[Note]:
             )
 
 
+def _fit_notes(stages: Stages) -> list[Note]:
+    fits = stages.joined.fits
+    said = (Note(job.forecaster.variant.family, text) for job, o in fits for text in o.log.notes)
+    return fewer_notes(dict.fromkeys(said))
+
+
 def _replay_notes(stages: Stages) -> list[Note]:
     """A sentence that many backtests share is said once."""
     backtests = stages.backtests.items()
     notes = (Note(pair.label, text) for pair, output in backtests for text in output.backtest.notes)
-    return merged_notes(notes, most_subjects=1)
+    return merged_notes(fewer_notes(notes, set(stages.market.panel.symbols)), most_subjects=1)
 
 
 def _deaf_strategies(stages: Stages) -> Iterator[Note]:
     """Their rows would otherwise pass for the forecasters' doing."""
-    fills: dict[str, list[pd.DataFrame]] = {}
+    fills: dict[str, list[Table]] = {}
     for (_, strategy), output in stages.backtests.items():
-        fills.setdefault(strategy, []).append(output.backtest.fills)
+        fills.setdefault(strategy, []).append(output.backtest.tables["fills"])
     for strategy, (first, *others) in fills.items():
         is_under_all = others and len(others) + 1 == len(stages.tables)
-        if len(first) and is_under_all and all(map(first.equals, others)):
+        if length(first) and is_under_all and all(are_equal(first, each) for each in others):
             yield Note(strategy, "It trades alike under every forecaster: none earned its result.")
 
 

@@ -36,6 +36,7 @@ from foretest.reports.tearsheet.page import (
     top_backtests,
 )
 from foretest.study.jobs.job import Job, Needs
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.store.run_folder import load_run, write_run
 
@@ -215,6 +216,7 @@ def publish(
         return replace(result, path=destination.publish(folder))
 
 
+@minding_memory()
 def rebuild_report(
     folder: str | PathLike[str], tearsheets: Sequence[str], csv: Path | None
 ) -> Result:

@@ -31,6 +31,7 @@ from foretest.marketdata.extras.market import saved_extras
 from foretest.reports.result import Result
 from foretest.study.config.study import Resolved, Study
 from foretest.study.jobs.cache import fingerprint, own_source
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.store.parquet import read_stacked, write_stacked
 
 FORMAT_VERSION = 2
@@ -58,6 +59,7 @@ def write_run(run: Run, folder: Path) -> None:
     (folder / "config.yaml").write_text(config, encoding="utf-8")
 
 
+@minding_memory()
 def load_run(folder: str | PathLike[str]) -> Result:
     """Open a run folder."""
     path = Path(folder).expanduser().absolute()

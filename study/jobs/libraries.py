@@ -1,0 +1,85 @@
+"""Which installed libraries a job may have used, and whether they are still the same.
+
+Nothing can tell beforehand what code will import, so the modules that were loaded by the job's end
+are taken, with all that their libraries require. That errs towards too many.
+"""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+Versions = Mapping[str, str]
+"""By library. One that is not installed has an empty one."""
+
+_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra *==)", re.MULTILINE)
+_TOP_MODULE = re.compile(r"^\w+(?=[./])", re.MULTILINE)
+
+
+def loaded_modules() -> frozenset[str]:
+    """The outermost names, but for the standard library's."""
+    return _loaded(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _loaded(count: int) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in [*sys.modules]) - sys.stdlib_module_names
+
+
+class Libraries:
+    """Read from the folders that pip leaves. `importlib.metadata` would take ten times as long."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, list[Path]] = defaultdict(list)
+        for entry in dict.fromkeys(sys.path):
+            for folder in sorted(Path(entry).glob("*.dist-info")):
+                self._folders[_normal(folder.name.partition("-")[0])].append(folder)
+        self._folders.pop("foretest", None)  # its source is hashed, and it requires all it may use
+
+    def behind(self, modules: frozenset[str]) -> Versions:
+        waiting = [name for name, own in self._modules.items() if own is None or own & modules]
+        found: dict[str, str] = {}
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found[name] = self._version(name)
+                folders = self._folders.get(name, ())
+                waiting += [required for each in folders for required in _requirements(each)]
+        return found
+
+    def still_are(self, versions: Versions) -> bool:
+        return all(self._version(name) == version for name, version in versions.items())
+
+    def _version(self, name: str) -> str:
+        return " ".join(folder.name for folder in self._folders.get(name, ()))
+
+    @cached_property
+    def _modules(self) -> dict[str, frozenset[str] | None]:
+        return {name: _modules_of(folders[0]) for name, folders in self._folders.items()}
+
+
+@cache
+def _modules_of(folder: Path) -> frozenset[str] | None:
+    """None if there is no telling, as for an editable install. It then counts as used."""
+    record = _text(folder / "RECORD")
+    if not record or ((folder / "direct_url.json").exists() and ".pth," in record):
+        return None
+    return frozenset(_TOP_MODULE.findall(record)) - {"__pycache__"}
+
+
+@cache
+def _requirements(folder: Path) -> list[str]:
+    headers = _text(folder / "METADATA").partition("\n\n")[0]
+    return [_normal(name) for name in _REQUIREMENT.findall(headers)]
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text(encoding="utf-8", errors="replace")
+    return ""
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()
