@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 
-from foretest.core.errors import InputError, Note, RunError
+from foretest.core.errors import InputError, Note, RunError, fewer_notes
 from foretest.core.labels import HOLDING, NAIVE
 from foretest.core.scores import Scores
 from foretest.evaluation.backtests.curves import benchmark_notes
@@ -14,6 +14,7 @@ from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.folds import fold_table
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.pipeline import (
     Stages,
@@ -47,6 +48,7 @@ class IncompleteRunError(RunError):
         self.result = result
 
 
+@minding_memory()
 def run(
     config: ConfigLike | Study,
     *,
@@ -116,7 +118,7 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
     seeds = seed_spread(stages, scheduler)
     cache_notes = (Note("cache", scheduler.cache.problem),) if scheduler.cache.problem else ()
     return Result(
-        **vars(stages.record),
+        **stages.record.parts(),
         scores=scores,
         folds=fold_table(market, stages.folds),
         losses=loss_table(stages),
@@ -126,7 +128,7 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
         notes=(
             *all_notes(stages),
             *benchmark_notes(stages.record),
-            *scheduler.skipped.values(),
+            *fewer_notes(scheduler.skipped.values()),
             *cache_notes,
         ),
         failures=scheduler.failure_notes(),
@@ -137,4 +139,4 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
 
 
 def _listed(failures: Sequence[Note]) -> str:
-    return "\n".join(f"{failure.subject}: {failure.text}" for failure in failures)
+    return "\n".join(f"{failure.subject}: {failure.text}" for failure in fewer_notes(failures))

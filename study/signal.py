@@ -8,13 +8,16 @@ from typing import Any
 
 import pandas as pd
 
+from foretest.core.backtest import pending_frame
 from foretest.core.errors import InputError, Note, RunError
 from foretest.core.kinds import KINDS, RETURN
+from foretest.core.ledgers import stack
 from foretest.core.market.calendar import YEAR, format_time
 from foretest.core.market.panel import Market
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.pipeline import Stages, load_data, run_stages
 from foretest.study.store.diagnostics import all_notes
@@ -78,6 +81,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
+@minding_memory()
 def signal(
     config: ConfigLike | Study,
     *,
@@ -141,7 +145,7 @@ def _positions(stages: Stages) -> pd.DataFrame:
 
 def _waiting_orders(stages: Stages) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Those that can trade on the next bar, and those that sleep until their parent fills."""
-    orders = stages.stacked("pending")
+    orders = pending_frame(stack(stages.ledgers, "pending"))
     is_live = orders["parent"].isna()
     live, dormant = orders[is_live].drop(columns="parent"), orders[~is_live]
     return live.reset_index(drop=True), dormant.reset_index(drop=True)

@@ -19,8 +19,8 @@ from foretest.core.market.panel import BAR_COLUMNS, Bars, Panel, union_calendar
 from foretest.core.settings import OneOrMore
 from foretest.features.ready import READY
 from foretest.forecasters.base import FitLog, Forecaster, Importance, NothingToReadError, copied
-from foretest.forecasters.supervised.importance import shuffled_losses
 from foretest.forecasters.supervised import ranges
+from foretest.forecasters.supervised.importance import shuffled_losses
 from foretest.forecasters.supervised.indicators import kim_indicators, warm_up
 from foretest.forecasters.supervised.samples import Samples, Scaler, Split, Windows, pool
 from foretest.forecasters.targets import VARIANCE_OUTPUTS, Encoding, Prices, Returns, Variances

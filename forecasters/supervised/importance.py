@@ -9,6 +9,8 @@ from foretest.core.arrays import Floats
 from foretest.forecasters.supervised.samples import CHUNK_VALUES, Samples
 
 FEWEST_SAMPLES, MOST_SAMPLES = 100, 5000
+SMALLEST_BUDGET = 1500
+"""So few forecasts cost little, whatever the fit."""
 
 
 def shuffled_losses(
@@ -16,7 +18,9 @@ def shuffled_losses(
 ) -> list[float]:
     """The mean loss with nothing shuffled, and then with each input's windows swapped at random
     between samples. It asks for about `budget` forecasts in all."""
-    count = np.clip(budget // (validation.channels + 1), FEWEST_SAMPLES, MOST_SAMPLES)
+    count = np.clip(
+        max(budget, SMALLEST_BUDGET) // (validation.channels + 1), FEWEST_SAMPLES, MOST_SAMPLES
+    )
     random = np.random.default_rng(seed)
     drawn = validation[random.permutation(len(validation))[:count]]
     return [

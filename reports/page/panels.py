@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from foretest.reports.charts import data, forecasts, grids, importance, ranks, skill, trading, volatility
+from foretest.reports.charts import (
+    data,
+    forecasts,
+    grids,
+    importance,
+    ranks,
+    skill,
+    trading,
+    volatility,
+)
 from foretest.reports.charts.parts import Figure
 from foretest.reports.formats import PUBLICATION_TITLE
 from foretest.reports.page import tables

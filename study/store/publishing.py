@@ -36,6 +36,7 @@ from foretest.reports.tearsheet.page import (
     top_backtests,
 )
 from foretest.study.jobs.job import Job, Needs
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.store.run_folder import load_run, write_run
 
@@ -215,6 +216,7 @@ def publish(
         return replace(result, path=destination.publish(folder))
 
 
+@minding_memory()
 def rebuild_report(
     folder: str | PathLike[str], tearsheets: Sequence[str], csv: Path | None
 ) -> Result:
@@ -238,7 +240,7 @@ def rebuild_report(
 
 
 def _named_backtests(run: Run, labels: Sequence[str]) -> list[Pair]:
-    pairs = list(map(Pair._make, run.equity.groupby(list(Pair._fields), sort=False).groups))
+    pairs = list(run.ledgers)
     names = {pair: {"all", *pair, "/".join(pair)} for pair in pairs}
     known = sorted(set().union(*names.values()))
     for label in labels:

@@ -38,7 +38,11 @@ def small_chronos_2(tmp_path_factory):
     """Its real architecture, with few and random weights."""
     library = pytest.importorskip("chronos.chronos2")
     settings = {"context_length": 64, "input_patch_size": 8, "input_patch_stride": 8}
-    settings |= {"use_reg_token": True, "output_patch_size": 8, "quantiles": [n / 10 for n in range(1, 10)]}
+    settings |= {
+        "use_reg_token": True,
+        "output_patch_size": 8,
+        "quantiles": [n / 10 for n in range(1, 10)],
+    }
     sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
     config = library.config.Chronos2CoreConfig(
         **sizes, chronos_config=settings, chronos_pipeline_class="Chronos2Pipeline"

@@ -52,7 +52,7 @@ def test_the_same_file_wins_without_its_date_and_earns_nothing_with_it(tmp_path,
     assert winners(result) == {"free"}
     assert rows_of(result.scores.backtests, forecaster="free")["verdict"][0] == "edge"
     assert rows_of(result.scores.forecasts, forecaster="dated")["direction_p"][0] > 0.05
-    assert rows_of(result.scores.backtests, forecaster="dated")["deflated_sharpe"][0] < 0.5
+    assert rows_of(result.scores.backtests, forecaster="dated")["deflated_sharpe"][0] < 0.2
     assert result.scores.trials == 3
     assert "allowing for 3 trials" in rows_of(result.scores.backtests, forecaster="free").reason[0]
 
@@ -145,8 +145,10 @@ def test_a_volatility_forecast_passes_its_day_to_the_rules_that_it_sizes(tmp_pat
     BARS[["close"]].mul(1.01).set_axis(["predicted"], axis=1).to_csv(tmp_path / "up.csv")
     forecasters = {
         "up": {"model": "precomputed", "file": tmp_path / "up.csv"},
-        "wild": wild, "dated": wild | {"published": DAY},
-        "exact": (exact := knowing(tmp_path, "volatility")), "too": exact | {"published": DAY},
+        "wild": wild,
+        "dated": wild | {"published": DAY},
+        "exact": (exact := knowing(tmp_path, "volatility")),
+        "too": exact | {"published": DAY},
     }
     rule = {"rule": "threshold", "target_volatility": 0.1}
     sized = {
