@@ -47,7 +47,7 @@ def _model_of(job: ForecastJob, scheduler: Scheduler) -> Forecaster | None:
     """A run keeps the fits of its newest fold, which then need not be made again."""
     kept = scheduler.cache.get(scheduler.key(job, job.fit_inputs()))
     outcome = attempt_here(_FitAlone(replace(job, kept_fit=kept)))
-    return _refuse(outcome) if isinstance(outcome, Failure) else outcome
+    return _refuse(outcome) if isinstance(outcome, Failure) else outcome.output
 
 
 def _refuse(failure: Failure) -> NoReturn:

@@ -81,8 +81,10 @@ def test_it_comes_to_what_theory_says():
     close = 100 * np.exp(np.cumsum(0.001 * (np.roll(value, 1) + shock)))
     bars = pd.DataFrame({"close": close, "value": value, "noise": noise}, random_walk(6000).index)
     entries = {"built_in": RIDGE, "own": {"model": Linear}}
-    result = foretest.run(study(bars, entries, walk_forward={"holdout": 5}), save=False, jobs=1)
-    np.testing.assert_allclose(rows_of(result.importance, input="value").importance, 2, rtol=0.3)
+    folds = {"train": 2400, "test": 600}
+    result = foretest.run(study(bars, entries, walk_forward=folds), save=False, jobs=1)
+    means = rows_of(result.importance, input="value").groupby("forecaster")["importance"].mean()
+    np.testing.assert_allclose(means, [2, 2], rtol=0.2)
 
 
 def test_only_the_validation_bars_are_read():
