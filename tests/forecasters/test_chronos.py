@@ -52,10 +52,11 @@ def small_chronos_2(tmp_path_factory):
 
 
 def test_it_gives_what_the_library_says_of_each_origins_returns_alone():
+    weights = weights_or_skip()
     import torch
     from chronos import BaseChronosPipeline
 
-    pipeline = BaseChronosPipeline.from_pretrained(weights_or_skip().folder)
+    pipeline = BaseChronosPipeline.from_pretrained(weights.folder)
     forecasts = rows_of(run({"horizon": 3}).forecasts, forecaster="it")
     for origin in (100, 119, 133):
         close = BARS["close"].iloc[: origin + 1]
@@ -98,7 +99,8 @@ def test_weights_load_once_and_a_change_to_them_is_not_hidden_by_the_cache(folde
 
 
 def test_the_hubs_revision_is_in_the_cache_key():
-    assert Chronos().outside_inputs().decode() == weights_or_skip().folder.name
+    commit = weights_or_skip().folder.name
+    assert Chronos().outside_inputs().decode() == commit
 
 
 def test_weights_of_unknown_age_get_no_free_pass(tmp_path):
