@@ -1,7 +1,7 @@
 """The two standard models of volatility. Their libraries are imported only to fit."""
 
 import warnings
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from pydantic import Field
 from foretest.core.arrays import Floats, Rows
 from foretest.core.errors import DataError
 from foretest.core.kinds import Forecast
-from foretest.core.volatility import FLOOR
+from foretest.core.volatility import FLOOR, coming_volatility
 from foretest.forecasters.base import FitLog, Forecaster, cap_notes
 from foretest.forecasters.sklearn.base import in_chunks, table
 from foretest.forecasters.supervised.base import Inputs, Regressor, Window
@@ -30,28 +30,31 @@ class Har(Regressor):
     """What the model reads: any of close, ohlcv, indicators and ranges."""
     window: Window = 1
     """How many bars of inputs each forecast reads."""
-    penalty: float = Field(150.0, gt=0)
+    penalty: float = Field(100.0, gt=0)
     """Pulls the weights towards zero, as so many forecasts that showed no effect would."""
 
-    _model: Any
+    _weights: Floats
+    _level: float
 
     def learn(self, split: Split) -> FitLog:
-        """A gamma regression's deviance is twice QLIKE."""
+        """A gamma regression of the volatility, which one jump sways less than it would the
+        variance. The level is then the one with the least QLIKE."""
         from sklearn.linear_model import GammaRegressor
 
-        samples = split.everything
-        alpha = self.penalty * self.horizon / len(samples)  # overlapping labels say less each
-        self._model = GammaRegressor(alpha=alpha, solver="newton-cholesky")
-        self._model.fit(table(samples), samples.targets[:, 0].astype(np.float64))
+        inputs, ratios = table(split.everything), split.everything.targets[:, 0].astype(np.float64)
+        alpha = self.penalty * self.horizon / len(ratios)  # overlapping labels say less each
+        model = GammaRegressor(alpha=alpha, solver="newton-cholesky").fit(inputs, np.sqrt(ratios))
+        self._weights = 2 * model.coef_
+        self._level = float(np.mean(ratios / self._shape(inputs)))
         return FitLog(notes=split.notes)
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
-        outputs = in_chunks(self._predict_rows, self.windows(bars, origins))
+        outputs = self._level * in_chunks(self._shape, self.windows(bars, origins))
         return self.forecast(bars, origins, outputs[:, None])
 
-    def _predict_rows(self, inputs: Floats) -> Floats:
+    def _shape(self, inputs: Floats) -> Floats:
         """Not by a matrix product, whose last bits depend on how many rows it has."""
-        return np.asarray(np.exp((inputs * self._model.coef_).sum(axis=1) + self._model.intercept_))
+        return np.asarray(np.exp((inputs * self._weights).sum(axis=1)))
 
 
 class _Recursion(NamedTuple):
@@ -82,13 +85,14 @@ class Garch(Forecaster):
 
     asymmetric: bool = True
     """Let a fall raise volatility more than a rise does. false gives plain GARCH."""
-    distribution: Literal["normal", "t"] = "normal"
-    """Of the shocks. The normal one amounts to a fit by QLIKE, whatever their tails."""
+    distribution: Literal["t", "normal"] = "t"
+    """Of the shocks. With Student's t, one jump sways the fit less."""
     max_rows: Annotated[int, Field(ge=MIN_BARS)] | None = 25_000
     """Train on at most this many recent bars. The default is a century of daily ones."""
 
     _skipped: int
     _recursion: _Recursion | None
+    _level: float
 
     @property
     def is_traded(self) -> bool:
@@ -97,12 +101,13 @@ class Garch(Forecaster):
     def fit(self, past: pd.DataFrame) -> FitLog:
         from arch.univariate import GARCH, Normal, StudentsT, ZeroMean
 
-        if len(past) < MIN_BARS:
+        if len(past) < (needed := MIN_BARS + self.horizon):
             raise DataError(
-                f"garch needs {MIN_BARS} training bars, but has {len(past)}. Raise "
+                f"garch needs {needed} training bars, but has {len(past)}. Raise "
                 "walk_forward.train."
             )
-        self._skipped, self._recursion = max(len(past) - (self.max_rows or len(past)), 0), None
+        kept = max(self.max_rows or len(past), needed)
+        self._skipped, self._recursion = max(len(past) - kept, 0), None
         returns = self._returns(past)
         if (variance := np.mean(returns**2)) <= FLOOR**2:
             return FitLog(notes=(FLAT,))
@@ -114,16 +119,20 @@ class Garch(Forecaster):
             fitted = model.fit(disp="off", show_warning=False)
         weights = (fitted.params.get(f"{name}[1]", 0.0) for name in ("alpha", "gamma", "beta"))
         alpha, gamma, beta = weights
-        self._recursion = _Recursion(
-            variance * fitted.params["omega"], alpha, gamma, beta, variance
-        )
+        omega = variance * fitted.params["omega"]
+        self._recursion = _Recursion(omega, alpha, gamma, beta, variance)
+        # Tails that are not quite Student's bias the level. This one has the least QLIKE.
+        origins = np.arange(self._skipped + 1, len(past) - self.horizon)
+        came = coming_volatility(past["close"].to_numpy(), origins, self.horizon) ** 2
+        expected = self._recursion.mean_variances(returns, self.horizon)[: len(came)]
+        self._level = float(np.mean(came / expected.clip(FLOOR**2)))
         notes = (UNCONVERGED,) if fitted.convergence_flag else ()
         return FitLog(notes=notes + cap_notes(len(past), self.max_rows))
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
         if self._recursion is None:
             return Forecast(volatility=np.full(len(origins), np.nan))
-        variances = self._recursion.mean_variances(self._returns(bars), self.horizon)
+        variances = self._level * self._recursion.mean_variances(self._returns(bars), self.horizon)
         return Forecast(volatility=np.sqrt(variances[origins - self._skipped - 1].clip(FLOOR**2)))
 
     def _returns(self, bars: pd.DataFrame) -> Floats:
