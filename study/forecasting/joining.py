@@ -100,6 +100,8 @@ def _end_to_end(
             np.copyto(whole[symbol][kind][rows], views[kind], where=is_member)
     for symbol in whole if VOLATILITY in kinds else ():
         _vet_volatility(whole[symbol][VOLATILITY][:, 0], panel.values(symbol, "close"))
+    if kinds == [VOLATILITY] and not any(np.ptp(panel.values(s, "close")) for s in whole):
+        raise DataError("the prices never move, so there is no volatility to forecast.")
     if all(np.isnan(views[leading(kinds)]).all() for views in whole.values()):
         raise RunError("every forecast is NaN, which means no view. There is nothing to score.")
     if leading(kinds).is_relative and len(firsts) < 2:

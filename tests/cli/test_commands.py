@@ -58,7 +58,8 @@ def test_the_demo_prints_its_table_and_report_and_no_library_noise(tmp_path):
     assert done.returncode == 0, done.stderr
     [folder] = (tmp_path / "runs").iterdir()
     assert f"Report: {folder / 'report.html'}" in done.stdout
-    assert all(label in done.stdout for label in ("cnn_lstm", "svm", "naive", "buy_and_hold"))
+    assert all(label in done.stdout for label in ("cnn_lstm", "svm", "har", "buy_and_hold"))
+    assert "naive" in done.stdout
     assert {line.partition(":")[0] for line in done.stderr.splitlines()} <= {
         "Fits",
         "Replays",

@@ -66,7 +66,8 @@ def up_to(result, name, cut):
 def test_replacing_the_future_changes_no_earlier_forecast_or_fill(forecast):
     original = forecast(BARS, horizon=3)
     rows = rows_of(original.forecasts, forecaster="it")
-    assert rows["step"].unique().tolist() == ([3] if rows["score"].any() else [1, 2, 3])
+    has_steps = rows[["score", "volatility"]].isna().all(axis=None)
+    assert rows["step"].unique().tolist() == ([1, 2, 3] if has_steps else [3])
     # The first origin, one inside a fold, and both sides of a fold's edge.
     for row in (260, 281, 299, 300):
         cut, end = BARS.index[row], 300 if row < 299 else None
@@ -98,11 +99,12 @@ def test_awkward_bars_give_a_defined_result_or_a_clear_message(forecast, case):
     try:
         rows = rows_of(forecast(**AWKWARD[case]).forecasts, forecaster="it")
     except foretest.ForetestError as error:
-        assert case == "too few bars"
+        cause = {"too few bars": "train", "flat prices": "no volatility to forecast"}[case]
         assert error.exit_status == 2
-        assert "train" in str(error) and "Traceback" not in str(error)
+        assert cause in str(error) and "Traceback" not in str(error)
         return
-    assert (rows["predicted"].gt(0) | rows["p_up"].between(0, 1) | rows["score"].notna()).all()
+    is_positive = rows[["predicted", "volatility"]].gt(0).any(axis=1)
+    assert (is_positive | rows["p_up"].between(0, 1) | rows["score"].notna()).all()
     assert np.isfinite(rows["predicted"].dropna()).all()
 
 

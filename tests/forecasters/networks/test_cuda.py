@@ -53,6 +53,19 @@ def test_on_whole_batches_the_gpu_learns_what_the_cpu_does(network):
 
 
 @each_network
+def test_qlike_is_captured_too_and_learns_what_the_cpu_does(network):
+    settings = {"target": "volatility", "horizon": 5, "batch_size": 1000, **QUICK}
+    (_, on_cpu, cpu_log), (_, on_gpu, gpu_log) = (
+        holdout(network(device=device, learning_rate=0.001, **settings), BARS, 400)
+        for device in ("cpu", "cuda")
+    )
+    assert was_captured(gpu_log)
+    np.testing.assert_allclose(gpu_log.train_loss, cpu_log.train_loss, rtol=1e-3)
+    np.testing.assert_allclose(gpu_log.validation_loss, cpu_log.validation_loss, rtol=1e-3)
+    np.testing.assert_allclose(on_gpu.volatility, on_cpu.volatility, rtol=2e-3)
+
+
+@each_network
 def test_a_captured_fit_equals_an_eager_one_with_dropout_too(network, monkeypatch):
     model = network(device="cuda", dropout=0.3, **QUICK)
     captured, _ = moves(model)
