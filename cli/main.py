@@ -83,7 +83,7 @@ def demo(
     jobs: Jobs = None,
     no_cache: NoCache = False,
 ) -> None:
-    """Run a CNN-LSTM and an SVM on twenty years of the NASDAQ."""
+    """Run a CNN-LSTM, an SVM and a volatility model on twenty years of the NASDAQ."""
     run(Path(str(files("foretest.configs") / "demo.yaml")), out, overwrite, set_, jobs, no_cache)
 
 

@@ -7,8 +7,6 @@ MODELS = {
     "arima": "foretest.forecasters.classical.arima:Arima",
     "prophet": "foretest.forecasters.classical.prophet:Prophet",
     "silverkite": "foretest.forecasters.classical.silverkite:Silverkite",
-    "garch": "foretest.forecasters.volatility:Garch",
-    "har": "foretest.forecasters.volatility:Har",
     "lstm": "foretest.forecasters.networks.models:Lstm",
     "bilstm": "foretest.forecasters.networks.models:BiLstm",
     "cnn_rnn": "foretest.forecasters.networks.models:CnnRnn",
@@ -21,6 +19,8 @@ MODELS = {
     "mlp": "foretest.forecasters.sklearn.classifiers:Mlp",
     "knn": "foretest.forecasters.sklearn.classifiers:Knn",
     "sklearn": "foretest.forecasters.sklearn.estimator:Estimator",
+    "garch": "foretest.forecasters.volatility:Garch",
+    "har": "foretest.forecasters.volatility:Har",
     "ensemble": "foretest.forecasters.ensemble:Ensemble",
     "precomputed": "foretest.forecasters.precomputed:Precomputed",
 }

@@ -1,6 +1,5 @@
 """The two standard models of volatility. Their libraries are imported only to fit."""
 
-import warnings
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from foretest.core.errors import DataError
 from foretest.core.kinds import Forecast
 from foretest.core.volatility import FLOOR, coming_volatility
 from foretest.forecasters.base import FitLog, Forecaster, cap_notes
-from foretest.forecasters.sklearn.base import in_chunks, table
+from foretest.forecasters.sklearn.base import catching_warnings, in_chunks, table
 from foretest.forecasters.supervised.base import Inputs, Regressor, Window
 from foretest.forecasters.supervised.samples import Split
 
@@ -43,7 +42,9 @@ class Har(Regressor):
 
         inputs, ratios = table(split.everything), split.everything.targets[:, 0].astype(np.float64)
         alpha = self.penalty * self.horizon / len(ratios)  # overlapping labels say less each
-        model = GammaRegressor(alpha=alpha, solver="newton-cholesky").fit(inputs, np.sqrt(ratios))
+        with catching_warnings():  # where prices are flat, it says that it changes its solver
+            model = GammaRegressor(alpha=alpha, solver="newton-cholesky")
+            model.fit(inputs, np.sqrt(ratios))
         self._weights = 2 * model.coef_
         self._level = float(np.mean(ratios / self._shape(inputs)))
         return FitLog(notes=split.notes)
@@ -115,7 +116,7 @@ class Garch(Forecaster):
         shocks = StudentsT() if self.distribution == "t" else Normal()
         # The optimiser needs returns of order one.
         model = ZeroMean(returns / np.sqrt(variance), volatility=process, distribution=shocks)
-        with warnings.catch_warnings(action="ignore"):
+        with catching_warnings():
             fitted = model.fit(disp="off", show_warning=False)
         weights = (fitted.params.get(f"{name}[1]", 0.0) for name in ("alpha", "gamma", "beta"))
         alpha, gamma, beta = weights

@@ -79,8 +79,9 @@ class Result(Run):
         # Only some forecasters have prices, probabilities or losses to draw.
         for candidate in (forecaster, *(ranked_forecasters(self)[1:] if is_open else ())):
             chosen = {selector: choosers[selector](candidate) for selector in panel.by}
-            if isinstance(drawn := panel.draw(View(index, points, **chosen)), dict):
-                title = ", ".join([panel.title, *(_describe(*item) for item in chosen.items())])
+            if isinstance(drawn := panel.draw(view := View(index, points, **chosen)), dict):
+                shown = (_describe(selector, getattr(view, selector)) for selector in chosen)
+                title = ", ".join([panel.title, *shown])
                 return _plotly_figure(drawn, title)
         raise InputError(f'The run has nothing to draw for "{name}" with this choice. Try another.')
 

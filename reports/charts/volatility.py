@@ -4,6 +4,7 @@ import numpy as np
 
 from foretest.core.arrays import Floats
 from foretest.core.kinds import VOLATILITY
+from foretest.core.notation import counted
 from foretest.core.volatility import coming_volatility, rival_volatility
 from foretest.evaluation.forecasts.outcomes import Outcomes
 from foretest.reports.charts import parts
@@ -23,7 +24,8 @@ def volatility(view: View) -> Figure | None:
         line("Recent volatility", recent.index, recent, parts.ORANGE, view.points // 2, width=1),
         views_trace("Forecast", forecast, parts.BLUE, view.points, width=1),
     ]
-    return over_time(traces, axis("Volatility, annualised", "~%", ".1%", rangemode="tozero"))
+    title = f"Over {counted(block.step, 'bar')}, annualised"
+    return over_time(traces, axis(title, "~%", ".1%", rangemode="tozero"))
 
 
 def volatility_calibration(view: View) -> Figure | None:
