@@ -2,10 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
+from datetime import date
 from inspect import Parameter, signature
 from os import PathLike
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
@@ -14,7 +16,24 @@ from foretest.core.arrays import Floats, Rows
 from foretest.core.errors import ConfigError, DataError
 from foretest.core.kinds import Forecast
 from foretest.core.market.panel import Bars, Panel
-from foretest.core.settings import Horizon, OneOrMore, Settings, Validation
+from foretest.core.settings import Day, Horizon, OneOrMore, Settings, Validation
+
+AnyForecaster = TypeVar("AnyForecaster", bound="Forecaster")
+
+
+@dataclass(frozen=True)
+class Importance:
+    by_input: Mapping[str, float] = field(default_factory=dict)
+    """The share by which the loss on the validation bars grows when that input is shuffled."""
+    held_out: bool = False
+    """Whether the model is known to have been fitted without those bars."""
+
+    @classmethod
+    def of(cls, inputs: Sequence[str], losses: Sequence[float], *, held_out: bool) -> Self:
+        """From the loss with nothing shuffled, and then that with each input shuffled."""
+        intact, *shuffled = map(float, losses)
+        shares = [loss / intact - 1 for loss in shuffled] if intact > 0 else []
+        return cls(dict(zip(inputs, shares, strict=False)), held_out)
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,7 @@ class FitLog:
     """What the fit chose for itself, by setting. The report shows these by fold."""
     notes: tuple[str, ...] = ()
     """Sentences for the user. The same sentence from several folds is shown once."""
+    importance: Importance = field(default_factory=Importance)
 
 
 class NothingToReadError(DataError):
@@ -53,6 +73,10 @@ class Forecaster(Settings):
     """The `other_symbols` whose daily bar closes no later than ours. The rest come a bar late."""
     threads: int = Field(1, ge=1, le=1024)
     """Cores that each fit may use: for networks, `sklearn` and your own models."""
+    published: Day | None = None
+    """The day on which a pretrained model came out. Only later bars count towards a verdict."""
+    measure_importance: bool = True
+    """If the model has several inputs, measure in each fold how much it leans on each."""
 
     trusted: ClassVar[bool] = False
     """True only for built-in models that run no outside code. Every run checks the rest for
@@ -62,6 +86,8 @@ class Forecaster(Settings):
     """False for a built-in model with nothing to fit, which is asked once for all folds."""
     sees_panel: ClassVar[bool] = False
     """Whether `fit` and `predict` take a panel of all symbols."""
+    same_in_every_fold: ClassVar[tuple[str, ...]] = ()
+    """Settings of its own that a search may not vary."""
 
     reads: ClassVar[Sequence[str | PathLike[str]]]
     """The files that the class opens for itself, if any. Only a class that says so is cached."""
@@ -95,6 +121,11 @@ class Forecaster(Settings):
         """The symbol being fitted or predicted; empty during a pooled fit."""
         return self._symbol
 
+    @property
+    def seen_until(self) -> date | None:
+        """The last day whose bars it may have learned from outside the study."""
+        return self.published
+
     def validation_bars(self, available: int) -> int:
         """How many of that many training bars `validation` holds out."""
         return int(self.validation if self.validation >= 1 else self.validation * available)
@@ -103,6 +134,11 @@ class Forecaster(Settings):
     def serves_new_symbols(self) -> bool:
         """Whether it can forecast a symbol of which its fit saw few bars, or none."""
         return False
+
+    @property
+    def is_traded(self) -> bool:
+        """False if its settings already show that it will give only volatility."""
+        return True
 
     def features_read(self, defined: Sequence[str]) -> Sequence[str]:
         """Names or formulas, to be columns of its bars. Outside code gets all that are defined."""
@@ -196,6 +232,13 @@ class Forecaster(Settings):
         if unknown := set(self.closes_no_later) - set(self.other_symbols):
             raise ValueError(f'closes_no_later names "{min(unknown)}". Add it to other_symbols.')
         return self
+
+
+def copied(model: AnyForecaster) -> AnyForecaster:
+    try:
+        return deepcopy(model)
+    except Exception:  # it holds an open session, say, or a tensor with a gradient
+        return copy(model)
 
 
 def _takes(method: Callable[..., Any], arguments: list[str]) -> bool:

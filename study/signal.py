@@ -20,6 +20,7 @@ from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.forward.journal import Journal
 from foretest.study.forward.recording import record
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.pipeline import Stages, load_data, run_stages
 from foretest.study.store.diagnostics import all_notes
@@ -83,6 +84,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
+@minding_memory()
 def signal(
     config: ConfigLike | Study,
     *,

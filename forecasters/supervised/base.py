@@ -1,7 +1,8 @@
 """The base of every model that learns from windows of inputs: bars in, labelled samples out."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -11,20 +12,22 @@ from pydantic import Field, field_validator, model_validator
 
 from foretest.core.arrays import Flags, Floats, Rows, values_after
 from foretest.core.errors import DataError, suggest
-from foretest.core.kinds import SCORE, Forecast
+from foretest.core.kinds import SCORE, VOLATILITY, Forecast
 from foretest.core.labels import POOLED
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import BAR_COLUMNS, Bars, Panel, union_calendar
 from foretest.core.settings import OneOrMore
 from foretest.features.ready import READY
-from foretest.forecasters.base import FitLog, Forecaster, NothingToReadError
+from foretest.forecasters.base import FitLog, Forecaster, Importance, NothingToReadError, copied
+from foretest.forecasters.supervised import ranges
+from foretest.forecasters.supervised.importance import shuffled_losses
 from foretest.forecasters.supervised.indicators import kim_indicators, warm_up
 from foretest.forecasters.supervised.samples import Samples, Scaler, Split, Windows, pool
-from foretest.forecasters.targets import Encoding, Prices, Returns
+from foretest.forecasters.targets import VARIANCE_OUTPUTS, Encoding, Prices, Returns, Variances
 
 MIN_SAMPLES = 10
 
-Inputs = Annotated[tuple[Literal["close", "ohlcv", "indicators"], ...], OneOrMore]
+Inputs = Annotated[tuple[Literal["close", "ohlcv", "indicators", "ranges"], ...], OneOrMore]
 Window = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -32,7 +35,7 @@ class Supervised(Forecaster):
     """Write `learn`, and a `predict` that starts from `windows`. Pooling comes with it."""
 
     inputs: Inputs = ("close",)
-    """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
+    """What the model reads: any of close, ohlcv, indicators (Kim's twelve) and ranges."""
     features: Annotated[tuple[str, ...], OneOrMore] = ()
     """Features to read in the place of the default `inputs`: names, formulas, or `ready` for all
     the ready factors."""
@@ -47,11 +50,16 @@ class Supervised(Forecaster):
 
     window_of_features: ClassVar[int | None] = None
     """The default `window` where features are named, if that differs."""
+    holds_validation_out: ClassVar[bool] = False
+    """If not, its last fit learns from the validation samples too."""
 
+    _input_names: tuple[str, ...]
     _encodings: dict[str, Encoding]
     _scalers: dict[str, Scaler]
     """By symbol, or one under `POOLED`."""
     _members: Mapping[str, Flags] = {}
+    _flaws: Mapping[str, Floats] = {}
+    """Of the bars that it is being shown, if it reads their ranges."""
 
     @abstractmethod
     def learn(self, split: Split) -> FitLog:
@@ -64,6 +72,7 @@ class Supervised(Forecaster):
         """Symbols share one scale where they can, or their differences would be scaled away."""
         self._encodings = {symbol: self._encoding_for(past) for symbol, past in pasts.items()}
         inputs = {symbol: self._read(symbol, past) for symbol, past in pasts.items()}
+        self._input_names = tuple(next(iter(inputs.values())).columns)
         warm = {symbol: each.iloc[self._warm_up :] for symbol, each in inputs.items()}
         warm = {POOLED: pd.concat(warm.values())} if self.serves_new_symbols else warm
         self._scalers = {name: self._scaler_for(each) for name, each in warm.items()}
@@ -75,7 +84,30 @@ class Supervised(Forecaster):
         del warm
         parts = [self._samples(symbol, past, inputs.pop(symbol)) for symbol, past in pasts.items()]
         self._members = {}
-        return self.learn(self._split(self._labelled(pool(parts)), union_calendar(pasts), notes))
+        split = self._split(self._labelled(pool(parts)), union_calendar(pasts), notes)
+        return replace(self.learn(split), importance=self._importance(split))
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """Of a fitted model, in order. A flat window has them all for each bar, oldest first."""
+        return self._input_names
+
+    def _importance(self, split: Split) -> Importance:
+        if not (self.measure_importance and len(split.validation) and len(self._input_names) > 1):
+            return Importance()
+        # Whatever outside code remembers of these questions must reach no forecast.
+        asked = copied(self) if self.outside_code() else self
+        budget = self._importance_budget(split.train)
+        losses = shuffled_losses(split.validation, asked._losses_on, budget, self.seed)
+        return Importance.of(self._input_names, losses, held_out=self.holds_validation_out)
+
+    @abstractmethod
+    def _losses_on(self, samples: Samples) -> Floats:
+        """Of each sample, at the last step."""
+
+    def _importance_budget(self, train: Samples) -> int:
+        """How many forecasts take a small share of the time of a fit."""
+        return min(len(train) // 10, 100_000)
 
     def windows(self, bars: pd.DataFrame, origins: Rows) -> Windows:
         """The inputs of each origin, scaled as in training."""
@@ -98,11 +130,22 @@ class Supervised(Forecaster):
                     "a pooled model learns only from members of the universe, and its training "
                     "bars have none. Raise walk_forward.train, or start the universe earlier."
                 )
-        return super()._fit_to(past)
+        with self._knowing_flaws(past):
+            return super()._fit_to(past)
+
+    @contextmanager
+    def _knowing_flaws(self, bars: Panel) -> Iterator[None]:
+        if "ranges" in self.inputs:
+            self._flaws = {symbol: bars.fact(symbol, Fact.FLAWS) for symbol in bars.symbols}
+        try:
+            yield
+        finally:
+            self._flaws = {}
 
     def _predict_from(self, bars: Panel, origins: Rows) -> Forecast:
         """It has no view before it has anything to read."""
-        forecast = super()._predict_from(bars, origins)
+        with self._knowing_flaws(bars):
+            forecast = super()._predict_from(bars, origins)
         if (has_view := self._can_read(bars.bars[self.symbol], origins)).all():
             return forecast
         given = {name: values for name, values in vars(forecast).items() if values is not None}
@@ -134,7 +177,8 @@ class Supervised(Forecaster):
 
     @property
     def _warm_up(self) -> int:
-        return warm_up(self.indicator_period) if "indicators" in self.inputs else 1
+        least = ranges.WARM_UP if "ranges" in self.inputs else 1
+        return max(least, warm_up(self.indicator_period) if "indicators" in self.inputs else 1)
 
     def _encoding_for(self, past: pd.DataFrame) -> Encoding:
         return Returns()
@@ -154,6 +198,9 @@ class Supervised(Forecaster):
         if "indicators" in self.inputs:
             level_free = self.indicator_set == "level_free"
             columns += kim_indicators(bars, self.indicator_period, level_free=level_free).items()
+        if "ranges" in self.inputs:
+            flaws = self._flaws.get(symbol, np.zeros(len(bars)))[-len(bars) :]
+            columns += ranges.range_inputs(bars, flaws).items()
         columns += [(name, _column(bars, name, "extra_columns")) for name in self.extra_columns]
         columns += [
             (name, encoding.price_input(_column(bars, name, "other_symbols")))
@@ -233,18 +280,34 @@ class Supervised(Forecaster):
 
 
 class Regressor(Supervised):
-    """A supervised model that predicts `targets`, which `forecast` turns into log returns."""
+    """A supervised model that predicts `targets`, which `forecast` turns into a forecast."""
 
-    target: Literal["returns", "price", "rank"] = "returns"
-    """Predict log returns over trailing volatility; min-max scaled prices; or, as a score, the rank
-    of the return up to the horizon among all symbols, which makes it `pooled`."""
+    target: Literal["returns", "price", "rank", "volatility"] = "returns"
+    """Predict log returns over trailing volatility; min-max scaled prices; as a score, the rank of
+    the return up to the horizon among all symbols, which makes it `pooled`; or the volatility up to
+    the horizon, which has defaults of its own, such as `inputs: ranges`."""
+
+    defaults_for_volatility: ClassVar[Mapping[str, Any]] = {"inputs": ("ranges",), "window": 1}
+
+    @property
+    def is_traded(self) -> bool:
+        return self.target != "volatility"
 
     def forecast(self, bars: pd.DataFrame, origins: Rows, outputs: Floats) -> Forecast:
         """From outputs of shape (origins, horizon)."""
         if self.target == "rank":
             return Forecast(score=outputs[:, 0])
         close, encoding = bars["close"].to_numpy(), self._encoding_of(self.symbol)
+        if self.target == "volatility":
+            return Forecast(volatility=Variances().decode(close, origins, outputs))
         return Forecast(log_returns=encoding.decode(close, origins, outputs.astype(np.float64)))
+
+    def _losses_of(self, outputs: Floats, samples: Samples) -> Floats:
+        """From the outputs for the last step."""
+        targets = samples.targets[:, -1].astype(np.float64)
+        if self.target == "volatility":
+            return VOLATILITY.loss(np.sqrt(np.clip(outputs, *VARIANCE_OUTPUTS)), np.sqrt(targets))
+        return np.asarray((outputs - targets) ** 2)
 
     def _encoding_for(self, past: pd.DataFrame) -> Encoding:
         return Prices.spanning(past["close"].to_numpy()) if self.target == "price" else Returns()
@@ -261,6 +324,8 @@ class Regressor(Supervised):
     def _labels(self, symbol: str, close: Floats, origins: Rows) -> Floats:
         if self.target == "rank":
             return SCORE.label(close, origins, self.horizon)[:, None]
+        if self.target == "volatility":
+            return Variances().encode(close, origins, self.horizon)
         return super()._labels(symbol, close, origins)
 
     def _labelled(self, samples: Samples) -> Samples:
@@ -279,6 +344,14 @@ class Regressor(Supervised):
     def _ranks_are_pooled(cls, given: Any) -> Any:
         is_rank = isinstance(given, dict) and given.get("target") == "rank"
         return {"pooled": True, **given} if is_rank else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _volatility_has_its_own_defaults(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("target") == "volatility"):
+            return given
+        inputs = {"inputs": ()} if given.get("features") else {}
+        return {**cls.defaults_for_volatility, **inputs, **given}
 
     @model_validator(mode="after")
     def _can_rank(self) -> Self:

@@ -20,6 +20,7 @@ from foretest.sim.engine.bars import History, Timeline, packed
 OPEN_INTEREST = ("openinterest", "open_interest", "openint", "open_int", "oi")
 """What the column may be called."""
 NO_FORECASTER = "the study has no forecaster. Add one under `forecasters`."
+NO_VOLATILITY = "it has no `volatility_from`. Set that to the label of a forecaster of volatility."
 NO_OPEN_INTEREST = "the data has no such column. Add one named openinterest, or do not read it."
 TELLING_BARS = 10
 """So many of the first bars show how long a bar is."""
@@ -220,6 +221,7 @@ def _lines(
         blanks = dict.fromkeys(FORECAST_LINES, _blank(history))
         columns = blanks | columns | _forecast_columns(history, forecast)
     missing = {"openinterest": NO_OPEN_INTEREST} | dict.fromkeys(FORECAST_LINES, NO_FORECASTER)
+    missing["volatility"] = NO_VOLATILITY
     return {
         **{name: MissingLine(name, history, missing[name]) for name in missing.keys() - columns},
         **{name: late_line(name, history, values) for name, values in columns.items()},

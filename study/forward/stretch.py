@@ -1,6 +1,6 @@
 """One stretch of a journal: its entries scored and traded, all of them and those on time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ import pandas as pd
 from foretest.core.backtest import Backtest
 from foretest.core.forward import BandColumns, EntryColumns, ResultColumns, Timing
 from foretest.core.kinds import KINDS
-from foretest.core.labels import HOLDING, NAIVE, Pair
+from foretest.core.labels import HOLDING, NAIVE, Pair, Variant
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Market
 from foretest.core.run import FORECAST_COLUMNS, Record
@@ -100,8 +100,8 @@ class Stretch:
         forecasters, traded = set(forecasts["forecaster"]), {s for _, s in self.backtests}
         return Record(
             self.market,
-            tuple(each for each in self.setup.forecasters if each.label in forecasters),
-            tuple(each for each in self.setup.strategies if each.label in traded),
+            _variants(self.setup.forecasters, forecasters),
+            _variants(self.setup.strategies, traded),
             forecasts[FORECAST_COLUMNS].reset_index(drop=True),
             {pair: each.tables for pair, each in self.backtests.items()},
         )
@@ -193,6 +193,11 @@ class Stretch:
         return Accounts.of(
             self.market, {s: times[entry] for s, entry in firsts.items()}, self.setup
         )
+
+
+def _variants(variants: Sequence[Variant], labels: Set[str]) -> tuple[Variant, ...]:
+    """When a model was published does not matter, as none can have seen what was yet to come."""
+    return tuple(replace(each, published=None) for each in variants if each.label in labels)
 
 
 def _traded(accounts: Accounts, days: Mapping[Pair, Sequence[Day]]) -> dict[Pair, Backtest]:
