@@ -13,10 +13,9 @@ from foretest.core.labels import NAIVE, Pair
 from foretest.core.market.calendar import format_time
 from foretest.core.notation import Column, counted
 from foretest.reports.terminal import (
-    fewer_on_symbols,
     print_columns,
-    print_notes,
-    print_sentence,
+    print_heading,
+    print_market_notes,
     printable,
     text_column,
     total_width,
@@ -42,7 +41,7 @@ STYLES: Mapping[str, Callable[[Any], str]] = {
 
 
 def print_signal(signal: "Signal", console: Console) -> None:
-    print_notes(fewer_on_symbols(signal.notes, set(signal.bars["symbol"])), console)
+    print_market_notes(signal.notes, signal.bars["symbol"], console)
     _print_bars(signal.bars, console)
     _print_forecasts(signal, console)
     _print_positions(_followed(signal.positions, signal), console)
@@ -55,8 +54,7 @@ def print_signal(signal: "Signal", console: Console) -> None:
     }.items():
         if len(shown := _followed(orders, signal)):
             _print(shown.assign(reduce_only=_if_true(shown["reduce_only"])), title, console)
-    console.print()
-    print_sentence("For a real account's orders, add --holdings and --equity.", console, "dim")
+    print_heading("For a real account's orders, add --holdings and --equity.", console, "dim")
 
 
 def _followed(table: pd.DataFrame, signal: "Signal") -> pd.DataFrame:
@@ -80,11 +78,10 @@ def _print(table: pd.DataFrame, title: str, console: Console, most: int | None =
         columns.append(column)
     if total_width(columns) > console.width:
         columns = [replace(each, title=each.title.replace(" ", "\n", 1)) for each in columns]
-    console.print()
-    print_sentence(title, console, "bold")
+    print_heading(title, console)
     print_columns(columns, console)
     if len(shown) < len(table):
-        print_sentence(f"And {len(table) - len(shown):,} more, which --json has.", console, "dim")
+        console.print(f"And {len(table) - len(shown):,} more, which --json has.", style="dim")
 
 
 def _print_bars(bars: pd.DataFrame, console: Console) -> None:
@@ -101,8 +98,7 @@ def _print_bars(bars: pd.DataFrame, console: Console) -> None:
     if len(stale):
         _print(stale, title, console, ENDS)
     else:
-        console.print()
-        print_sentence(title, console, "bold")
+        print_heading(title, console)
 
 
 def _print_forecasts(signal: "Signal", console: Console) -> None:
@@ -157,12 +153,10 @@ def _print_positions(positions: pd.DataFrame, console: Console) -> None:
 def _print_plans(signal: "Signal", console: Console) -> None:
     plans = signal.plans
     if signal.stale or signal.failures:
-        console.print()
         problem = "The data is stale" if signal.stale else "A part of the study failed"
-        print_sentence(f"{problem}. Mend that before you place any order.", console, "bold red")
+        print_heading(f"{problem}. Mend that before you place any order.", console, "bold red")
     if len(plans) > 1:
-        console.print()
-        print_sentence(
+        print_heading(
             f"The study has {len(plans):,} backtests, and an account can follow only one. Each "
             "list of orders spends the whole equity, so never place more than one. Choose with "
             f"--follow, such as --follow '{'/'.join(plans[KEYS].iloc[0])}'.",
@@ -182,8 +176,7 @@ def _print_plans(signal: "Signal", console: Console) -> None:
 
 def _print_orders(orders: pd.DataFrame, heading: str, up_to_date: bool, console: Console) -> None:
     if orders.empty:
-        console.print()
-        print_sentence(f"{heading}: nothing needs doing.", console, "bold")
+        print_heading(f"{heading}: nothing needs doing.", console)
         return
     is_resting = orders["kind"] != "market"
     is_linked = orders[["parent", "oco"]].notna().any(axis=None)
@@ -207,4 +200,4 @@ def _print_orders(orders: pd.DataFrame, heading: str, up_to_date: bool, console:
     else:
         title = f"{heading}: place {counted(len(orders), 'order')}, from the top."
     _print(table, title, console, most=None)
-    print_sentence("Cancel any other open order in the study's symbols.", console, "dim")
+    console.print("Cancel any other open order in the study's symbols.", style="dim")

@@ -6,10 +6,19 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.labels import NAIVE, Pair, Verdict
-from foretest.core.notation import fine_ratio
+from foretest.core.notation import fine_ratio, percent
 from foretest.core.run import Record
-from foretest.core.scores import ALL_STEPS, BACKTESTS, FOLDS, FORECASTERS, FORECASTS, RANKS, Scores
-from foretest.evaluation.backtests.curves import equity_curves
+from foretest.core.scores import (
+    ALL_STEPS,
+    BACKTESTS,
+    FOLDS,
+    FORECASTERS,
+    FORECASTS,
+    RANKS,
+    Scores,
+    is_volatility,
+)
+from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
 from foretest.evaluation.backtests.sessions import ASSUMPTION
 from foretest.evaluation.backtests.sharpe import overfitting_probability
 from foretest.evaluation.backtests.table import backtest_table, performance_table
@@ -33,7 +42,8 @@ MAX_NAMES = 3
 
 
 def score(record: Record, seed: int) -> Scores:
-    """Every score, test and verdict. `seed` fixes the bootstraps."""
+    """Every score, test and verdict, as if no model had seen a test bar: `publication.judge` allows
+    for those that have. `seed` fixes the bootstraps."""
     outcomes = split_outcomes(record.forecasts, record.market)
     totals = fold_totals(outcomes)
     steps = step_table(outcomes, totals)
@@ -42,8 +52,6 @@ def score(record: Record, seed: int) -> Scores:
     curves = equity_curves(record)
     backtests = backtest_table(record, curves, seed)
     trials = [curve for curve in curves if curve.is_trial]
-    has_grid = any(variant.grid for variant in (*record.forecasters, *record.strategies))
-    candidates = [trial.returns_over_cash for trial in trials if has_grid and trial.active_bars]
     return Scores(
         forecasts=steps,
         all_steps=all_steps_table(outcomes, totals, seed),
@@ -53,18 +61,23 @@ def score(record: Record, seed: int) -> Scores:
         ranks=ranks,
         backtests=backtests[BACKTESTS.columns],
         trials=len(trials),
-        overfitting_probability=overfitting_probability(candidates),
+        overfitting_probability=overfitting_of(record, trials),
         headline=headline(forecasters, steps, backtests, len(trials)),
     )
 
 
+def overfitting_of(record: Record, curves: Sequence[EquityCurve]) -> float | None:
+    has_grid = any(variant.grid for variant in (*record.forecasters, *record.strategies))
+    trials = [curve for curve in curves if has_grid and curve.is_trial and curve.active_bars]
+    return overfitting_probability([trial.returns_over_cash for trial in trials])
+
+
 def describe(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The main scores without any test: `forecaster rmse rmse_vs_naive hit_ratio rank_ic`,
-    and `forecaster strategy total_return sharpe max_drawdown`."""
+    """The main scores without any test: `forecaster rmse rmse_vs_naive qlike_vs_naive hit_ratio
+    rank_ic`, and `forecaster strategy total_return sharpe max_drawdown`."""
     totals = fold_totals(split_outcomes(record.forecasts, record.market))
-    forecasters = accuracy(totals, ["forecaster"])[["rmse", "rmse_vs_naive", "hit_ratio"]].assign(
-        rank_ic=np.nan
-    )
+    main = ["rmse", "rmse_vs_naive", "qlike_vs_naive", "hit_ratio"]
+    forecasters = accuracy(totals, ["forecaster"])[main].assign(rank_ic=np.nan)
     for ranking in CrossSection(record.market).rankings(record.forecasts):
         forecasters.loc[ranking.forecaster, "rank_ic"] = pd.Series(ranking.from_close.ic).mean()
         if ranking.kind.is_relative:
@@ -142,9 +155,11 @@ def headline(
     rivals = forecasters[forecasters["forecaster"] != NAIVE]
     is_score = ~rivals["forecaster"].isin(steps["forecaster"])
     findings = [_on_ranks(rivals[is_score])] if is_score.any() else []
-    if not findings or not is_score.all():
+    if (is_risk := is_volatility(rivals)).any():
+        findings.append(_on_volatility(rivals[is_risk], steps))
+    if len(rest := rivals[~is_score & ~is_risk]) or not findings:
         noun = "other forecaster" if findings else "forecaster"
-        findings.append(_on_forecasts(rivals[~is_score], steps, noun))
+        findings.append(_on_forecasts(rest, steps[~is_volatility(steps)], noun))
     return " ".join([*findings, _on_trading(backtests, trials)])
 
 
@@ -152,21 +167,38 @@ def _on_ranks(scores: pd.DataFrame) -> str:
     ranked = scores.sort_values("rank_ic", ascending=False)
     if len(better := ranked[ranked["verdict"] == Verdict.BETTER]):
         best = ("up to " if len(better) > 1 else "") + fine_ratio(better["rank_ic"].max())
-        names = _names(list(better["forecaster"]))
+        names = listed(list(better["forecaster"]))
         return f"{names} ranked the symbols better than luck explains, with a rank IC of {best}."
     if scores["p_value"].isna().all():
         return "No ranking could be tested: the sample is too short, or has too few symbols."
     return "No score shows skill at ranking the symbols."
 
 
+def _on_volatility(scores: pd.DataFrame, steps: pd.DataFrame) -> str:
+    ranked = scores.sort_values("qlike_vs_naive")
+    if len(better := ranked[ranked["verdict"] == Verdict.BETTER]):
+        saved = ("up to " if len(better) > 1 else "") + percent(1 - better["qlike_vs_naive"].min())
+        names = listed(list(better["forecaster"]))
+        return f"{names} forecast volatility better than luck explains, with {saved} less loss."
+    won = steps.loc[is_volatility(steps) & (steps["verdict"] == Verdict.BETTER), "forecaster"]
+    if partly := list(won.unique()):
+        return f"{listed(partly)} forecast some symbols' volatility with skill, but not overall."
+    if scores["p_value"].isna().all():
+        return (
+            "No forecast of volatility could be tested: the sample is too short, or none differs "
+            "from the recent volatility."
+        )
+    return "No forecast of volatility beat its rivals by more than luck explains."
+
+
 def _on_forecasts(rivals: pd.DataFrame, steps: pd.DataFrame, noun: str) -> str:
     if rivals.empty:
         return "There is no forecaster to compare with the naive one."
     if better := list(rivals.loc[rivals["verdict"] == Verdict.BETTER, "forecaster"]):
-        return f"{_names(better)} beat the naive forecast by more than luck explains."
+        return f"{listed(better)} beat the naive forecast by more than luck explains."
     if partly := list(steps.loc[steps["verdict"] == Verdict.BETTER, "forecaster"].unique()):
         return (
-            f"{_names(partly)} beat the naive forecast on some symbols or steps, but not overall."
+            f"{listed(partly)} beat the naive forecast on some symbols or steps, but not overall."
         )
     if rivals["p_value"].isna().all() and steps["p_value"].isna().all():
         return f"No {noun} could be tested: the sample is too short, or none differs from naive."
@@ -179,13 +211,13 @@ def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
     allowing = f", allowing for {trials:,} trials" if trials > 1 else ""
     if names := _best_first(backtests[backtests["verdict"] == Verdict.EDGE]):
         verb = "shows" if len(names) == 1 else "show"
-        finding = f"{_names(names)} {verb} an edge over buy-and-hold after costs{allowing}."
+        finding = f"{listed(names)} {verb} an edge over buy-and-hold after costs{allowing}."
         return f"{finding} {ASSUMPTION}" if backtests["rests_on_sessions"].any() else finding
     if backtests["p_value"].isna().all() and (backtests["verdict"] != Verdict.WORSE).all():
         return "No backtest shows an edge: none strayed from cash or buy-and-hold enough to test."
     finding = f"No backtest shows an edge over buy-and-hold after costs{allowing}"
     if names := _best_first(backtests[backtests["rests_inside_bars"]]):
-        return f"{finding}: the gain of {_names(names)} rests on prices inside bars."
+        return f"{finding}: the gain of {listed(names)} rests on prices inside bars."
     return f"{finding}."
 
 
@@ -194,7 +226,7 @@ def _best_first(backtests: pd.DataFrame) -> list[str]:
     return [pair.label for pair in map(Pair, ranked["forecaster"], ranked["strategy"])]
 
 
-def _names(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     if len(names) > MAX_NAMES:
         names = [*names[: MAX_NAMES - 1], f"{len(names) - MAX_NAMES + 1} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -13,6 +13,7 @@ from foretest.reports.leaderboard import leaderboard
 FORMULA_STARTS = ("=", "+", "-", "@")
 RUN_TABLES = [
     *("forecasts", "equity", "fills", "trades", "orders", "folds", "losses", "picks", "seeds"),
+    "importance",
 ]
 
 
@@ -43,17 +44,15 @@ def _as_text(value: Any) -> Any:
 
 
 def _tables(run: Run) -> dict[str, pd.DataFrame]:
-    return (
-        {
-            "leaderboard": leaderboard(run),
-            "forecast_scores": run.scores.forecasts,
-            "fold_scores": run.scores.folds,
-            "pairwise_tests": run.scores.pairs,
-            "forecaster_scores": run.scores.forecasters,
-            "rank_scores": run.scores.ranks,
-            "ranks_by_date": ranks_by_date(run),
-            "backtest_scores": run.scores.backtests,
-        }
-        | {name: getattr(run, name) for name in RUN_TABLES}
-        | (run.forward.tables() if run.forward else {})
-    )
+    return {
+        "leaderboard": leaderboard(run),
+        "forecast_scores": run.scores.forecasts,
+        "fold_scores": run.scores.folds,
+        "pairwise_tests": run.scores.pairs,
+        "forecaster_scores": run.scores.forecasters,
+        "rank_scores": run.scores.ranks,
+        "ranks_by_date": ranks_by_date(run),
+        "backtest_scores": run.scores.backtests,
+        "publication_scores": run.scores.publication,
+        **(run.forward.tables() if run.forward else {}),
+    } | {name: getattr(run, name) for name in RUN_TABLES}

@@ -23,6 +23,7 @@ from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.forward.journal import Journal
 from foretest.study.forward.recording import record
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.live.account import Account, HoldingsLike, check_account, read_account
 from foretest.study.live.following import follow_backtests, to_follow
@@ -113,6 +114,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
+@minding_memory()
 def signal(
     config: ConfigLike | Study,
     *,

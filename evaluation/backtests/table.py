@@ -50,7 +50,7 @@ def backtest_table(record: Record, curves: Sequence[EquityCurve], seed: int) -> 
     ]
     table = pd.concat(parts, axis=1)
     table["calmar"] = table["cagr_over_cash"] / -table["max_drawdown"].replace(0, nan)
-    table["deflated_sharpe"] = _deflated_sharpes(curves)
+    table["deflated_sharpe"] = deflated_sharpes(curves)
     edges = table["verdict"] == Verdict.EDGE
     table["rests_on_sessions"] = edges & (edges.any() and may_overlap(record.market.panel))
     table.loc[table["rests_on_sessions"], "reason"] += f" {ASSUMPTION}"
@@ -108,7 +108,7 @@ def _alphas_and_betas(
     return pd.DataFrame(lines, columns=["alpha", "beta"])
 
 
-def _deflated_sharpes(curves: Sequence[EquityCurve]) -> list[float]:
+def deflated_sharpes(curves: Sequence[EquityCurve]) -> list[float]:
     trials = [curve for curve in curves if curve.is_trial]
     ratios = np.array([metrics.sharpe_ratio(trial.returns_over_cash, 1) for trial in trials])
     ratios = ratios[~np.isnan(ratios)]

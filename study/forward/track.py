@@ -10,7 +10,14 @@ import pandas as pd
 from foretest.core.errors import ForetestError, InputError, Note, merged_notes
 from foretest.core.forward import Forward, StretchColumns, Timing
 from foretest.core.market.panel import Market
-from foretest.core.run import FoldColumns, LossColumns, PickColumns, Record, SeedColumns
+from foretest.core.run import (
+    FoldColumns,
+    ImportanceColumns,
+    LossColumns,
+    PickColumns,
+    Record,
+    SeedColumns,
+)
 from foretest.evaluation.backtests.curves import benchmark_notes
 from foretest.evaluation.forward import verdicts
 from foretest.evaluation.score import score
@@ -146,6 +153,7 @@ def _result(
         folds=FoldColumns.of_rows([]),
         losses=LossColumns.of_rows([]),
         picks=PickColumns.of_rows([]),
+        importance=ImportanceColumns.of_rows([]),
         seeds=SeedColumns.of_rows([]),
         notes=(*dict.fromkeys(notes), *benchmark_notes(record)),
         failures=(),

@@ -7,18 +7,20 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from foretest.core.errors import Note, merged_notes
+from foretest.core.backtest import Table, are_equal, length
+from foretest.core.errors import Note, fewer_notes, merged_notes
 from foretest.core.kinds import RETURN, leading
 from foretest.core.labels import NAIVE, POOLED, Variant
-from foretest.core.run import LossColumns, PickColumns, SeedColumns
+from foretest.core.run import ImportanceColumns, LossColumns, PickColumns, SeedColumns
 from foretest.evaluation.score import describe
 from foretest.sim.replay import RANKING_LASTS
+from foretest.strategies.checks import needs_forecasts
 from foretest.study.config.study import as_text
 from foretest.study.folds import joining_notes
 from foretest.study.forecasting.joining import FinishedFit
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.pipeline import Stages, tabulate
-from foretest.study.trading import trade_all
+from foretest.study.trading import trade_all, traded_labels
 
 
 def loss_table(stages: Stages) -> pd.DataFrame:
@@ -30,6 +32,15 @@ def loss_table(stages: Stages) -> pd.DataFrame:
         )
     ]
     return LossColumns.of_rows(rows)
+
+
+def importance_table(stages: Stages) -> pd.DataFrame:
+    rows = [
+        (job.subject, job.symbol, job.fold, name, share, output.log.importance.held_out)
+        for job, output in _first_seed(stages)
+        for name, share in output.log.importance.by_input.items()
+    ]
+    return ImportanceColumns.of_rows(rows)
 
 
 def pick_table(stages: Stages) -> pd.DataFrame:
@@ -55,16 +66,16 @@ def _first_seed(stages: Stages) -> Iterator[FinishedFit]:
 
 
 def all_notes(stages: Stages) -> tuple[Note, ...]:
-    fits = stages.joined.fits
     notes = [
         *stages.market.notes,
         *joining_notes(stages.market, stages.folds),
-        *(Note(job.forecaster.variant.family, text) for job, out in fits for text in out.log.notes),
+        *_fit_notes(stages),
         *_no_views(stages),
         *_lapsing_scores(stages),
         *stages.twin_notes,
         *_replay_notes(stages),
-        *_deaf_strategies(stages),
+        *fewer_notes(_deaf_strategies(stages)),
+        *_unfed_strategies(stages),
     ]
     return tuple(dict.fromkeys(notes))
 
@@ -101,22 +112,40 @@ def _no_views(stages: Stages) -> Iterator[Note]:
             )
 
 
+def _fit_notes(stages: Stages) -> list[Note]:
+    fits = stages.joined.fits
+    said = (Note(job.forecaster.variant.family, text) for job, o in fits for text in o.log.notes)
+    return fewer_notes(dict.fromkeys(said))
+
+
 def _replay_notes(stages: Stages) -> list[Note]:
     """A sentence that many backtests share is said once."""
     backtests = stages.backtests.items()
     notes = (Note(pair.label, text) for pair, output in backtests for text in output.backtest.notes)
-    return merged_notes(notes, most_subjects=1)
+    return merged_notes(fewer_notes(notes, set(stages.market.panel.symbols)), most_subjects=1)
 
 
 def _deaf_strategies(stages: Stages) -> Iterator[Note]:
     """Their rows would otherwise pass for the forecasters' doing."""
-    fills: dict[str, list[pd.DataFrame]] = {}
+    fills: dict[str, list[Table]] = {}
     for (_, strategy), output in stages.backtests.items():
-        fills.setdefault(strategy, []).append(output.backtest.fills)
+        fills.setdefault(strategy, []).append(output.backtest.tables["fills"])
+    traded = len(stages.tables.keys() & traded_labels(stages.study, stages.forecasts))
     for strategy, (first, *others) in fills.items():
-        is_under_all = others and len(others) + 1 == len(stages.tables)
-        if len(first) and is_under_all and all(map(first.equals, others)):
+        is_under_all = others and len(others) + 1 == traded
+        if length(first) and is_under_all and all(are_equal(first, each) for each in others):
             yield Note(strategy, "It trades alike under every forecaster: none earned its result.")
+
+
+def _unfed_strategies(stages: Stages) -> Iterator[Note]:
+    study = stages.study
+    for each in () if traded_labels(study, stages.forecasts) else study.strategies:
+        if each.variant.family in study.config.strategies and needs_forecasts(each.plugin.cls):
+            yield Note(
+                each.variant.family,
+                "It was not run, as it trades forecasts, and one of volatility takes no side. Add "
+                "a forecaster of prices, directions or scores.",
+            )
 
 
 def seed_spread(stages: Stages, scheduler: Scheduler) -> pd.DataFrame:
