@@ -1,47 +1,57 @@
 """One strategy, one forecaster and one account, from the first forecast to the last bar."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, cast
 
 import backtrader as bt
-import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Floats, Rows
 from foretest.core.backtest import Backtest
-from foretest.core.errors import DataError, SkippedError
-from foretest.core.kinds import VOLATILITY, Forecasts, Kind, leading
-from foretest.core.market.facts import Fact
+from foretest.core.errors import SkippedError
+from foretest.core.kinds import Forecasts
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Panel
 from foretest.core.market.timeframes import Timeframe
 from foretest.core.settings import Settings
 from foretest.sim.bt.broker import Broker
 from foretest.sim.bt.cerebro import Cerebro
-from foretest.sim.bt.feed import Feed, TradedForecast
-from foretest.sim.bt.strategy import Params, hosted, makes_sets, params_of
+from foretest.sim.bt.feed import BaseFeed, Feed
+from foretest.sim.bt.strategy import hosted, makes_sets, params_of
 from foretest.sim.bt.timeframes import TimeframeFeed
-from foretest.sim.engine.bars import Clock, History
-from foretest.sim.engine.terms import Terms, terms_of
-from foretest.sim.results.notes import notes_on
+from foretest.sim.bt.timelines import History
+from foretest.sim.native.library import load
+from foretest.sim.results.code_notes import notes_on_code
 from foretest.sim.results.tables import backtest_of
 from foretest.sim.settings import BrokerSettings, traded_step
+from foretest.sim.venue.outlook import RANKING_LASTS as RANKING_LASTS
+from foretest.sim.venue.outlook import Outlook, Steps
+from foretest.sim.venue.risks import Volatilities
+from foretest.sim.venue.venue import Run, Venue
 
 Revisions = Sequence[tuple[pd.Timestamp, Settings]]
+Picks = list[tuple[int, Settings]]
+"""Each is a row, and the settings that decide from there on."""
 
-RANKING_LASTS = 1.2
-"""Times its horizon, as a month may have more than 21 bars."""
+OUTLOOKS_KEPT = 4
+"""Variants that trade the same steps share one."""
 
 
 class Variant(NamedTuple):
     settings: Settings
     revisions: Revisions = ()
+    """Each replaces the settings from that bar's decision on."""
+
+
+def prepare_engine(say: Callable[[str], None]) -> None:
+    """Compile it now, if this installation never has. Otherwise the first replay does."""
+    load(say)
 
 
 def runs_in_batches(strategy: type[bt.Strategy]) -> bool:
-    """Whether `replay_all` takes it: a built-in rule does, but no subclass of one."""
-    return strategy.__module__ == "foretest.strategies.rules"
+    """Whether it can do without Cerebro. A built-in rule can, but no subclass of one."""
+    return "_Weigher" in vars(strategy)
 
 
 def replay_all(
@@ -55,74 +65,104 @@ def replay_all(
     instruments: Mapping[str, Instrument] | None = None,
     delisting_return: float = 0.0,
     volatility: Forecasts | None = None,
+    timeframes: Sequence[Timeframe] = (),
+    calls_stop: bool = True,
 ) -> Iterator[Backtest]:
-    """What `replay` gives for each variant in turn."""
-    for settings, revisions in variants:
-        yield replay(
-            strategy,
-            settings,
-            panel=panel,
-            starts=starts,
-            forecasts=forecasts,
-            broker=broker,
-            instruments=instruments,
-            delisting_return=delisting_return,
-            volatility=volatility,
-            revisions=revisions,
-        )
+    """Each variant in turn. A symbol trades from the close of its bar in `starts`, and earlier
+    bars only warm up. Variants that place no order may share one `Backtest`.
+
+    `volatility` holds the forecasts that the setting `volatility_from` names.
+    A replay that is cut short can spare the strategy its `stop()`, which may expect trades.
+    """
+    venue = Venue(panel, starts, broker, instruments or {}, delisting_return)
+    volatilities = Volatilities(venue, volatility)
+    outlook_at = lru_cache(OUTLOOKS_KEPT)(partial(Outlook, venue, forecasts))
+    lacks_forecasts = forecasts is None and getattr(strategy, "needs_forecasts", False)
+    if runs_in_batches(strategy) and not (timeframes or lacks_forecasts):
+        play = _sharing_the_idle(cast("Any", strategy)._batch(venue, volatilities))
+    else:
+        play = partial(_through_cerebro, strategy, volatilities, timeframes, calls_stop)
+    for variant in variants:
+        picks = _picks(variant, venue)
+        yield play(venue.open_account(), outlook_at(_steps(variant, forecasts, venue)), picks)
 
 
 def replay(
-    strategy: type[bt.Strategy],
-    settings: Settings,
-    *,
-    panel: Panel,
-    starts: Mapping[str, pd.Timestamp],
-    forecasts: Forecasts | None,
-    broker: BrokerSettings,
-    instruments: Mapping[str, Instrument] | None = None,
-    delisting_return: float = 0.0,
-    volatility: Forecasts | None = None,
-    timeframes: Sequence[Timeframe] = (),
-    revisions: Revisions = (),
-    calls_stop: bool = True,
+    strategy: type[bt.Strategy], settings: Settings, *, revisions: Revisions = (), **given: Any
 ) -> Backtest:
-    """Trade each symbol from the close of its bar in `starts`. Earlier bars only warm up.
+    """One variant, given what `replay_all` is."""
+    [backtest] = replay_all(strategy, [Variant(settings, revisions)], **given)
+    return _settled(backtest)
 
-    `volatility` holds the forecasts that the setting `volatility_from` names.
-    Each of `revisions` replaces the settings from that bar's decision on.
-    A replay that is cut short can spare the strategy its `stop()`, which may expect trades.
-    """
-    revisions = sorted(revisions, key=lambda revision: revision[0])
-    terms = terms_of(panel, instruments or {}, broker)
-    _check_volume(panel, terms)
-    clock = Clock(panel, min(starts.values()))
-    histories = [History(panel, symbol, clock, starts.get(symbol)) for symbol in panel.symbols]
-    traded = _traded_forecasts(forecasts, histories, settings, revisions, clock)
+
+def _settled(backtest: Backtest) -> Backtest:
+    """With all its tables made, so that it needs the replay no more."""
+    return replace(backtest, tables=dict(backtest.tables))
+
+
+def _picks(variant: Variant, venue: Venue) -> Picks:
+    """Its own settings, and then the revisions that change anything within these bars."""
+    picks = [(venue.first, variant.settings)]
+    for time, revised in sorted(variant.revisions, key=lambda revision: revision[0]):
+        if time <= venue.times[-1] and dict(revised) != dict(picks[-1][1]):
+            picks.append((max(venue.row_of(time), venue.first), revised))
+    return picks
+
+
+def _steps(variant: Variant, forecasts: Forecasts | None, venue: Venue) -> Steps:
+    if not forecasts:
+        return ()
+    horizon = next(iter(forecasts.values())).horizon
+    steps = [(0, traded_step(variant.settings, horizon))]
+    for time, revised in sorted(variant.revisions, key=lambda revision: revision[0]):
+        if (step := traded_step(revised, horizon)) != steps[-1][1]:
+            steps.append((venue.row_of(time), step))
+    return tuple(steps)
+
+
+def _sharing_the_idle(
+    trade: Callable[[Run, Outlook, Picks], None],
+) -> Callable[[Run, Outlook, Picks], Backtest]:
+    """A rule that places no order leaves the same backtest under any settings."""
+    idle: list[Backtest] = []
+
+    def play(run: Run, outlook: Outlook, picks: Picks) -> Backtest:
+        trade(run, outlook, picks)
+        if run.exchange.book.orders:
+            return backtest_of(run)
+        if not idle:
+            idle.append(backtest_of(run))
+        return idle[0]
+
+    return play
+
+
+def _through_cerebro(
+    strategy: type[bt.Strategy],
+    volatilities: Volatilities,
+    timeframes: Sequence[Timeframe],
+    calls_stop: bool,
+    run: Run,
+    outlook: Outlook,
+    picks: Picks,
+) -> Backtest:
     feeds = [
-        Feed(each, panel, traded.get(each.symbol), _volatility_by_bar(volatility, each))
-        for each in histories
+        Feed(History(run.venue, each), run.venue.panel, outlook.of(n), volatilities.forecast(n))
+        for n, each in enumerate(run.exchange.account.holdings)
     ]
-    all_feeds = [*feeds, *(TimeframeFeed(feed, each) for each in timeframes for feed in feeds)]
+    longer = [TimeframeFeed(feed, each) for each in timeframes for feed in feeds]
+    all_feeds: list[BaseFeed] = [*feeds, *longer]
     for number, feed in enumerate(all_feeds if makes_sets(strategy) else ()):
         feed._hash_by_place(number)
-    bt_broker = Broker(
-        broker,
-        feeds,
-        clock,
-        terms=terms,
-        is_adjusted=Fact.FACTOR in panel.facts,
-        delisting_return=delisting_return,
-    )
-    exchange = bt_broker._exchange
+    (_, params), *changes = ((row, params_of(strategy, settings)) for row, settings in picks)
     finished: list[Backtest] = []
     cerebro = Cerebro(
         all_feeds,
-        bt_broker,
-        _changes(strategy, settings, revisions, clock),
-        after_last_bar=lambda: finished.append(backtest_of(exchange, starts)),
+        Broker(run, feeds, outlook, volatilities),
+        changes,
+        after_last_bar=lambda: finished.append(_settled(backtest_of(run))),
     )
-    cerebro.addstrategy(hosted(cast("type", strategy), calls_stop), **params_of(strategy, settings))
+    cerebro.addstrategy(hosted(cast("type", strategy), calls_stop), **params)
     if not cerebro.run():
         raise SkippedError(
             f"{strategy.__name__} raised StrategySkipError, so there is no backtest."
@@ -130,85 +170,6 @@ def replay(
     [backtest] = finished
     return replace(
         backtest,
-        notes=notes_on(cerebro, exchange, backtest.orders),
+        notes=(*notes_on_code(cerebro, backtest.tables["orders"]), *backtest.notes),
         read_raw_arrays=any(feed.was_read_raw for feed in all_feeds),
     )
-
-
-def _check_volume(panel: Panel, terms: Sequence[Terms]) -> None:
-    for symbol, own in zip(panel.symbols, terms, strict=True):
-        if (
-            own.volume_share
-            and panel.size(symbol)
-            and not (panel.values(symbol, "volume") > 0).any()
-        ):
-            raise DataError(
-                f"{symbol} has no volume, so broker.max_volume_share would let nothing fill. "
-                "Remove the setting, or use data with volume."
-            )
-
-
-def _traded_forecasts(
-    forecasts: Forecasts | None,
-    histories: Sequence[History],
-    settings: Settings,
-    revisions: Revisions,
-    clock: Clock,
-) -> dict[str, TradedForecast]:
-    """One for every symbol, if there is a forecaster. It is empty where that says nothing."""
-    if forecasts is None:
-        return {}
-    traded = {history.symbol: TradedForecast({}) for history in histories}
-    if not forecasts:
-        return traded
-    one = next(iter(forecasts.values()))
-    steps = _steps_in_force(settings, revisions, one.horizon, clock)
-    for history in histories:
-        if own := forecasts.get(history.symbol):
-            traded[history.symbol] = TradedForecast.of(own, steps[history.rows])
-    if (kind := leading(one.views)).is_relative:
-        _keep_last_ranking(traded, histories, kind, int(RANKING_LASTS * one.horizon))
-    return traded
-
-
-def _volatility_by_bar(forecasts: Forecasts | None, history: History) -> Floats | None:
-    if forecasts is None:
-        return None
-    blank = np.full(len(history.rows), np.nan)
-    if not (own := forecasts.get(history.symbol)):
-        return blank
-    return TradedForecast.of(own, np.full(len(blank), own.horizon)).values.get(VOLATILITY, blank)
-
-
-def _keep_last_ranking(
-    traded: Mapping[str, TradedForecast], histories: Sequence[History], kind: Kind, most_rows: int
-) -> None:
-    """Where no symbol has a score, as between weekly ones, the last scores stand for a while."""
-    ranked = [(each, traded[each.symbol].values.get(kind)) for each in histories]
-    scores = [(history.rows, values) for history, values in ranked if values is not None]
-    has_scores = np.unique(np.concatenate([[-1], *(rows[~np.isnan(v)] for rows, v in scores)]))
-    for rows, values in scores:
-        latest = has_scores[has_scores.searchsorted(rows, "right") - 1]
-        source = rows.searchsorted(latest)
-        stands = (rows[source] == latest) & (rows - latest < most_rows)
-        values[:] = np.where(stands, values[source], np.nan)
-
-
-def _steps_in_force(settings: Settings, revisions: Revisions, horizon: int, clock: Clock) -> Rows:
-    """For each row of the calendar, which step of the forecast is traded."""
-    steps = np.full(len(clock.times), traded_step(settings, horizon))
-    for time, revised in revisions:
-        steps[clock.row_of(time) :] = traded_step(revised, horizon)
-    return steps
-
-
-def _changes(
-    strategy: type[bt.Strategy], settings: Settings, revisions: Revisions, clock: Clock
-) -> list[tuple[int, Params]]:
-    """The revisions that change anything within these bars."""
-    changes = []
-    for time, revised in revisions:
-        if time <= clock.times[-1] and dict(revised) != dict(settings):
-            changes.append((max(clock.row_of(time), clock.first), params_of(strategy, revised)))
-            settings = revised
-    return changes

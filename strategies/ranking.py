@@ -1,77 +1,85 @@
-"""Comparing the symbols' forecasts with one another."""
+"""Comparing the symbols' forecasts with one another. Each table has a row a decision and a column
+a symbol, and NaN is left out."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from math import ceil, floor, isnan
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Floats
-from foretest.core.errors import ConfigError
+from foretest.core.arrays import Flags, Floats, Rows, as_slice
 from foretest.core.kinds import DECIMALS
-from foretest.sim.bt.feed import Feed
-from foretest.sim.engine.bars import Clock
-from foretest.sim.engine.delistings import PATIENCE
-
-Leans = dict[Feed, float]
 
 
-class CrossSection:
-    """Every symbol's lean on every row, as one table. It holds later rows, so keep it private."""
-
-    def __init__(self, datas: Sequence[Feed], clock: Clock) -> None:
-        self._clock = clock
-        self._columns = {data: column for column, data in enumerate(datas)}
-        self._table = np.column_stack([_lean_by_row(data, clock) for data in datas])
-
-    def leans(self, datas: Sequence[Feed]) -> Leans:
-        """Of those that have a view now, and a recent bar."""
-        row, columns = self._table[self._clock.row].tolist(), self._columns
-        return {data: lean for data in datas if not isnan(lean := row[columns[data]])}
-
-    def standings(self, datas: Sequence[Feed]) -> Leans:
-        """Each one's place among them: -1 is last, 0 the median, and 1 first."""
-        leans = self.leans(datas)
-        if len(leans) < 2:
-            return {}
-        above_median = pd.Series(leans.values()).rank() - (len(leans) + 1) / 2
-        return dict(zip(leans, (2 * above_median / (len(leans) - 1)).round(DECIMALS), strict=True))
+def cross_sections(by_symbol: Floats, rows: Rows, members: Rows) -> Floats:
+    """Out of a table, symbol by row."""
+    span = as_slice(rows)
+    part = (
+        by_symbol[members, span] if isinstance(span, slice) else by_symbol[members[:, None], rows]
+    )
+    return np.ascontiguousarray(part.T)
 
 
-def _lean_by_row(data: Feed, clock: Clock) -> Floats:
-    """A market that is merely closed keeps its last view, but not one that is unusually silent."""
-    history, days = data._history, np.asarray(data._history.days)
-    longest_gap = np.maximum.accumulate(np.diff(days, prepend=days[:1]))
-    spans = np.diff(history.rows, prepend=0, append=len(clock.days))
-    stale_after = np.append(np.nan, days + PATIENCE * longest_gap).repeat(spans)
-    leans = np.append(np.nan, data.lean._all_values()).repeat(spans)
-    return np.where(np.asarray(clock.days) <= stale_after, leans, np.nan)
+def counts(leans: Floats) -> Rows:
+    """As a column."""
+    return np.asarray(np.count_nonzero(leans == leans, axis=1, keepdims=True))
 
 
-def buckets(leans: Leans, share: float) -> dict[int, set[Feed]]:
-    """The top and the bottom, cut where `pandas.qcut` cuts. Symbols that tie stay together."""
-    ordered = sorted(leans.values())
-    if not ordered or ordered[0] == ordered[-1]:
-        return {}
-    cut = round(share * (len(ordered) - 1), DECIMALS)
-    ceiling, base = ordered[floor(cut)], ordered[-max(ceil(cut), 1)]
-    top = {data for data, lean in leans.items() if lean >= base}
-    bottom = {data for data, lean in leans.items() if lean <= ceiling}
-    # A tie that reaches into both is in neither, unless one of them has nothing else.
-    return {1: top - bottom or top, -1: bottom - top or bottom}
+def standings(leans: Floats) -> Floats:
+    """Each one's place among the others: -1 is last, 0 the median, and 1 first. It is 0 with no
+    lean, or nobody to compare with."""
+    count = counts(leans)
+    above_median = pd.DataFrame(leans, copy=False).rank(axis=1).to_numpy() - (count + 1) / 2
+    return np.nan_to_num((2 * above_median / np.maximum(count - 1, 1)).round(DECIMALS))
 
 
-def by_group(leans: Leans) -> list[Leans]:
-    """Symbols without a group make up one of their own."""
-    groups: dict[float | None, Leans] = defaultdict(dict)
-    for data, lean in leans.items():
-        history = data._history
-        if history.group is None:
-            raise ConfigError(
-                "neutral is set, but the symbols have no groups. Name a table of symbols and "
-                "their groups in data.groups, or remove neutral."
-            )
-        group = history.group[history.bar]
-        groups[None if isnan(group) else group][data] = lean
-    return list(groups.values())
+def highest(leans: Floats, places: Rows, is_relative: bool) -> Flags:
+    """In each row, those in the first so many places. Of equals, the leftmost come first.
+
+    The place of a forecast that says nothing stays empty, so `naive` holds nothing. That is one of
+    no change. A relative forecast says nothing if it ties for the other end.
+    """
+    ordered, count = np.sort(leans, axis=1), counts(leans)
+    cut = _at(ordered, count - places)
+    is_above, is_tied = leans > cut, leans == cut
+    room = places - np.count_nonzero(is_above, axis=1, keepdims=True)
+    is_placed = is_above | (is_tied & (is_tied.cumsum(axis=1) <= room))
+    if not is_relative:
+        return np.asarray(is_placed & (leans != 0))
+    lowest = ordered[:, :1]
+    return np.asarray(is_placed & ~((leans == lowest) & (lowest == _at(ordered, 1)) & (count > 1)))
+
+
+class Buckets(NamedTuple):
+    top: Flags
+    bottom: Flags
+
+
+def buckets(leans: Floats, share: float) -> Buckets:
+    """Cut where `pandas.qcut` cuts. Symbols that tie stay together, and if all do, both are empty."""
+    ordered, count = np.sort(leans, axis=1), counts(leans)
+    cut = (share * (count - 1)).round(DECIMALS)
+    has_order = ordered[:, :1] < _at(ordered, count - 1)
+    top = has_order & (leans >= _at(ordered, count - np.maximum(np.ceil(cut), 1)))
+    bottom = has_order & (leans <= _at(ordered, np.floor(cut)))
+    return Buckets(_without(top, bottom), _without(bottom, top))
+
+
+def _without(bucket: Flags, other: Flags) -> Flags:
+    """A tie that reaches into both is in neither, unless one of them has nothing else."""
+    own = bucket & ~other
+    return np.asarray(own | (bucket & ~own.any(axis=1, keepdims=True)))
+
+
+def kept(is_picked: Flags, may_stay: Flags, was_held: Flags) -> Flags:
+    """Those that are picked, and those that have been allowed to stay ever since they were.
+    `was_held` is of the decision before the first."""
+    turn = np.arange(1, len(is_picked) + 1, dtype=np.int32)[:, None]
+    last_in = np.maximum.accumulate(np.where(is_picked, turn, was_held - np.int32(1)))
+    last_out = np.maximum.accumulate(np.where(is_picked | may_stay, np.int32(-1), turn))
+    return np.asarray(last_in > last_out)
+
+
+def _at(ordered: Floats, places: Floats | Rows | int) -> Floats:
+    """From each row, as a column."""
+    inside = np.minimum(np.maximum(places, 0), ordered.shape[1] - 1).astype(np.intp)
+    return np.asarray(ordered[np.arange(len(ordered))[:, None], inside])

@@ -7,75 +7,30 @@ from typing import Any, NoReturn
 import backtrader as bt
 
 from foretest.core.errors import RunError
+from foretest.core.market.facts import Fact
+from foretest.sim.bt.commission import CommissionScheme
 from foretest.sim.bt.feed import BaseFeed, Feed
+from foretest.sim.bt.notifier import Notifier
 from foretest.sim.bt.orders import (
+    ORDER_KINDS,
     BtOrder,
     BuyOrder,
-    Notifier,
     SellOrder,
     TargetBuy,
     TargetSell,
-    fault_in,
-    order_for,
-    shallow_copy,
+    write_terms,
 )
 from foretest.sim.bt.position import Position
 from foretest.sim.bt.refusals import refused
 from foretest.sim.bt.timeframes import TimeframeFeed
-from foretest.sim.engine.account import Account, whole_lots
-from foretest.sim.engine.bars import Clock
-from foretest.sim.engine.exchange import Exchange
-from foretest.sim.engine.execution import DUST
+from foretest.sim.bt.timelines import Clock
 from foretest.sim.engine.orders import Holding, Order, OrderKind, Reason, Status
-from foretest.sim.engine.terms import Terms
-from foretest.sim.settings import BrokerSettings
+from foretest.sim.engine.sizing import DUST, whole_lots
+from foretest.sim.venue.outlook import Outlook
+from foretest.sim.venue.risks import Volatilities
+from foretest.sim.venue.venue import Run
 
 FUND_START = 100.0  # backtrader's first value of a fund share
-
-
-class CommissionScheme(bt.CommInfoBase):
-    """`Terms`, as backtrader's sizers ask for them. It knows nothing of quoted shares, or a
-    strategy could ask it about splits to come. Only a fill is rounded and charged in those."""
-
-    params = (("stocklike", True), ("percabs", True), ("commtype", bt.CommInfoBase.COMM_PERC))
-
-    def __init__(self, terms: Terms, is_adjusted: bool) -> None:
-        self.p.commission, self.p.mult = terms.taker_share, terms.multiplier
-        self.p.margin, self.p.stocklike = terms.fixed_margin or None, not terms.is_future
-        self._terms = terms
-        self._lot = None if is_adjusted and not terms.is_future else terms.lot
-        self._at_fill: tuple[float, float] | None = None
-        """A point's worth then, and what each unit had gained from the exchange rate."""
-        super().__init__()
-
-    def at_fill(self, unit_gain: float, move: float) -> "CommissionScheme":
-        """For the news of a foreign fill. backtrader works out a trade's profit from its prices,
-        which leaves out what the exchange rate did."""
-        scheme: CommissionScheme = shallow_copy(self)
-        scheme._at_fill = self._terms.point, unit_gain - move * self._terms.point
-        return scheme
-
-    def getsize(self, price: float, cash: float) -> float:
-        """By a future's notional, as a weight is."""
-        value = self._terms.value(price)  # NaN before its first exchange rate
-        return whole_lots(cash / value, self._lot) if value > 0 else 0.0
-
-    def get_margin(self, price: float) -> float | None:
-        return self._terms.margin(price) if self._terms.is_future else None
-
-    def getoperationcost(self, size: float, price: float) -> float:
-        return abs(self.getvaluesize(size, price))
-
-    def getvaluesize(self, size: float, price: float) -> float:
-        terms = self._terms
-        return abs(size) * terms.margin(price) if terms.is_future else size * terms.value(price)
-
-    def profitandloss(self, size: float, price: float, newprice: float) -> float:
-        point, currency_gain = self._at_fill or (self._terms.point, 0.0)
-        return size * (newprice - price) * point + size * currency_gain
-
-    def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
-        return self._terms.quote(price, size, factor=1.0, limit=price)[1] if size else 0.0
 
 
 def _refusing(method: str) -> Callable[..., NoReturn]:
@@ -90,57 +45,51 @@ class Broker(bt.BrokerBase):
     """Whatever leads to the engine is private, since the engine holds later bars."""
 
     def __init__(
-        self,
-        settings: BrokerSettings,
-        feeds: Sequence[Feed],
-        clock: Clock,
-        *,
-        terms: Sequence[Terms],
-        is_adjusted: bool,
-        delisting_return: float,
+        self, run: Run, feeds: Sequence[Feed], outlook: Outlook, volatilities: Volatilities
     ) -> None:
-        schemes = [CommissionScheme(each, is_adjusted) for each in terms]
-        self.p.commission = schemes[0]
+        """The last two are for a rule."""
+        self._run, self._outlook, self._volatilities = run, outlook, volatilities
+        self._clock, self._exchange = Clock(run.venue), run.exchange
+        self._account, self._book = run.exchange.account, run.exchange.book
+        self._write, self._place = self._book.write, self._book.place
+        self._holdings = {feed: feed._history.holding for feed in feeds}
+        is_adjusted = Fact.FACTOR in run.venue.panel.facts
+        self._schemes = [CommissionScheme(each, is_adjusted) for each in self._holdings.values()]
+        self.p.commission = self._schemes[0]
         super().__init__()
-        self.comminfo |= zip((feed.symbol for feed in feeds), schemes, strict=True)
-        self.startingcash = settings.cash
-        self.p.cash = settings.cash
+        self.comminfo |= zip((feed.symbol for feed in feeds), self._schemes, strict=True)
+        self.startingcash = self.p.cash = run.venue.broker.cash
         self.positions: dict[BaseFeed, Position] = {feed: Position(feed) for feed in feeds}
         self.positions |= {
             each: Position(each) for feed in feeds for each in feed.timeframes.values()
         }
-        self._fixed: dict[Holding, Order] = {}
+        self._fixed: dict[int, Order] = {}
         """Each symbol's last target order, if the strategy has held it to a size."""
-        self._account = Account([feed._history for feed in feeds], terms, clock, settings)
-        self._holdings = dict(zip(feeds, self._account.holdings, strict=True))
-        self._notifier = Notifier(schemes, list(self.positions.values()))
-        self._exchange = Exchange(self._account, self._notifier, delisting_return)
-        self._book, self._clock = self._exchange.book, clock
+        self._notifier = Notifier(self._book, self._schemes, list(self.positions.values()))
 
     def order_weight(self, owner: bt.Strategy, data: Feed, weight: float, **terms: Any) -> Any:
         """A target order that the strategy can follow. None if the weight is held already."""
         holding, price, equity = self._listed(data), data.close[0], self._account.equity
         if not isfinite(weight):
             raise RunError(f"The strategy asked for a weight of {weight} in {data.symbol}.")
-        if fixed := self._fixed.pop(holding, None):
-            self._book.withdraw(fixed, Reason.REPLACED)
-        value = holding.terms.value(price)
+        if fixed := self._fixed.pop(holding.symbol, None):
+            self._withdraw(fixed, Reason.REPLACED)
+        scheme = self._schemes[holding.symbol]
+        value = scheme._value(price)
         estimate = (weight * equity / value if value > 0 else weight) - holding.size
-        if holding.pending is None and value and abs(estimate) * value <= DUST * equity:
+        if value and abs(estimate) * value <= DUST * equity and not holding.pending:
             return None
-        size = whole_lots(abs(estimate), self.getcommissioninfo(data)._lot) or abs(estimate)
+        size = whole_lots(abs(estimate), scheme._lot) or abs(estimate)
         bt_order = (TargetBuy if estimate > 0 else TargetSell)(owner, data, size, **terms)
-        order = Order(holding, self._clock.row, OrderKind.TARGET, float(weight))
-        self._enter(order, bt_order)
-        self._notifier.submitted(bt_order)
-        self._book.place(order)
+        self._enter(bt_order, holding, OrderKind.TARGET, nan).target = weight
+        self._transmit(bt_order)
         return bt_order
 
     def _fix_size(self, order: Order, size: float) -> None:
         """On a later bar it is too late: the order has gone out as a weight."""
-        if order is order.holding.pending and order.row == self._clock.row:
+        if order == order.holding.pending and order.row == self._clock.row:
             self._book.fix_size(order, size)
-            self._fixed[order.holding] = order
+            self._fixed[order.symbol] = order
 
     def buy(self, owner: bt.Strategy, data: Feed, size: float, **terms: Any) -> BtOrder:
         holding = self._listed(data)
@@ -152,34 +101,46 @@ class Broker(bt.BrokerBase):
 
     def _submit(self, bt_order: BtOrder, holding: Holding) -> BtOrder:
         """A bracket's orders are held back until the last of them says `transmit`."""
-        order = order_for(bt_order, holding, self._clock.row)
-        self._enter(order, bt_order)
-        if bt_order.transmit and (parent := order.parent):
-            for each in (parent, *parent.children):
-                self._transmit(each)
-        elif bt_order.transmit:
-            self._transmit(order)
+        order = self._enter(bt_order, holding, ORDER_KINDS[bt_order.exectype], bt_order.size)
+        if bt_order.exectype:
+            bt_order._fault = write_terms(bt_order, order)
+        if not isfinite(bt_order.size) and bt_order._fault is not Reason.OWN_PRICE:
+            bt_order._fault = Reason.BAD_SIZE
+        if bt_order.oco is not None:
+            self._book.add_rival(order, bt_order.oco._booked)
+        if bt_order.parent is not None:
+            self._book.add_child(parent := bt_order.parent._booked, order)
+        if not bt_order.transmit:
+            order.is_transmitted = False
+        elif bt_order.parent is None:
+            self._transmit(bt_order)
+        else:
+            self._transmit_bracket(parent)
         return bt_order
 
-    def _enter(self, order: Order, bt_order: BtOrder) -> None:
-        bt_order._booked, self._notifier.bt_orders[order] = order, bt_order
-        self._book.orders.append(order)
+    def _enter(self, bt_order: BtOrder, holding: Holding, kind: OrderKind, size: float) -> Order:
+        bt_order._booked = order = self._write(holding, kind, size)
+        self._notifier.bt_orders[order.number] = bt_order
+        return order
 
-    def _transmit(self, order: Order) -> None:
-        bt_order = self._notifier.bt_orders[order]
-        if bt_order.status != bt.Order.Created:
-            return
-        order.is_transmitted = True
+    def _transmit_bracket(self, parent: Order) -> None:
+        for order in (parent, *(parent.children or ())):
+            if (bt_order := self._notifier.bt_orders[order.number]).status == bt.Order.Created:
+                order.is_transmitted = True
+                self._transmit(bt_order)
+
+    def _transmit(self, bt_order: BtOrder) -> None:
         self._notifier.submitted(bt_order)
-        if fault := fault_in(order):
-            self._book.end(order, Status.REFUSED, fault)
+        if bt_order._fault:
+            self._book.end(bt_order._booked, Status.REFUSED, bt_order._fault)
         else:
-            self._book.place(order)
+            self._place(bt_order._booked)
+        self._notifier.catch_up()
 
     def _listed(self, data: Feed) -> Holding:
         if (holding := self._holdings.get(data)) is None:
             raise RunError(_why_untraded(data))
-        if holding.history.bar < 0:
+        if data._history.bar < 0:
             raise RunError(
                 f"The strategy ordered {data.symbol} before its first bar. "
                 "Order in next(), or check len(data) first."
@@ -189,17 +150,23 @@ class Broker(bt.BrokerBase):
     def cancel(self, order: BtOrder | None) -> bool:
         if order is None or not order._booked.is_pending:
             return False
-        self._book.withdraw(order._booked, Reason.WITHDRAWN)
+        self._withdraw(order._booked, Reason.WITHDRAWN)
         return True
+
+    def _withdraw(self, order: Order, reason: Reason) -> None:
+        self._book.withdraw(order, reason)
+        self._notifier.catch_up()
 
     def get_notification(self) -> BtOrder | None:
         return self._notifier.queue.popleft() if self._notifier.queue else None
 
     def get_orders_open(self, safe: bool = False) -> list[BtOrder]:
-        orders = dict.fromkeys(each for live in self._book.live for each in (live, *live.children))
-        alive = [
-            each for each in map(self._notifier.bt_orders.get, orders) if each and each.alive()
-        ]
+        live = [each for each in self._book.live if each.is_live]
+        numbers = dict.fromkeys(
+            each.number for one in live for each in (one, *(one.children or ()))
+        )
+        bt_orders = map(self._notifier.bt_orders.get, numbers)
+        alive = [each for each in bt_orders if each and each.alive()]
         return [each.clone() for each in alive] if safe else alive
 
     @property
@@ -215,14 +182,14 @@ class Broker(bt.BrokerBase):
         return [each for each in self.get_orders_open() if each.status > each.Submitted]
 
     def orderstatus(self, order: BtOrder) -> int:
-        return int(self._notifier.bt_orders[order._booked].status)
+        return int(self._notifier.bt_orders[order._booked.number].status)
 
     def getposition(self, data: Feed) -> bt.Position:
         return self.positions[data]
 
     def getcash(self) -> float:
         """As in backtrader, less the margin of futures."""
-        return self._account.cash - (self._account.posted_margin() if self._clock.row >= 0 else 0)
+        return self._account.cash - (self._account.posted_margin if self._clock.row >= 0 else 0)
 
     def getvalue(
         self, datas: Sequence[Feed] | None = None, mkt: bool = False, lever: bool = False
@@ -233,8 +200,8 @@ class Broker(bt.BrokerBase):
             return account.equity - self.getcash() if mkt else account.equity
         held = [each for each in map(self._holdings.get, datas) if each and each.size]
         if len(datas) == 1:
-            return sum(map(account.value_of, held), 0.0)
-        return account.cash + sum(account.value_of(h) for h in held if not h.terms.is_future)
+            return sum((each.value for each in held), 0.0)
+        return account.cash + sum(each.value for each in held if not each.terms.is_future)
 
     def get_leverage(self) -> float:
         return self._account.gross / self._account.equity if self._account.equity > 0 else nan

@@ -41,7 +41,7 @@ class Cerebro(bt.Cerebro):
         self._revisions = revisions
         self._after_last_bar = after_last_bar
         self._exchange, self._notifier = broker._exchange, broker._notifier
-        self._clock = self._exchange.clock
+        self._clock = broker._clock
         self._histories = [feed._timeline for feed in feeds]
         self._fresh = self._clock.fresh_histories(self._histories)
         self.first_next: int | None = None
@@ -79,10 +79,16 @@ class Cerebro(bt.Cerebro):
         self._trade(steps, start, len(self._fresh))
 
     def _trade(self, steps: list[Step], start: int, stop: int) -> None:
-        exchange = self._exchange
+        exchange, notifier = self._exchange, self._notifier
+        run_bar, submitted, stops = exchange.run_bar, notifier.unaccepted, notifier.stops
         for _ in self._clock.run(self._fresh, start, stop):
-            exchange.run_bar()
-            if exchange.ruined_at is None and not self._event_stop:
+            if submitted:
+                notifier.accept()
+            if run_bar() or stops:
+                notifier.after_bar()
+                if exchange.is_ruined:
+                    continue
+            if not self._event_stop:
                 for step in steps:
                     step()
 

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import backtrader as bt
 import numpy as np
 from backtrader.lineiterator import MultiCoupler
 
-from foretest.core.arrays import Floats, Rows
-from foretest.core.kinds import KINDS, Kind, SymbolForecasts, leading
+from foretest.core.arrays import Floats
+from foretest.core.kinds import KINDS, Kind, leading
 from foretest.core.market.panel import BAR_COLUMNS, Panel
 from foretest.sim.bt.lines import Line, MissingLine, late_line
 from foretest.sim.bt.refusals import USE_TIMEFRAMES, AbsentError, SourceName, refused
+from foretest.sim.bt.timelines import History, Timeline, packed
 from foretest.sim.bt.zone import ExchangeZone
-from foretest.sim.engine.bars import History, Timeline, packed
+from foretest.sim.venue.outlook import TradedForecast
 
 OPEN_INTEREST = ("openinterest", "open_interest", "openint", "open_int", "oi")
 """What the column may be called."""
@@ -28,28 +29,6 @@ HASH_BASE = 2**40
 
 INTERVAL_LINES = ("lower", "upper")
 FORECAST_LINES = (*(name for kind in KINDS for name in kind.line_names), *INTERVAL_LINES)
-
-
-class TradedForecast(NamedTuple):
-    """Of a symbol's forecasts, one value a bar: that of the step which is traded there."""
-
-    values: dict[Kind, Floats]
-    interval: tuple[Floats, ...] = ()
-
-    @classmethod
-    def of(cls, forecasts: SymbolForecasts, steps: Rows) -> Self:
-        """`steps` has one for each bar. Forecasts made after the last of them are left out."""
-        bars = np.arange(forecasts.first, len(steps))
-
-        def pick(by_step: Floats) -> Floats:
-            values = np.full(len(steps), np.nan)
-            values[bars] = by_step[
-                bars - forecasts.first, np.minimum(steps[bars], by_step.shape[1]) - 1
-            ]
-            return values
-
-        values = {kind: pick(by_step) for kind, by_step in forecasts.views.items()}
-        return cls(values, tuple(map(pick, forecasts.interval or ())))
 
 
 class BaseFeed(bt.feed.DataBase):
@@ -175,7 +154,7 @@ class Feed(BaseFeed):
         gaps = np.diff(history.times.asi8[:TELLING_BARS])
         length = timedelta(microseconds=int(gaps.min())) if len(gaps) else timedelta(days=1)
         super().__init__(history, ExchangeZone.of(history), length)
-        self._history, self._volatility = history, volatility
+        self._history = history
         self.symbol = symbol = history.symbol
         self.has_forecasts = forecast is not None
         self.timeframes: dict[str, BaseFeed] = {}
@@ -203,7 +182,7 @@ class Feed(BaseFeed):
     @property
     def is_member(self) -> bool:
         """Whether it may be bought: it is listed now, and in the universe."""
-        return self._history.bar >= 0 and self._history.is_member(self._history.bar)
+        return self._history.is_member
 
     @property
     def was_read_raw(self) -> bool:

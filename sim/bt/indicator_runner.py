@@ -16,7 +16,7 @@ from backtrader.lineiterator import MultiCoupler, SingleCoupler
 
 from foretest.core.errors import LookAheadError, RunError
 from foretest.sim.bt.lines import Line, MissingLine
-from foretest.sim.engine.bars import Clock, History, Timeline
+from foretest.sim.bt.timelines import Clock, History, Timeline
 
 Node = Any
 """An indicator, or an operation on lines such as `high - low`."""

@@ -12,7 +12,7 @@ from foretest.core.arrays import Floats
 from foretest.core.errors import ConfigError, LookAheadError, RunError
 from foretest.core.market.calendar import format_time
 from foretest.sim.bt.refusals import refused
-from foretest.sim.engine.bars import Clock, Timeline, packed
+from foretest.sim.bt.timelines import Clock, Timeline, packed
 
 Values: TypeAlias = "array.array[float]"
 

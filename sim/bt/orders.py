@@ -1,10 +1,8 @@
-"""backtrader's orders: what the engine makes of them, and what the strategy hears back."""
+"""backtrader's orders, and what the engine makes of them."""
 
 import datetime as dt
-from collections import deque
-from collections.abc import Iterable, Sequence
 from functools import cached_property
-from math import copysign, inf, isfinite, nan
+from math import copysign, inf, isfinite
 from operator import attrgetter
 from typing import Any, NoReturn, Self
 
@@ -14,17 +12,8 @@ from backtrader.utils import AutoOrderedDict
 
 from foretest.core.errors import RunError
 from foretest.sim.bt.feed import Feed
-from foretest.sim.bt.position import Position
 from foretest.sim.bt.refusals import refuse, refused
-from foretest.sim.engine.orders import (
-    STOP_KINDS,
-    TRAILING_KINDS,
-    Holding,
-    Order,
-    OrderKind,
-    Reason,
-    Status,
-)
+from foretest.sim.engine.orders import Order, OrderKind, Reason
 
 PLACE_ANEW = "Cancel the order, and place a new one."
 ORDER_KINDS = {
@@ -37,6 +26,10 @@ ORDER_KINDS = {
     bt.Order.StopTrailLimit: OrderKind.STOP_TRAIL_LIMIT,
     bt.Order.Historical: OrderKind.HISTORICAL,
 }
+TRAILING_KINDS = frozenset({OrderKind.STOP_TRAIL, OrderKind.STOP_TRAIL_LIMIT})
+STOP_KINDS = TRAILING_KINDS | {OrderKind.STOP, OrderKind.STOP_LIMIT}
+LIMITED = frozenset({OrderKind.STOP_LIMIT, OrderKind.STOP_TRAIL_LIMIT})
+"""The stops that become limits."""
 
 
 class _BuiltDirectly(type(bt.Order)):  # type: ignore[misc]
@@ -53,13 +46,15 @@ class BtOrder(bt.Order, metaclass=_BuiltDirectly):
 
     _booked: Order
     """The order in the book that it stands for."""
+    _fault = Reason.NONE
+    """Why no broker could take it."""
     simulated = triggered = is_target = False
     histnotify = True
     broker = None
     comminfo: bt.CommInfoBase | None = None
     position = 0
-    unbooked: tuple[tuple[float, ...], ...] = ()
-    """Fills that `executed` has yet to take in, as arguments of `OrderData.add`."""
+    _unbooked: tuple[tuple[Any, ...], ...] = ()
+    """Fills that `executed` has yet to take in, as arguments of `_add_fill`."""
     _sign: int
     _executed: OrderData | None = None
     _expires: float | None = None
@@ -117,9 +112,9 @@ class BtOrder(bt.Order, metaclass=_BuiltDirectly):
     def executed(self) -> OrderData:
         if self._executed is None:
             self._executed = OrderData(remsize=self._size)
-        for fill in self.unbooked:
-            self._executed.add(*fill)
-        self.unbooked = ()
+        for fill in self._unbooked:
+            _add_fill(self._executed, *fill)
+        self._unbooked = ()
         if self.status == bt.Order.Completed:
             self._executed.remsize = 0
         return self._executed
@@ -154,6 +149,27 @@ class BtOrder(bt.Order, metaclass=_BuiltDirectly):
         return twin
 
     __getattr__ = object.__getattribute__
+
+
+def _add_fill(
+    executed: OrderData,
+    scheme: bt.CommInfoBase,
+    day: float,
+    price: float,
+    fee: float,
+    cost: float,
+    outcome: tuple[float, float, float, float],
+    size: float,
+) -> None:
+    """`cost` is the position's price before, and `outcome` what `Position.update` returned."""
+    held, average, opened, closed = outcome
+    closing_fee = fee * closed / size
+    executed.add(
+        day, size, price,
+        closed, scheme.getvaluesize(-closed, cost), closing_fee,
+        opened, scheme.getvaluesize(opened, price), fee - closing_fee,
+        scheme.profitandloss(-closed, cost, price), held, average,
+    )  # fmt: skip
 
 
 class BuyOrder(BtOrder, bt.BuyOrder):
@@ -247,161 +263,38 @@ def _valid_until(valid: Any, data: Feed) -> float:
     return float(data.date2num(valid) if isinstance(valid, dt.datetime) else valid)
 
 
-def order_for(bt_order: BtOrder, holding: Holding, row: int) -> Order:
-    kind, size = ORDER_KINDS[bt_order.exectype], bt_order.size
-    order = Order(holding, row, kind, nan, size, is_transmitted=False, remaining=size)
-    if bt_order.exectype != bt.Order.Market:
+def write_terms(bt_order: BtOrder, order: Order) -> Reason:
+    """Copy the prices of an order that is not for the market. Return why no broker could take
+    them, if none could."""
+    created, kind = bt_order.created, order.kind
+    if bt_order._expires is not None:
         order.expires = bt_order._expires
-        _copy_prices(bt_order, order)
-        bt_order.created.__class__ = SentTerms
-    if bt_order.oco is not None:
-        rival = bt_order.oco._booked
-        order.rivals = rival.rivals = rival.rivals or [rival]
-        order.rivals.append(order)
-    if bt_order.parent is not None:
-        order.parent = bt_order.parent._booked
-        order.parent.children += (order,)
-    return order
-
-
-def _copy_prices(bt_order: BtOrder, order: Order) -> None:
-    created = bt_order.created
-    if order.kind is OrderKind.LIMIT:
-        order.price = order.limit = float(created.price)
-    elif order.kind in STOP_KINDS:
-        price, limit = float(created.price), float(created.pricelimit)
-        if order.kind in TRAILING_KINDS:
-            order.trail_amount = bt_order.trailamount or 0.0
-            order.trail_share = bt_order.trailpercent or 0.0
-            if order.trail_share >= 1:
-                raise RunError(f"trailpercent is {bt_order.trailpercent}, but 0.05 means 5%.")
-            order.stop = copysign(inf, order.size)
-            order.trail(price)
-            price, limit = order.stop, order.stop - (price - limit)
-            created.price = price
-        order.price = order.stop = price
-        if order.kind in (OrderKind.STOP_LIMIT, OrderKind.STOP_TRAIL_LIMIT):
-            order.limit = created.pricelimit = limit
-
-
-def fault_in(order: Order) -> Reason | None:
-    """Why no broker could take this order."""
-    if order.kind is OrderKind.HISTORICAL:
+    if kind == OrderKind.CLOSE:
+        bt_order.data._history.tell_sessions()
+    elif kind == OrderKind.LIMIT:
+        order.price = order.limit = created.price
+    elif kind in STOP_KINDS:
+        _write_stop(bt_order, order)
+    created.__class__ = SentTerms
+    if kind == OrderKind.HISTORICAL:
         return Reason.OWN_PRICE
-    if not isfinite(order.size):
-        return Reason.BAD_SIZE
-    if not (isfinite(order.stop or 0) and isfinite(order.limit or 0)):
-        return Reason.BAD_PRICE
-    return None
+    has_price = kind == OrderKind.CLOSE or isfinite(order.price)
+    has_limit = kind not in LIMITED or isfinite(order.limit)
+    return Reason.NONE if has_price and has_limit else Reason.BAD_PRICE
 
 
-class Notifier:
-    """Keeps backtrader's orders and positions in step with the engine's, and queues the news."""
-
-    def __init__(self, schemes: Sequence[bt.CommInfoBase], positions: Sequence[Position]) -> None:
-        self.bt_orders: dict[Order, BtOrder] = {}
-        """Only those that the strategy placed itself have one."""
-        self.queue: deque[BtOrder] = deque()
-        self.is_heard = True
-        """False if nothing listens, which saves copying an order at each change."""
-        self._schemes = schemes
-        self._positions = positions
-        self._submitted: list[BtOrder] = []
-        self._last_filled: dict[Holding, BtOrder] = {}
-        self._just_filled: dict[Order, BtOrder] = {}
-        """The news of this bar's fills. It says Partial until the order ends."""
-
-    def submitted(self, bt_order: BtOrder) -> None:
-        self._announce(bt_order, bt.Order.Submitted)
-        self._submitted.append(bt_order)
-
-    def before_trading(self) -> None:
-        for bt_order in self._submitted:
-            if bt_order.status == bt.Order.Submitted:
-                self._announce(bt_order, bt.Order.Accepted)
-        self._submitted.clear()
-
-    def filled(self, order: Order, size: float, price: float, fee: float) -> None:
-        if size == order.size:
-            size = order.size  # a whole number stays one
-        position = self._positions[order.holding.number]
-        position.update(size, price, order.holding.history.bar)
-        if order.kind is OrderKind.MARGIN_CALL and order not in self.bt_orders:
-            self._as_market_order(order, self._last_filled.get(order.holding))
-        if (bt_order := self.bt_orders.get(order)) is None:
-            return
-        history, self._last_filled[order.holding] = order.holding.history, bt_order
-        closed, opened, cost = position.upclosed, position.upopened, position.price_orig
-        closing_fee = fee * closed / size
-        if bt_order.is_target:
-            bt_order.__class__ = TargetBuy if size > 0 else TargetSell  # a gap can turn it
-        scheme = self._schemes[order.holding.number]
-        if closed and order.holding.terms.rates:
-            scheme = scheme.at_fill(order.holding.unit_gain, price - cost)
-        bt_order.comminfo = scheme
-        bt_order.unbooked += ((
-            history.days[history.bar], size, price,
-            closed, scheme.getvaluesize(-closed, cost), closing_fee,
-            opened, scheme.getvaluesize(opened, price), fee - closing_fee,
-            scheme.profitandloss(-closed, cost, price), position.size, position.price,
-        ),)  # fmt: skip
-        self._just_filled[order] = self._announce(bt_order, bt.Order.Partial)
-
-    def transferred(self, order: Order, price: float) -> None:
-        """A strategy hears of a payout as of a market order, which closes its trade. It does not
-        hear of one taken back, which it would mistake for an entry."""
-        last = self._last_filled.pop(order.holding, None)
-        if order.kind is OrderKind.DELISTING:
-            self._as_market_order(order, last)
-        self.filled(order, order.size, price, 0.0)
-
-    def _as_market_order(self, order: Order, last: BtOrder | None) -> None:
-        """`last` is the strategy's own latest fill in that symbol. A rule has none."""
-        if last is not None:
-            side = BuyOrder if order.size > 0 else SellOrder
-            bt_order = side(last.owner, last.data, abs(order.size), tradeid=last.tradeid)
-            bt_order._booked, self.bt_orders[order] = order, bt_order
-
-    def ended(self, order: Order) -> None:
-        if (bt_order := self.bt_orders.get(order)) is None:
-            return
-        news = self._just_filled.pop(order, None)
-        if order.was_rationed and not bt_order.is_target:
-            self._announce(bt_order, bt.Order.Margin)
-        elif news is not None:
-            bt_order.status = news.status = bt.Order.Completed
-        else:
-            bt_order.executed.dt = bt_order.data.datetime[0]
-            self._announce(bt_order, _status_without_fill(order))
-
-    def after_trading(self, live: Iterable[Order]) -> None:
-        self._just_filled.clear()
-        for order in live:
-            if order.kind in STOP_KINDS:
-                _show_levels(order, self.bt_orders[order])
-
-    def _announce(self, bt_order: BtOrder, status: int) -> BtOrder:
-        bt_order.status = status
-        if not self.is_heard:
-            return bt_order
-        self.queue.append(news := bt_order.clone())
-        return news
-
-
-def _show_levels(order: Order, bt_order: BtOrder) -> None:
-    """Where its stop and its limit have moved to."""
-    created = bt_order.created.__dict__
-    if order.stop is None:
-        bt_order.triggered = True
-    else:
-        created["price"] = order.stop
-    if order.limit is not None:
-        created["pricelimit"] = order.limit
-
-
-def _status_without_fill(order: Order) -> int:
-    if order.status is Status.EXPIRED:
-        return int(bt.Order.Expired)
-    if order.status is Status.CANCELLED or order.filled:
-        return int(bt.Order.Canceled)
-    return int(bt.Order.Margin if order.reason is Reason.NO_ROOM else bt.Order.Rejected)
+def _write_stop(bt_order: BtOrder, order: Order) -> None:
+    created = bt_order.created
+    price, limit = float(created.price), float(created.pricelimit)
+    if order.kind in TRAILING_KINDS:
+        order.trail_amount = bt_order.trailamount or 0.0
+        order.trail_share = bt_order.trailpercent or 0.0
+        if order.trail_share >= 1:
+            raise RunError(f"trailpercent is {bt_order.trailpercent}, but 0.05 means 5%.")
+        order.stop = copysign(inf, order.size)
+        order.trail(price)
+        price, limit = order.stop, order.stop - (price - limit)
+        created.price = price
+    order.price = order.stop = price
+    if order.kind in LIMITED:
+        order.limit = created.pricelimit = limit

@@ -24,7 +24,7 @@ from foretest.plugins.user_code import snapshot
 from foretest.sim.bt.feed import BaseFeed
 from foretest.sim.bt.indicator_runner import tree
 from foretest.sim.bt.strategy import Params
-from foretest.sim.engine.bars import Timeline
+from foretest.sim.bt.timelines import Timeline
 
 _NEVER_COPIED = (
     *(LineRoot, bt.Timer, bt.Cerebro, bt.BrokerBase, bt.Position, Timeline),

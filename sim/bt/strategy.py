@@ -67,7 +67,7 @@ def hosted(strategy: Any, calls_stop: bool) -> Any:
             return super().__new__(cls) if _in_place_of is None else _in_place_of
 
         def __init__(self, _in_place_of: Any = None) -> None:
-            clock = self.broker._exchange.clock
+            clock = self.broker._clock
             self.lines.lines[0] = self.line = Line("datetime", clock, clock.days)
             self.line._owner, self.line._tz = self, self.data._tz
             self.stats = self.observers = Watchers()

@@ -14,7 +14,8 @@ from foretest.core.market.calendar import is_intraday
 from foretest.core.market.timeframes import MONTH, Timeframe
 from foretest.sim.bt.feed import FORECAST_LINES, NO_OPEN_INTEREST, BaseFeed, Feed
 from foretest.sim.bt.lines import Line, MissingLine, late_line
-from foretest.sim.engine.bars import History, Timeline, day_numbers, packed
+from foretest.sim.bt.timelines import History, Timeline, packed
+from foretest.sim.venue.venue import day_numbers
 
 DAY = timedelta(days=1)
 A_MONDAY = np.datetime64("1970-01-05", "us")
@@ -49,7 +50,7 @@ class LongBars(Timeline):
             self.times = pd.DatetimeIndex(inside[self.lasts]).normalize() + SESSION_END - offsets
         else:
             self.times = pd.DatetimeIndex(ends[:count])
-        self.days = day_numbers(self.times)
+        self.days = packed(day_numbers(self.times))
 
     def joined(self, join: np.ufunc, line: Line) -> Floats:
         values = np.asarray(line._all_values())[: self.lasts.max(initial=-1) + 1]

@@ -6,7 +6,7 @@ from datetime import datetime
 import backtrader as bt
 
 from foretest.sim.bt.refusals import refuse
-from foretest.sim.engine.bars import Clock
+from foretest.sim.bt.timelines import Clock
 
 
 class Timers:

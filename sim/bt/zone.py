@@ -5,7 +5,7 @@ from bisect import bisect_right
 
 import numpy as np
 
-from foretest.sim.engine.bars import History
+from foretest.sim.bt.timelines import History
 
 
 class ExchangeZone(dt.tzinfo):

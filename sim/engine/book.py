@@ -1,88 +1,121 @@
 """The life of orders: placing, waking, ending, and what one's end does to the others."""
 
-from collections.abc import Iterable, Sequence
-from math import nan
-from typing import Protocol
+from __future__ import annotations
+
+from math import copysign, inf, nan
 
 from foretest.sim.engine.bars import Clock
 from foretest.sim.engine.orders import (
-    PROTECTIVE_KINDS,
     Holding,
+    Holdings,
     Order,
     OrderKind,
+    Orders,
     Protection,
     Reason,
     Status,
 )
-
-Opening = tuple[Order, float, int]
-"""The order that opened a position, its price and its bar."""
-
-
-class Listener(Protocol):
-    """Whoever tells the strategy what becomes of its orders."""
-
-    def before_trading(self) -> None: ...
-
-    def filled(self, order: Order, size: float, price: float, fee: float) -> None: ...
-
-    def transferred(self, order: Order, price: float) -> None: ...
-
-    def ended(self, order: Order) -> None: ...
-
-    def after_trading(self, live: Iterable[Order]) -> None: ...
+from foretest.sim.native.library import entry
+from foretest.sim.native.records import List, Memory, Record
 
 
-def _enters_outsider(order: Order) -> bool:
-    """Whether it could only open a position in a symbol that is outside the universe."""
-    holding = order.holding
-    if holding.size or order.parent or order.target == 0:
-        return False
-    return not holding.history.is_member(holding.history.bar)
+class Event(Record):
+    """A fill, as things stood then. With no size, it is the end of an order."""
+
+    order: Order
+    number: int
+    """The order's."""
+    size: float = 0.0
+    price: float = nan
+    fee: float = 0.0
+    symbol: int = 0
+    rate: float = nan
+    unit_gain: float = nan
 
 
-class Book:
-    def __init__(self, clock: Clock, listener: Listener) -> None:
-        self.orders: list[Order] = []
-        """Every order ever placed."""
-        self.live: dict[Order, None] = {}
-        """Those that may trade, oldest first."""
-        self.protection: Protection | None = None
-        self.withdrawn: dict[Order, Reason] = {}
-        """Too late for the bar that was running. They end with it."""
-        self.dormant: list[Order] = []
-        """Those that wait for their parent, and may expire meanwhile."""
-        self._openings: dict[Holding, Opening] = {}
-        self._clock = clock
-        self._listener = listener
+Events = List[Event]
+
+
+class Book(Record):
+    space: Memory
+    clock: Clock
+    orders: Orders
+    """Every order ever placed."""
+    live: Orders
+    """Those that may trade, oldest first. One that has ended stays until `tidy`."""
+    dormant: Orders
+    """Those that wait for their parent, and may expire meanwhile."""
+    withdrawn: Orders
+    """Too late for the bar that was running. They end with it."""
+    woken: Orders
+    """Those that fills have brought to life, for the exchange to take."""
+    troubled: Orders
+    """Those that were refused or cut, or expired."""
+    entered: Holdings
+    """Each that has ever had a position."""
+    events: Events
+    """What has yet to be told, if `is_followed`."""
+    events_told: int = 0
+    imposed: int = 0
+    is_followed: bool = False
+    protection: Protection | None = None
+
+    def __init__(self, memory: Memory, clock: Clock) -> None:
+        self.space, self.clock = memory, clock
+        self.orders, self.live, self.dormant = Orders(memory), Orders(memory), Orders(memory)
+        self.withdrawn, self.woken, self.troubled = Orders(memory), Orders(memory), Orders(memory)
+        self.entered, self.events = Holdings(memory), Events(memory)
+
+    @entry
+    def write(self, holding: Holding, kind: OrderKind, size: float) -> Order:
+        """List a new order. It does nothing until it is placed."""
+        order = Order(self.space, holding, self.clock.row, kind, size)
+        order.number = len(self.orders)
+        self.orders.append(order)
+        return order
+
+    @entry
+    def add_rival(self, order: Order, rival: Order) -> None:
+        if not rival.rivals:
+            rival.rivals = Orders(self.space)
+            rival.rivals.append(rival)
+        order.rivals = rival.rivals
+        order.rivals.append(order)
+
+    @entry
+    def add_child(self, parent: Order, child: Order) -> None:
+        if not parent.children:
+            parent.children = Orders(self.space)
+        parent.children.append(child)
+        child.parent = parent
 
     def place_target(self, holding: Holding, weight: float) -> None:
         """Ask for that share of equity, to be sized at the symbol's next open."""
-        order = Order(holding, self._clock.row, OrderKind.TARGET, weight)
-        self.orders.append(order)
+        order = self.write(holding, OrderKind.TARGET, nan)
+        order.target = weight
         self.place(order)
 
+    @entry
     def place(self, order: Order) -> None:
         """Let a listed order trade from its symbol's next bar, or once its parent has."""
         holding, parent = order.holding, order.parent
-        if self._clock.decisions:
-            order.placed_at = self._clock.decisions[self._clock.row]
-        if self._clock.row < holding.history.start:
+        order.placed_at = self.clock.decision
+        if self.clock.row < holding.history.bars.start:
             self.end(order, Status.REFUSED, Reason.TOO_EARLY)
         elif holding.history.is_delisted:
             self.end(order, Status.REFUSED, Reason.DELISTED)
         elif _enters_outsider(order):
             self.end(order, Status.REFUSED, Reason.NO_MEMBER)
-        elif order.kind is OrderKind.TARGET:
+        elif order.kind == OrderKind.TARGET:
             if holding.pending:
                 self.withdraw(holding.pending, Reason.REPLACED)
             holding.pending = order
-            self.live[order] = None
-        elif parent is None or parent.filled:
+            self._wake(order)
+        elif not parent or parent.filled:
             self._wake(order)
         elif not parent.is_pending:
             self.end(order, Status.REFUSED, Reason.PARENT_HAD_ENDED)
-        elif order.expires is not None:
+        elif order.expires < inf:
             self.dormant.append(order)
 
     def fix_size(self, order: Order, size: float) -> None:
@@ -91,126 +124,219 @@ class Book:
         order.size = order.remaining = size
         order.holding.pending = None
 
-    def expire_dormant(self) -> None:
-        """An exit takes its bracket with it. As in backtrader, its entry has had this bar."""
-        for order in self.dormant:
-            if order.has_expired():
-                self.end(order, Status.EXPIRED, Reason.TIMED_OUT)
-        self.dormant = [each for each in self.dormant if each.is_pending and each not in self.live]
+    def impose(self, holding: Holding, row: int, kind: OrderKind, size: float) -> Order:
+        """An order that the strategy did not ask for. It is not listed."""
+        self.imposed += 1
+        order = Order(self.space, holding, row, kind, size)
+        order.number = -self.imposed
+        return order
 
-    def impose_exit(self, order: Order) -> None:
-        """One that the strategy did not ask for. It is not listed, and can trade at once."""
+    def impose_exit(self, holding: Holding, row: int, kind: OrderKind) -> Order:
+        """It can trade at once."""
+        order = self.impose(holding, row, kind, -holding.size)
         order.is_exit = True
-        order.holding.exits.append(order)
-        self.live[order] = None
+        holding.exits.append(order)
+        self._wake(order)
+        return order
 
+    @entry
     def withdraw(self, order: Order, reason: Reason) -> None:
         """Cancel it, unless it is at work in a bar that another symbol's close has cut into."""
-        if self._clock.decisions and order in self.live:
-            history = order.holding.history
-            now, running = self._clock.decisions[self._clock.row], history.bar + 1
-            if history.opened_before(now, running) and not order.missed(running):
-                self.withdrawn.setdefault(order, reason)
-                return
-        self.end(order, Status.CANCELLED, reason)
+        if not (order.is_live and _is_at_work(order, self.clock.decision)):
+            self.end(order, Status.CANCELLED, reason)
+        elif order.withdrawal == Reason.NONE:
+            order.withdrawal = reason
+            self.withdrawn.append(order)
 
-    def end_withdrawn(self) -> None:
-        for order in [
-            each for each in self.withdrawn if each.holding.history.row == self._clock.row
-        ]:
-            self.end(order, Status.CANCELLED, self.withdrawn.pop(order))
+    def tidy(self) -> None:
+        for order in self.live.drain():
+            if order.is_live:
+                self.live.append(order)
 
-    def after_fill(self, order: Order, size: float, price: float, fee: float) -> list[Order]:
-        """Do what follows from a fill. Return the orders that it brings to life."""
-        holding = order.holding
-        is_first = not order.filled
-        order.filled += size
-        order.remaining -= size
-        self._listener.filled(order, size, price, fee)
+    def after_bar(self) -> None:
+        """As in backtrader, a bracket's entry has had this bar before its exits expire."""
+        for order in self.dormant.drain():
+            if order.is_live or not order.is_pending:
+                continue
+            if order.has_expired:
+                self.end(order, Status.EXPIRED, Reason.TIMED_OUT)
+            else:
+                self.dormant.append(order)
+        for order in self.withdrawn.drain():
+            if order.holding.history.is_fresh:
+                self.end(order, Status.CANCELLED, order.withdrawal)
+            else:
+                self.withdrawn.append(order)
+        for order in self.live:
+            if order.trails and order.is_live and order.holding.history.is_fresh:
+                order.trail(order.holding.history.close)
+
+    def after_fill(self, order: Order, size: float, price: float, fee: float) -> None:
+        """Do what follows from a fill."""
+        holding, is_first = order.holding, order.filled == 0
+        self._note_fill(order, size, price, fee)
         if order.rivals:
             self._cancel(order.rivals, order, Reason.RIVAL_FILLED)
-        if order.kind in PROTECTIVE_KINDS:
+        if order.is_protective:
             self._stop_out(order)
-        woken = []
-        if is_first and order.children and not any(map(Order.has_expired, order.children)):
-            woken = [child for child in order.children if child.is_pending]
-        opened = holding.size and holding.size * (holding.size - size) <= 0
-        if holding.exits and (opened or not holding.size):
-            exits, holding.exits = holding.exits, []
-            self._cancel(exits, order, Reason.POSITION_CLOSED)
-        if opened:
-            self._openings[holding] = (order, price, holding.history.bar)
-            if self.protection:
-                guards = self.protection.exits(order, price, self._clock.row)
-                self.orders += guards
-                woken += guards
-        for each in woken:
-            self._wake(each)
-        return woken
+        has_opened = holding.size != 0 and holding.size * (holding.size - size) <= 0
+        if has_opened or not holding.size:
+            self._cancel(holding.exits, order, Reason.POSITION_CLOSED)
+            holding.exits.clear()
+        if is_first and order.children:
+            self._wake_children(order.children)
+        if has_opened:
+            self._after_entry(order, price)
 
     def after_transfer(self, order: Order, price: float) -> None:
-        order.filled, order.remaining = order.size, 0.0
-        self._listener.transferred(order, price)
-        self.end(order, Status.FILLED)
+        self._note_fill(order, order.size, price, 0.0)
+        self.end(order, Status.FILLED, Reason.NONE)
 
+    @entry
     def protect(self, protection: Protection | None) -> None:
         """Guard new positions so, and at this close move the stops of those that are open."""
-        if protection == self.protection:
-            return
         self.protection = protection
-        for holding, (entry, price, bar) in self._openings.items():
-            for stale in [each for each in holding.exits if each.kind in PROTECTIVE_KINDS]:
-                self.withdraw(stale, Reason.STOPS_CHANGED)
+        for holding in self.entered:
+            for stale in holding.exits:
+                if stale.is_protective:
+                    self.withdraw(stale, Reason.STOPS_CHANGED)
             if protection and holding.size:
-                closes = holding.history.close[bar : holding.history.bar + 1]
-                for guard in protection.exits(entry, price, self._clock.row, closes):
-                    self.orders.append(guard)
-                    self.place(guard)
+                first, side = len(self.orders), copysign(1, holding.size)
+                best = holding.history.best_close_since(holding.entry_bar, side)
+                self._write_guards(holding, protection, best)
+                for number in range(first, len(self.orders)):
+                    self.place(self.orders[number])
 
-    def end(self, order: Order, status: Status, reason: Reason | None = None) -> None:
+    @entry
+    def end(self, order: Order, status: Status, reason: Reason) -> None:
         if not order.is_pending:
             return
-        if reason and order.filled:
-            status = Status.CUT
-        order.status, order.reason, order.is_pending = status, reason, False
-        self.live.pop(order, None)
-        holding = order.holding
-        if holding.pending is order:
-            holding.pending = None
-            holding.target.order_ended(order)
-        self._listener.ended(order)
-        if order.rivals or order.children or order.parent:
+        order.status = Status.CUT if reason != Reason.NONE and order.filled else status
+        order.reason, order.is_live = reason, False
+        if order.status != Status.FILLED and order.status != Status.CANCELLED and order.number >= 0:
+            self.troubled.append(order)
+        if order.holding.pending == order:
+            order.holding.pending = None
+            order.holding.target.order_ended(order)
+        if self.is_followed:
+            self.events.append(Event(self.space, order, order.number))
+        if order.rivals or order.children or (order.parent and not order.is_protective):
             self._end_relatives(order)
 
+    @entry
+    def next_event(self) -> Event:
+        event = self.events[self.events_told]
+        self.events_told += 1
+        if self.events_told == len(self.events):
+            self.events_told = 0
+            self.events.clear()
+        return event
+
+    def _note_fill(self, order: Order, size: float, price: float, fee: float) -> None:
+        order.filled += size
+        order.remaining -= size
+        if self.is_followed:
+            event, holding = Event(self.space, order, order.number, size, price, fee), order.holding
+            event.symbol, event.rate, event.unit_gain = (
+                order.symbol,
+                holding.rate,
+                holding.unit_gain,
+            )
+            self.events.append(event)
+
     def _wake(self, order: Order) -> None:
-        self.live[order] = None
+        if order.is_live or not order.is_pending:
+            return
+        order.is_live = True
+        self.live.append(order)
         if order.parent and order.size * order.holding.size < 0:
             order.is_exit = True
             order.holding.exits.append(order)
 
-    def _end_relatives(self, order: Order) -> None:
-        def outranked(group: Sequence[Order]) -> list[Order]:
-            """An order that its rival's fill has cancelled does not cancel that rival in turn."""
-            return [each for each in group if order.filled or not each.filled]
+    def _wake_children(self, children: Orders) -> None:
+        for child in children:
+            if child.has_expired:
+                return
+        for child in children:
+            if child.is_pending:
+                self._wake(child)
+                self.woken.append(child)
 
-        if order.rivals:
-            self._cancel(outranked(order.rivals), order, Reason.RIVAL_ENDED)
-        if not order.filled:
-            self._cancel(order.children, order, Reason.PARENT_UNFILLED)
-        if (parent := order.parent) and order in parent.children:
-            bracket = [parent, *outranked(parent.children)]
-            self._cancel(bracket, order, Reason.BRACKET_ENDED)
-
-    def _stop_out(self, order: Order) -> None:
-        """A rule's stop cancels its target on the same side. A target that reverses stands."""
+    def _after_entry(self, order: Order, price: float) -> None:
         holding = order.holding
-        if holding.pending and holding.pending.target * order.size <= 0:
-            holding.pending.ended_by = order
+        if not holding.entry:
+            self.entered.append(holding)
+        holding.entry, holding.entry_price, holding.entry_bar = order, price, holding.history.bar
+        if self.protection:
+            first = len(self.orders)
+            self._write_guards(holding, self.protection, price)
+            for number in range(first, len(self.orders)):
+                self._wake(self.orders[number])
+                self.woken.append(self.orders[number])
+
+    def _write_guards(self, holding: Holding, protection: Protection, best_close: float) -> None:
+        side, price = copysign(1, holding.size), holding.entry_price
+        if protection.stop_loss:
+            guard = self._write_guard(holding, OrderKind.STOP_LOSS)
+            guard.price = guard.stop = _moved(price, -side * protection.stop_loss)
+        if protection.trailing_stop:
+            guard = self._write_guard(holding, OrderKind.TRAILING_STOP)
+            best = max(price, best_close) if side > 0 else min(price, best_close)
+            guard.price = guard.stop = _moved(best, -side * protection.trailing_stop)
+            guard.trail_share = protection.trailing_stop
+        if protection.take_profit:
+            guard = self._write_guard(holding, OrderKind.TAKE_PROFIT)
+            guard.price = guard.limit = _moved(price, side * protection.take_profit)
+
+    def _write_guard(self, holding: Holding, kind: OrderKind) -> Order:
+        guard = self.write(holding, kind, -holding.size)
+        guard.parent, guard.is_exit = holding.entry, True
+        guard.remaining = copysign(inf, guard.size)  # the whole position, however it is resized
+        return guard
+
+    def _end_relatives(self, order: Order) -> None:
+        if order.rivals:
+            self._cancel_outranked(order.rivals, order, Reason.RIVAL_ENDED)
+        if order.children and not order.filled:
+            self._cancel(order.children, order, Reason.PARENT_UNFILLED)
+        if order.parent and order.parent.children:
+            self.end(order.parent, Status.CANCELLED, Reason.BRACKET_ENDED)
+            self._cancel_outranked(order.parent.children, order, Reason.BRACKET_ENDED)
+
+    def _stop_out(self, stop: Order) -> None:
+        """A rule's stop cancels its target on the same side. A target that reverses stands."""
+        holding = stop.holding
+        if holding.pending and holding.pending.target * stop.size <= 0:
+            holding.pending.stopped_by = stop.kind
             self.end(holding.pending, Status.CANCELLED, Reason.STOPPED_OUT)
         if not holding.pending:
-            holding.target.stop_out(order)
+            holding.target.stop_out(stop)
 
-    def _cancel(self, orders: Sequence[Order], cause: Order, reason: Reason) -> None:
+    def _cancel(self, orders: Orders, cause: Order, reason: Reason) -> None:
         for order in orders:
-            if order is not cause:
+            if order != cause:
                 self.end(order, Status.CANCELLED, reason)
+
+    def _cancel_outranked(self, orders: Orders, cause: Order, reason: Reason) -> None:
+        """An order that its rival's fill has cancelled does not cancel that rival in turn."""
+        for order in orders:
+            if cause.filled or not order.filled:
+                self.end(order, Status.CANCELLED, reason)
+
+
+def _moved(price: float, share: float) -> float:
+    """Up by that share, even from below zero."""
+    return price * (1 + copysign(share, share * price))
+
+
+def _is_at_work(order: Order, now: float) -> bool:
+    history = order.holding.history
+    is_too_late = order.kind != OrderKind.CLOSE and history.next_opens_before(order.placed_at)
+    return history.next_opens_before(now) and not is_too_late
+
+
+def _enters_outsider(order: Order) -> bool:
+    """Whether it could only open a position in a symbol that is outside the universe."""
+    if order.holding.size or order.parent or order.target == 0:
+        return False
+    return not order.holding.history.is_member

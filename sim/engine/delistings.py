@@ -1,28 +1,25 @@
-"""Symbols whose bars end: when that is plain, what a holder is paid, and what if they come back."""
+"""Symbols whose bars end: what a holder is paid, and what if they come back."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from __future__ import annotations
 
-import numpy as np
-import pandas as pd
-
-from foretest.core.arrays import Rows
 from foretest.sim.engine.account import Account
-from foretest.sim.engine.bars import Clock, History
 from foretest.sim.engine.book import Book
-from foretest.sim.engine.orders import Holding, Order, OrderKind, Reason, Status
-
-PATIENCE = 3
-"""A silence is unusual once it has lasted so many times the symbol's longest gap."""
-RECENT_GAPS = 250
-LONGEST_HOLIDAY = 14
-"""In days. Taiwan's market can be silent for 13 over the Lunar New Year."""
+from foretest.sim.engine.orders import Holding, OrderKind, Reason, Status
+from foretest.sim.native.records import List, Memory, Record
 
 
-@dataclass
-class Payout:
+class Silence(Record):
+    """A symbol counts as delisted from the close of one row, and until the open of another."""
+
+    symbol: int
+    row: int
+
+
+class Payout(Record):
     holding: Holding
     row: int
+    last_row: int
+    """That of its last bar."""
     size: float
     last_close: float
     value: float
@@ -30,76 +27,71 @@ class Payout:
     was_taken_back: bool = False
 
 
-class Delistings:
+Silences, Payouts = List[Silence], List[Payout]
+
+
+class Delistings(Record):
     """A payout is final only if the symbol never trades again, which no past bar can tell."""
 
-    def __init__(self, account: Account, book: Book, delisting_return: float) -> None:
-        self.delisting_return = delisting_return
-        self.payouts: list[Payout] = []
-        self.ending: dict[int, list[Holding]] = defaultdict(list)
-        self.returning: dict[int, list[Holding]] = defaultdict(list)
-        """Both by row."""
-        self._standing: dict[Holding, Payout] = {}
-        self._account, self._book, self._clock = account, book, account.clock
-        for holding in account.holdings:
-            for ends, returns in _silences(holding.history, self._clock):
-                self.ending[ends].append(holding)
-                self.returning[returns].append(holding)
+    account: Account
+    book: Book
+    beginnings: Silences
+    endings: Silences
+    """Both in order of their rows."""
+    payouts: Payouts
+    begun: int = 0
+    ended: int = 0
+    last_return: int = -1
+    """The latest row on which a symbol came back."""
+
+    def __init__(
+        self, memory: Memory, account: Account, book: Book, beginnings: Silences, endings: Silences
+    ) -> None:
+        self.account, self.book, self.payouts = account, book, Payouts(memory)
+        self.beginnings, self.endings = beginnings, endings
+
+    def take_back(self) -> None:
+        """Before the open, for each symbol that trades again."""
+        while self._is_due(self.endings, self.ended):
+            self._relist(self.account.holdings[self.endings[self.ended].symbol])
+            self.ended, self.last_return = self.ended + 1, self.account.clock.row
 
     def pay_out(self) -> None:
         """At the row's close, since only then is it known to hold no bar of theirs."""
-        for holding in self.ending[self._clock.row]:
-            history = holding.history
-            history.is_delisted = True
-            for order in [each for each in self._book.live if each.holding is holding]:
-                self._book.end(order, Status.CANCELLED, Reason.DELISTED)
-            if holding.size:
-                close = history.close[history.bar]
-                value = holding.size * holding.terms.value(close)
-                payout = Payout(holding, self._clock.row, holding.size, close, value)
-                self.payouts.append(payout)
-                self._standing[holding] = payout
-                self._transfer(payout, OrderKind.DELISTING, -payout.size, history.row)
+        while self._is_due(self.beginnings, self.begun):
+            self._delist(self.account.holdings[self.beginnings[self.begun].symbol])
+            self.begun += 1
 
-    def take_back(self) -> None:
-        """Before the open. The holder gets the position back at the price that was paid for it,
-        and sells it as any order would. So a halt spares nobody the loss that follows it."""
-        for holding in self.returning[self._clock.row]:
-            history = holding.history
-            history.is_delisted = False
-            if payout := self._standing.pop(holding, None):
+    def _is_due(self, silences: Silences, done: int) -> bool:
+        return done < len(silences) and silences[done].row == self.account.clock.row
+
+    def _delist(self, holding: Holding) -> None:
+        history, memory = holding.history, self.account.space
+        history.is_delisted = True
+        for order in self.book.live:
+            if order.holding == holding:
+                self.book.end(order, Status.CANCELLED, Reason.DELISTED)
+        if holding.size:
+            row, value = self.account.clock.row, holding.terms.value(history.close, holding.rate)
+            size = holding.size
+            payout = Payout(memory, holding, row, history.row, size, history.close, size * value)
+            self.payouts.append(payout)
+            self._transfer(payout, OrderKind.DELISTING, -size)
+
+    def _relist(self, holding: Holding) -> None:
+        """The holder gets the position back at the price that was paid for it, and sells it as any
+        order would. So a halt spares nobody the loss that follows it."""
+        holding.history.is_delisted = False
+        for payout in self.payouts:
+            if payout.holding == holding and not payout.was_taken_back:
                 payout.was_taken_back = True
-                size, last_row = payout.size, int(history.rows[history.bar - 1])
-                self._transfer(payout, OrderKind.RELISTING, size, last_row)
-                sale = Order(holding, last_row, OrderKind.SETTLEMENT, size=-size, remaining=-size)
-                self._book.impose_exit(sale)
+                self._transfer(payout, OrderKind.RELISTING, payout.size)
+                self.book.impose_exit(holding, payout.last_row, OrderKind.SETTLEMENT)
 
-    def _transfer(self, payout: Payout, kind: OrderKind, size: float, last_row: int) -> None:
+    def _transfer(self, payout: Payout, kind: OrderKind, size: float) -> None:
         is_future = payout.holding.terms.is_future  # it expires, and does not fail
-        price = payout.last_close * (1 + (0.0 if is_future else self.delisting_return))
-        order = Order(payout.holding, last_row, kind, size=size, remaining=size)
-        self._account.transfer(order, price)
-        self._book.after_transfer(order, price)
-
-
-def _silences(history: History, clock: Clock) -> list[tuple[int, int]]:
-    """The rows on which it counts as delisted, as ranges. Each start rests on earlier bars only."""
-    next_rows = np.append(history.rows, len(clock.times))[1:]
-    if (next_rows - history.rows <= PATIENCE).all():
-        return []
-    starts = np.maximum(_plainly_ended(history, clock), clock.first)
-    is_silent = starts < next_rows
-    return list(zip(starts[is_silent].tolist(), next_rows[is_silent].tolist(), strict=True))
-
-
-def _plainly_ended(history: History, clock: Clock) -> Rows:
-    """For each bar, the row by which it would be taken for the symbol's last.
-
-    Others must have traded on a few days since, or the whole market may have been closed.
-    """
-    days, calendar = np.asarray(history.days), np.asarray(clock.days)
-    gaps = pd.Series(np.diff(days, prepend=days[0])).rolling(RECENT_GAPS, min_periods=1).max()
-    wait = np.maximum(PATIENCE * gaps.to_numpy(), LONGEST_HOLIDAY)
-    dates = np.cumsum(np.diff(np.floor(calendar), prepend=0) > 0)
-    missed_enough = dates.searchsorted(dates[history.rows] + PATIENCE)
-    return np.asarray(np.maximum(calendar.searchsorted(days + wait, side="right"), missed_enough))
+        change = 0.0 if is_future else self.account.conditions.delisting_return
+        price = payout.last_close * (1 + change)
+        order = self.book.impose(payout.holding, payout.last_row, kind, size)
+        self.account.transfer(order, price)
+        self.book.after_transfer(order, price)

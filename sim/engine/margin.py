@@ -4,72 +4,65 @@ A bar does not say when its high and low came. So every position is taken to mov
 account at once, each the same share of the way to its worst price.
 """
 
-from array import array
-from math import inf
-
-import numpy as np
+from __future__ import annotations
 
 from foretest.sim.engine.account import Account
-from foretest.sim.engine.bars import packed
-from foretest.sim.engine.orders import Holding
-from foretest.sim.engine.paths import NO_RANGE, Bar, past_stop
+from foretest.sim.engine.orders import Holding, OrderKind
+from foretest.sim.engine.paths import bar_of, past_stop
 
 
-def danger_by_row(account: Account) -> "array[float]":
-    """No call can come on a row while gross value times this is less than equity.
-
-    It only spares the exact reckoning, on nearly every row.
-    """
-    swing, most_kept = np.zeros(len(account.clock.days)), 0.0
-    for holding in account.holdings:
-        history, terms = holding.history, holding.terms
-        if terms.is_future or terms.rates:
-            return packed(swing + inf)
-        high, low, close = map(np.asarray, (history.high, history.low, history.close))
-        own = np.maximum(high[1:], close[:-1]) / np.minimum(low[1:], close[:-1])
-        np.maximum.at(swing, history.rows[1:], own - 1)
-        most_kept = max(most_kept, terms.maintenance * terms.margin_share)
-    return packed(swing + most_kept * (1 + swing))
+def is_in_danger(account: Account) -> bool:
+    """It only spares the exact reckoning, on nearly every row."""
+    return account.gross * account.clock.calendar.danger[account.clock.row] >= account.equity
 
 
-def call_prices(account: Account) -> dict[Holding, float]:
-    """Where each position stands when the call comes, on its way from its market price. Empty if
-    the account gets through the bar."""
-    row = account.clock.row
-    worst = {holding: _worst_price(holding, row) for holding in account.held}
+def find_call(account: Account) -> bool:
+    """Whether a call comes on this bar. If so, give each position its `call_price`: where it then
+    stands, on its way from its market price."""
     kept = kept_at_worst = loss = 0.0
-    for holding, price in worst.items():
-        terms, size = holding.terms, holding.size
-        kept += abs(size) * terms.maintenance * terms.margin(holding.market_price)
-        kept_at_worst += abs(size) * terms.maintenance * terms.margin(price)
-        loss += size * (holding.market_price - price) * terms.point
+    for holding in account.held:
+        terms, size, worst = holding.terms, holding.size, _worst_price(holding)
+        kept += abs(size) * terms.maintenance * holding.unit_margin
+        kept_at_worst += abs(size) * terms.maintenance * terms.margin(worst, holding.rate)
+        loss += size * (holding.market_price - worst) * holding.point
     spare, spare_at_worst = account.equity - kept, account.equity - loss - kept_at_worst
     if not kept or min(spare, spare_at_worst) >= 0:
-        return {}
+        return False
     way = spare / (spare - spare_at_worst) if spare > 0 else 0.0
-    return {
-        holding: holding.market_price + way * (price - holding.market_price)
-        for holding, price in worst.items()
-    }
+    for holding in account.held:
+        now = holding.market_price
+        holding.call_price = now + way * (_worst_price(holding) - now)
+    return True
 
 
-def forced_price(holding: Holding, call_price: float) -> float:
+def is_called(holding: Holding) -> bool:
+    """Whether an earlier call waits for its market to open."""
+    for order in holding.exits:  # noqa: SIM110
+        if order.is_live and order.kind == OrderKind.MARGIN_CALL:
+            return True
+    return False
+
+
+def forced_price(holding: Holding) -> float:
     """A margin call fills as a stop would, but never better than its price."""
-    history, bar, buys = holding.history, Bar.of(holding), holding.size < 0
-    has_open = history.has_open[history.bar]
-    if has_open and call_price == holding.market_price:
-        return call_price
-    if has_open and not bar.flaws & NO_RANGE:
-        return past_stop(call_price, buys, bar)
-    price = max(call_price, bar.close) if buys else min(call_price, bar.close)
+    history, bar, price, buys = (
+        holding.history,
+        bar_of(holding),
+        holding.call_price,
+        holding.size < 0,
+    )
+    if history.has_open and price == holding.market_price:
+        return price
+    if history.has_open and history.has_range:
+        return past_stop(holding, price, buys, bar)
+    price = max(price, bar.close) if buys else min(price, bar.close)
     return min(max(price, bar.low), bar.high)
 
 
-def _worst_price(holding: Holding, row: int) -> float:
+def _worst_price(holding: Holding) -> float:
     history, now = holding.history, holding.market_price
-    if history.row != row:
+    if not history.is_fresh:
         return now
-    has_range = not history.flaws[history.bar] & NO_RANGE
     if holding.size > 0:
-        return min(now, (history.low if has_range else history.close)[history.bar])
-    return max(now, (history.high if has_range else history.close)[history.bar])
+        return min(now, history.low if history.has_range else history.close)
+    return max(now, history.high if history.has_range else history.close)

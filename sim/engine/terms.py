@@ -1,123 +1,94 @@
-"""An instrument as plain numbers: what a position in it is worth, ties up and costs.
+"""The broker and each instrument as plain numbers: what a position is worth, ties up and costs.
 
-Prices are in the instrument's currency. Every amount of money is in the account's.
+Prices are in the instrument's currency. Every amount of money is in the account's, and `rate` is
+what one unit of the instrument's currency is worth in that.
 """
 
-from array import array
-from collections.abc import Mapping
-from functools import cache
-from math import inf
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
+from math import inf, nan
+from typing import NamedTuple
 
-from foretest.core.kinds import BASIS_POINT
-from foretest.core.market.instruments import PLAIN, Instrument, instrument_of, major_unit
-from foretest.core.market.panel import Panel
-from foretest.core.market.rates import (
-    DEFAULT_CURRENCY,
-    currency_of,
-    exchange_rates,
-    opening_rates,
-    trades_as_future,
-)
-from foretest.sim.engine.bars import packed
-from foretest.sim.settings import BrokerSettings
-
-OPEN, CLOSE = 0, 1
-MOST_MARGIN_KEPT = 0.5
-"""An account that may borrow nothing is called no sooner than one that may borrow half."""
+from foretest.sim.native.records import Array, Record
 
 
-class Terms:
-    def __init__(
-        self, own: Instrument, broker: BrokerSettings, is_future: bool, unit: float
-    ) -> None:
-        """`unit` is what one point of the price is in its currency: 0.01 for pence."""
+class Conditions(Record):
+    """Those of the account, from `BrokerSettings`."""
 
-        def setting(name: str) -> Any:
-            return getattr(broker if getattr(own, name) is None else own, name)
+    cash: float
+    cash_rate: float
+    margin_rate: float
+    ruin_equity: float
+    delisting_return: float
 
-        self.is_future = is_future
-        self.multiplier = (own.multiplier or 1.0) * unit
-        self.lot: float | None = own.lot_size or (
-            1.0 if own.multiplier or own.margin else broker.lot_size
-        )
-        self.volume_share: float | None = setting("max_volume_share")
-        self.borrow_rate: float = 0.0 if is_future else setting("borrow_rate")
-        slippage: float = setting("slippage_bps") * BASIS_POINT
-        self._markup, self._markdown = 1 + slippage, 1 - slippage
-        self.taker_share: float = setting("commission_bps") * BASIS_POINT
-        maker, overshoot = setting("maker_bps"), setting("stop_overshoot_bps")
-        self.maker_share: float = self.taker_share if maker is None else maker * BASIS_POINT
-        self.overshoot: float | None = overshoot and overshoot * BASIS_POINT
-        """How far the market jumps past a stop, as a share of its price. None to estimate it."""
-        self.margin_share = 0.0 if own.margin else own.margin_share or 1 / broker.max_leverage
-        self.maintenance: float = setting("maintenance")
-        """The share of its margin that equity must go on covering."""
-        if not (own.margin or own.margin_share):
-            self.maintenance *= min(MOST_MARGIN_KEPT * broker.max_leverage, 1.0)
-        self.rates: tuple[array[float], ...] = ()
-        """At each row's `OPEN` and `CLOSE`, if its currency is not the account's."""
-        self.funding: array[float] | None = None
-        """By bar, if it is a perpetual."""
-        self._own_money = own.margin or 0.0, own.commission_per_share, own.min_commission
-        self._broker_money = broker.commission_per_share, broker.min_commission
-        self.convert(1.0)
 
-    def convert(self, rate: float) -> None:
-        """From now on, one unit of its currency is worth so much."""
-        (margin, own_fee, own_least), (fee, least) = self._own_money, self._broker_money
-        self.point = self.multiplier * rate
-        """What one unit gains when the price rises by one."""
-        self.fixed_margin = margin * rate
-        self._fee = fee if own_fee is None else own_fee * rate
-        self._least_fee = (least if own_least is None else own_least * rate) or -inf
+class Charge(Record):
+    """An amount of money. The broker's is in the account's currency, an instrument's in its own."""
 
-    def value(self, price: float) -> float:
+    amount: float
+    is_local: bool
+
+    def at(self, rate: float) -> float:
+        return self.amount * rate if self.is_local else self.amount
+
+
+class Rates(Record):
+    """Of a foreign currency, by row."""
+
+    at_open: Array[float]
+    at_close: Array[float]
+    next_change: Array[float]
+    """The first later rate that differs from that at the open."""
+
+    def is_stale(self, row: int) -> bool:
+        """It missed the bar before."""
+        return self.at_open[row] == self.at_open[row - 1]
+
+
+class Quote(NamedTuple):
+    price: float
+    fee: float
+    cost: float
+    """The equity that the fill loses to slippage and the fee."""
+
+
+class Terms(Record):
+    is_future: bool
+    multiplier: float
+    """What one unit gains in its own currency when the price rises by one."""
+    lot: float
+    volume_share: float
+    borrow_rate: float
+    slippage: float
+    taker_share: float
+    maker_share: float
+    unit_fee: Charge
+    least_fee: Charge
+    fixed_margin: float
+    margin_share: float
+    maintenance: float
+    """The share of its margin that equity must go on covering."""
+    overshoot: float = nan
+    """How far the market jumps past a stop, as a share of its price. NaN to estimate it."""
+    rates: Rates | None = None
+    is_perpetual: bool = False
+    funding: Array[float] = None  # type: ignore[assignment]
+    """By bar, if it is a perpetual."""
+
+    def value(self, price: float, rate: float) -> float:
         """Of one unit. For a future it is the notional, which has no sign at any price."""
-        return abs(price) * self.point
+        return abs(price) * (self.multiplier * rate)
 
-    def margin(self, price: float) -> float:
+    def margin(self, price: float, rate: float) -> float:
         """The equity that one unit takes up."""
-        return self.fixed_margin + abs(price) * self.point * self.margin_share
+        return self.fixed_margin * rate + self.value(price, rate) * self.margin_share
 
-    def quote(
-        self, market: float, size: float, factor: float, limit: float | None, is_maker: bool = False
-    ) -> tuple[float, float, float]:
-        """The price of a fill, its commission, and the equity that it loses in all."""
-        price = market * (self._markup if size * market > 0.0 else self._markdown)
-        if limit is not None:
-            price = min(price, limit) if size > 0 else max(price, limit)
+    def price_paid(self, market: float, size: float, limit: float) -> float:
+        price = market * (1 + self.slippage if size * market > 0.0 else 1 - self.slippage)
+        is_beyond_limit = price > limit if size > 0 else price < limit
+        return limit if is_beyond_limit else price
+
+    def fee(self, size: float, price: float, rate: float, factor: float, is_maker: bool) -> float:
         share = self.maker_share if is_maker else self.taker_share
-        fee = abs(size) * (abs(price) * self.point * share + self._fee / factor)
-        if fee < self._least_fee:
-            fee = self._least_fee
-        return price, fee, size * (price - market) * self.point + fee
-
-
-def terms_of(
-    panel: Panel, instruments: Mapping[str, Instrument], broker: BrokerSettings
-) -> list[Terms]:
-    """One for each of the panel's symbols."""
-    account = broker.currency or DEFAULT_CURRENCY
-
-    @cache
-    def rates(currency: str) -> "tuple[array[float], ...]":
-        return tuple(packed(at(panel, currency, account)) for at in (opening_rates, exchange_rates))
-
-    plain = Terms(PLAIN, broker, is_future=False, unit=1.0)
-
-    def of(symbol: str) -> Terms:
-        own = instrument_of(symbol, instruments)
-        currency, unit = major_unit(currency_of(symbol, own, account))
-        if own is PLAIN and currency == account:
-            return plain
-        terms = Terms(own, broker, trades_as_future(symbol, own, account), unit)
-        if currency != account:
-            terms.rates = rates(currency)
-        if own.funding:
-            terms.funding = packed(np.nan_to_num(panel.values(symbol, own.funding)))
-        return terms
-
-    return list(map(of, panel.symbols))
+        fee = abs(size) * (self.value(price, rate) * share + self.unit_fee.at(rate) / factor)
+        return max(fee, self.least_fee.at(rate) or -inf)

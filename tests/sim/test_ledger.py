@@ -9,7 +9,7 @@ from synthetic import random_walk
 
 from foretest.core import backtest
 from foretest.sim.engine.orders import Reason
-from foretest.sim.results.tables import REASON_TEXT
+from foretest.sim.results.reasons import REASON_TEXT
 from foretest.strategies.rules import BuyAndHold, Threshold
 
 
@@ -78,4 +78,4 @@ def test_each_table_has_its_declared_columns_and_types(view):
 
 
 def test_every_reason_has_its_words():
-    assert REASON_TEXT.keys() == set(Reason)
+    assert REASON_TEXT.keys() == set(Reason) - {Reason.NONE}

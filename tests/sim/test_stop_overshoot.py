@@ -6,10 +6,19 @@ import pytest
 from replays import FREE, fills, ohlc, run, run_stock, script
 from synthetic import martingale
 
-from foretest.sim.engine.bars import stop_overshoot
+from foretest.sim.engine.bars import Bars
+from foretest.sim.native.records import Memory
 from foretest.strategies.rules import Threshold
 
 ESTIMATED = FREE | {"stop_overshoot_bps": None}
+
+
+def stop_overshoot(opening, high, low, close):
+    overshoots, prices = np.empty(len(close)), {"high": high, "low": low, "close": close}
+    bars = Bars(Memory.new(), size=len(close), open=opening, **prices, overshoots=overshoots)
+    bars.flaws = np.zeros(len(close))
+    bars.estimate_overshoots()
+    return overshoots
 
 
 def overshoot_of(bars):

@@ -11,7 +11,9 @@ from synthetic import bars_from_returns
 
 import foretest
 from foretest.core.errors import ConfigError
-from foretest.strategies.risk import HALF_LIFE, combined_risk
+from foretest.sim.engine.risk import HALF_LIFE, Risk, Wish, Wishes
+from foretest.sim.native.records import Memory
+from foretest.sim.venue.risks import new_sizer
 from foretest.strategies.rules import BuyAndHold, Proportional, Quantile, Threshold, TopK
 from foretest.study.run import IncompleteRunError
 
@@ -46,6 +48,13 @@ def realised(backtest, since=40):
 def test_a_wide_portfolio_realises_its_target(rule, settings, correlation):
     backtest = run(rule, *market(correlation), target_volatility=0.1, broker=ROOMY, **settings)
     assert realised(backtest) == pytest.approx(0.1, rel=0.15)
+
+
+def combined_risk(risks, shocks):
+    wishes = Wishes(memory := Memory.new())
+    for risk, own in zip(risks, shocks.T, strict=True):
+        wishes.append(Wish(memory, None, Risk(memory, shocks=own), risk, volatility=1))
+    return new_sizer(memory).combined_risk(wishes, len(shocks) - 1)
 
 
 def test_the_combined_risk_is_that_of_the_weighted_correlation_matrix():

@@ -1,0 +1,330 @@
+"""Objects that live in raw memory, so that Python and machine code share them.
+
+Their methods are ordinary Python, in the subset that numba compiles. Within that subset:
+
+- a field or an argument is a number, an `IntEnum`, an `Array`, or another record, perhaps None;
+- a record is made in a `Memory`, its first argument, and lasts as long as that does;
+- Python gets a new view of a record at each reading, so compare with `==` and never with `is`.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from ctypes import addressof, sizeof
+from dataclasses import InitVar, field
+from enum import IntEnum
+from functools import cache
+from inspect import get_annotations
+from types import NoneType, UnionType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    Protocol,
+    Self,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
+
+import numpy as np
+
+WORD = 8
+"""The bytes of an address."""
+FIRST_BLOCK = 2**16
+MOST_BLOCKS = 48
+"""Each is twice the last, so memory ends before they do."""
+
+Number = TypeVar("Number", int, float)
+NUMBERS: dict[type, Any] = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_double}
+
+_malloc = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawMalloc", ctypes.pythonapi))
+_free = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyMem_RawFree", ctypes.pythonapi))
+
+
+class Array(Protocol[Number]):
+    """A field that is given a numpy array, and shares its memory. No index is checked."""
+
+    def __getitem__(self, index: int, /) -> Number: ...
+
+    def __setitem__(self, index: int, value: Number, /) -> None: ...
+
+
+def allocate(size: int) -> int:
+    if not (address := _malloc(size)):
+        raise MemoryError
+    return int(address)
+
+
+def words_at(address: int) -> Array[int]:
+    return ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
+
+
+class Field(NamedTuple):
+    name: str
+    kind: Any
+    """Its annotation, without any `| None`."""
+    offset: int
+    default: Any
+
+
+class _Owner:
+    """Every view of a record holds one, so its memory outlives them all."""
+
+    def __init__(self) -> None:
+        self.header = ctypes.create_string_buffer(sizeof(Memory))
+        self.blocks = (ctypes.c_int64 * MOST_BLOCKS)()
+        self.borrowed: dict[int, Any] = {}
+        """The arrays, and the owners of other records, that its own point to."""
+
+    def __del__(self, free: Any = _free) -> None:
+        for block in filter(None, self.blocks[:]):
+            free(block)
+
+
+if TYPE_CHECKING:
+
+    @dataclass_transform(eq_default=False)
+    class _Fields: ...
+
+    class _Structure(_Fields):
+        memory: InitVar["Memory"]
+        _owner: Any = field(init=False)
+
+else:
+    _Structure = ctypes.Structure
+
+
+class Record(_Structure):
+    """Declare fields as in a dataclass. Without an `__init__`, they are its further arguments."""
+
+    fields: ClassVar[dict[str, Field]]
+    _blank: ClassVar[bytes]
+    """One that holds the defaults."""
+    __slots__ = ("_owner",)
+
+    def __new__(cls, memory: "Memory", *args: Any, **kwargs: Any) -> Self:
+        address, owner = memory.take(len(cls._blank)), memory._owner
+        ctypes.memmove(address, cls._blank, len(cls._blank))
+        for each in (*args, *kwargs.values()):
+            if isinstance(each, Record) and each._owner is not owner:
+                owner.borrowed[id(each._owner)] = each._owner
+        return cls.view(address, owner)
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, memory, *args, **kwargs):
+            for name, value in (*zip(self.fields, args, strict=False), *kwargs.items()):
+                setattr(self, name, value)
+
+    @classmethod
+    def view(cls, address: int, owner: _Owner) -> Self:
+        view: Self = cls.from_address(address)  # type: ignore[attr-defined]
+        view._owner = owner
+        return view
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Record) and address_of(self) == address_of(other)
+
+    def __hash__(self) -> int:
+        return address_of(self)
+
+
+address_of: Any = addressof
+
+
+class Memory(Record):
+    """It hands out space in order, and takes it all back at once."""
+
+    blocks: Array[int]
+    block_count: int
+    start: int
+    next: int
+    end: int
+
+    @classmethod
+    def new(cls) -> "Memory":
+        lay_out()
+        owner = _Owner()
+        memory = cls.view(addressof(owner.header), owner)
+        setattr(memory, "_blocks", addressof(owner.blocks))  # noqa: B010
+        return memory
+
+    def take(self, size: int) -> int:
+        if self.next + size > self.end:
+            self._grow(size)
+        self.next += size
+        return self.next - size
+
+    def clear(self) -> None:
+        """Every record in it is forgotten."""
+        self.next = self.start
+
+    def _grow(self, size: int) -> None:
+        size = max(size, 2 * (self.end - self.start), FIRST_BLOCK)
+        block = allocate(size)
+        self.blocks[self.block_count] = block
+        self.block_count += 1
+        self.start, self.next, self.end = block, block, block + size
+
+
+Item = TypeVar("Item", bound=Record)
+
+
+class List(Record, Generic[Item]):
+    """Of records. A loop over it sees those that it held when the loop began."""
+
+    item: ClassVar[Any] = Record
+    space: Memory
+    items: Array[int]
+    count: int
+    capacity: int
+
+    def __class_getitem__(cls, item: Any) -> Any:
+        return cls if isinstance(item, TypeVar) else _list_of(item)
+
+    def __init__(self, memory: Memory) -> None:
+        self.space = memory
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Item:
+        if not 0 <= index < self.count:
+            raise IndexError(index)
+        return self.item.view(self.items[index], self._owner)  # type: ignore[no-any-return]
+
+    def __iter__(self) -> Iterator[Item]:
+        addresses: Any = self.items
+        return iter([self.item.view(each, self._owner) for each in addresses[: self.count]])
+
+    def drain(self) -> Iterator[Item]:
+        """Empty it, and loop over what it held. The loop may put each back, to filter it."""
+        items, self.count = iter(self), 0
+        return items
+
+    def clear(self) -> None:
+        self.count = 0
+
+    def append(self, item: Item) -> None:
+        if self.count == self.capacity:
+            self._grow()
+        self.items[self.count] = address_of(item)
+        self.count += 1
+
+    def extend(self, others: Self) -> None:
+        for each in others:
+            self.append(each)
+
+    def insert(self, place: int, item: Item) -> None:
+        self.append(item)
+        for index in range(self.count - 1, place, -1):
+            self.items[index] = self.items[index - 1]
+        self.items[place] = address_of(item)
+
+    def _grow(self) -> None:
+        self.capacity = max(2 * self.capacity, 4)
+        items = words_at(self.space.take(self.capacity * WORD))
+        for index in range(self.count):
+            items[index] = self.items[index]
+        self.items = items
+
+
+@cache
+def _list_of(item: type[Record]) -> Any:
+    _lay_out(List)
+    return type(List)(f"List[{item.__name__}]", (List,), {"item": item})  # type: ignore[misc]
+
+
+def record_classes() -> list[Any]:
+    return [*Record.__subclasses__(), *List.__subclasses__()]
+
+
+def lay_out() -> None:
+    """It waits until a record is needed, since the classes name one another."""
+    for each in Record.__subclasses__():
+        _lay_out(each)
+
+
+def without_none(annotation: Any) -> Any:
+    if isinstance(annotation, UnionType):
+        [annotation] = set(get_args(annotation)) - {NoneType}
+    return annotation
+
+
+def c_type(kind: Any) -> Any:
+    if isinstance(kind, type) and issubclass(kind, IntEnum):
+        return ctypes.c_int8
+    return NUMBERS.get(kind, ctypes.c_void_p)
+
+
+@cache
+def _lay_out(cls: Any) -> None:
+    """A number is a field of ctypes' own. An address is one too, behind a property."""
+    annotations = get_annotations(cls, eval_str=True).items()
+    kinds = {
+        name: without_none(each) for name, each in annotations if get_origin(each) is not ClassVar
+    }
+    defaults = {name: vars(cls).get(name) for name in kinds}
+    raw = {name: f"_{name}" if c_type(kinds[name]) is ctypes.c_void_p else name for name in kinds}
+    slots = sorted(((raw[name], c_type(kinds[name])) for name in kinds), key=_widest_first)
+    cls._fields_ = slots
+    cls.fields, blank = {}, cls.from_buffer_copy(bytes(sizeof(cls)))
+    for name, kind in kinds.items():
+        slot = getattr(cls, raw[name])
+        cls.fields[name] = Field(name, kind, slot.offset, defaults[name])
+        if raw[name] != name:
+            pointer = _array_field if get_origin(kind) is Array else _record_field
+            setattr(cls, name, pointer(slot, kind))
+        elif defaults[name] is not None:
+            setattr(blank, name, defaults[name])
+    cls._blank = bytes(blank).ljust(-(-sizeof(cls) // WORD) * WORD, b"\0")
+
+
+def _widest_first(slot: tuple[str, Any]) -> int:
+    return -sizeof(slot[1])
+
+
+def _record_field(slot: Any, kind: Any) -> property:
+    def read(record: Record) -> Record | None:
+        address = slot.__get__(record)
+        return kind.view(address, record._owner) if address else None
+
+    def write(record: Record, other: Record | None) -> None:
+        slot.__set__(record, None if other is None else address_of(other))
+
+    return property(read, write)
+
+
+def _array_field(slot: Any, kind: Any) -> property:
+    [number] = get_args(kind)
+    pointer, dtype = ctypes.POINTER(NUMBERS[number]), np.dtype(NUMBERS[number])
+
+    def read(record: Record) -> Any:
+        return ctypes.cast(slot.__get__(record), pointer)
+
+    def write(record: Record, values: Any) -> None:
+        if isinstance(values, pointer):
+            slot.__set__(record, ctypes.cast(values, ctypes.c_void_p).value)
+            return
+        values = np.ascontiguousarray(values, dtype)
+        record._owner.borrowed[address_of(record) + slot.offset] = values
+        slot.__set__(record, values.ctypes.data)
+
+    return property(read, write)
+
+
+@cache
+def dtype_of(cls: type[Record]) -> np.dtype:
+    """Its numbers, as a row of a numpy table."""
+    fields = [each for each in cls.fields.values() if c_type(each.kind) is not ctypes.c_void_p]
+    return np.dtype(
+        {
+            "names": [each.name for each in fields],
+            "formats": [c_type(each.kind) for each in fields],
+            "offsets": [each.offset for each in fields],
+            "itemsize": len(cls._blank),
+        }
+    )
