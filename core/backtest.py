@@ -34,10 +34,22 @@ def length(table: Table) -> int:
     return len(column.codes if isinstance(column, Text) else column)
 
 
+def are_equal(first: Table, second: Table) -> bool:
+    return first is second or (
+        length(first) == length(second) and frame_of(first).equals(frame_of(second))
+    )
+
+
 def frame_of(table: Table) -> pd.DataFrame:
     return pd.DataFrame(
         {name: each.decoded() if isinstance(each, Text) else each for name, each in table.items()}
     )
+
+
+def pending_frame(table: Table) -> pd.DataFrame:
+    frame = frame_of(table)
+    links = frame[["oco", "parent"]]
+    return frame.assign(**links.astype("Int64").mask(links < 0))
 
 
 def table_of(frame: pd.DataFrame) -> Table:
@@ -174,6 +186,4 @@ class Backtest:
 
     @cached_property
     def pending(self) -> pd.DataFrame:
-        frame = frame_of(self.tables["pending"])
-        links = frame[["oco", "parent"]]
-        return frame.assign(**links.astype("Int64").mask(links < 0))
+        return pending_frame(self.tables["pending"])

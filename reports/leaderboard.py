@@ -6,7 +6,7 @@ from foretest.core.errors import InputError, suggest
 from foretest.core.kinds import KINDS
 from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, Pair, Verdict
 from foretest.core.run import Run
-from foretest.core.scores import FORECASTS
+from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS, Era, Table, is_volatility
 from foretest.evaluation.backtests.curves import YARDSTICKS
 
 RELATIVE_SCORES = [kind.relative_score for kind in KINDS if kind.relative_score in FORECASTS.scores]
@@ -36,22 +36,40 @@ def leaderboard(run: Run) -> pd.DataFrame:
     board = run.scores.backtests.merge(forecasts, on="forecaster", how="outer")
     held = board.loc[board["strategy"] == HOLDING.strategy, "total_return"]
     board["return_vs_hold"] = board["total_return"].drop(held.index) - held.max()
-    ascending = {"sharpe": False, "rmse_vs_naive": True, "rank_ic": False}
-    ranked = board.sort_values(list(ascending), ascending=list(ascending.values()), kind="stable")
-    return ranked[COLUMNS].reset_index(drop=True)
+    ascending = {"sharpe": False, "rmse_vs_naive": True, "rank_ic": False, "qlike_vs_naive": True}
+    fair = _unseen(board, run, BACKTESTS, "sharpe")
+    fair = _unseen(fair, run, FORECASTERS, *RELATIVE_SCORES, "rank_ic")
+    ranked = fair.sort_values(list(ascending), ascending=list(ascending.values()), kind="stable")
+    return board.loc[ranked.index, COLUMNS].reset_index(drop=True)
+
+
+def _unseen(rows: pd.DataFrame, run: Run, table: Table, *scores: str) -> pd.DataFrame:
+    """For ranking: with those scores from only the bars that each row cannot have seen."""
+    eras = run.scores.publication
+    eras = eras[(eras["strategy"] != "") == (table is BACKTESTS)]
+    if eras.empty:
+        return rows
+    later = eras[eras["era"] == Era.AFTER]
+    found = rows[table.keys].merge(later, "left", table.keys).set_axis(rows.index)
+    saw = pd.MultiIndex.from_frame(rows[table.keys]).isin(
+        pd.MultiIndex.from_frame(eras[table.keys])
+    )
+    return rows.assign(**{name: rows[name].mask(saw, found[name].astype(float)) for name in scores})
 
 
 def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
     """The best rows, for people, and how many there are in all.
 
-    The yardsticks, `naive` among them, show no verdict. They and every edge are kept first.
+    The yardsticks, `naive` among them, show no verdict. They are kept first, and then every edge
+    and every better forecast of volatility, which has no Sharpe ratio to rank it.
     """
     board = _without_filler(leaderboard(run), run)
     yardstick = _is_yardstick(board)
     naive = board["forecaster"] == NAIVE
-    must_show = 2 * (yardstick | (naive & (naive.cumsum() == 1))) + (
-        board["verdict"] == Verdict.EDGE
+    is_win = (board["verdict"] == Verdict.EDGE) | (
+        is_volatility(board) & (board["forecast_verdict"] == Verdict.BETTER)
     )
+    must_show = 2 * (yardstick | (naive & (naive.cumsum() == 1))) + is_win
     best = must_show.sort_values(ascending=False, kind="stable").index[:most_rows]
     board = board.assign(
         verdict=board["verdict"].mask(yardstick),
@@ -62,9 +80,10 @@ def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
 
 
 def _errors_to_hide(run: Run) -> list[str]:
-    if has_only_scores(run):
-        return ["rmse", "mape", *RELATIVE_SCORES]
-    horizons = run.scores.forecasts.groupby("forecaster")["step"].max()
+    if naive_is_no_rival(run):
+        return ["rmse", "mape", "rmse_vs_naive"]
+    steps = run.scores.forecasts
+    horizons = steps[~is_volatility(steps)].groupby("forecaster")["step"].max()
     counts = run.scores.forecasters.dropna(subset="rmse")["n"]
     if horizons.nunique() > 1 or counts.nunique() > 1:
         return ["rmse", "mape"]  # they would flatter a short horizon, or a view of calm bars only
@@ -74,7 +93,7 @@ def _errors_to_hide(run: Run) -> list[str]:
 
 def ranked_forecasters(run: Run) -> list[str]:
     """By error against their baseline, then scores by rank IC, and the naive forecaster last."""
-    scores = run.scores.forecasters
+    scores = _unseen(run.scores.forecasters, run, FORECASTERS, *RELATIVE_SCORES, "rank_ic")
     ranked = scores.assign(naive=scores["forecaster"] == NAIVE, error=relative_error(scores))
     order = ranked.sort_values(["naive", "error", "rank_ic"], ascending=[True, True, False])
     return list(order["forecaster"])
@@ -88,15 +107,22 @@ def symbol_forecasters(run: Run) -> list[str]:
 
 def rankers(run: Run) -> list[str]:
     """Every score, and each other forecaster that has a rank IC, best first."""
-    scores = run.scores.forecasters.dropna(subset="dates")
+    scores = _unseen(run.scores.forecasters, run, FORECASTERS, "rank_ic").dropna(subset="dates")
     is_better = scores["verdict"] == Verdict.BETTER
     ranked = scores.assign(better=is_better).sort_values(["better", "rank_ic"], ascending=False)
     return list(ranked["forecaster"])
 
 
-def has_only_scores(run: Run) -> bool:
-    """Then `naive`, which forecasts prices, is nobody's rival."""
-    return bool(rankers(run)) and run.scores.forecasts["forecaster"].eq(NAIVE).all()
+def volatility_forecasters(run: Run) -> list[str]:
+    scores = run.scores.forecasters
+    return list(scores.loc[is_volatility(scores), "forecaster"])
+
+
+def naive_is_no_rival(run: Run) -> bool:
+    """It forecasts prices, and the others give only scores or volatility."""
+    untraded = volatility_forecasters(run)
+    is_alone = run.scores.forecasts["forecaster"].isin([NAIVE, *untraded]).all()
+    return bool(rankers(run) or untraded) and is_alone
 
 
 def relative_error(scores: pd.DataFrame) -> pd.Series:
@@ -113,7 +139,7 @@ def ranked_backtests(run: Run) -> list[Pair]:
 
 def contenders(run: Run) -> list[Pair]:
     """The backtests that traded, yardsticks aside: any edges first, and by Sharpe ratio."""
-    scores = run.scores.backtests
+    scores = _unseen(run.scores.backtests, run, BACKTESTS, "sharpe")
     active = scores[_traded(scores) & ~_is_yardstick(scores)]
     ranked = active.assign(
         edge=active["verdict"] == Verdict.EDGE, own=active["forecaster"] != NAIVE
@@ -142,7 +168,7 @@ def _without_filler(board: pd.DataFrame, run: Run) -> pd.DataFrame:
     idle = naive & ~(board["trades"] > 0) & board["sharpe"].isna()
     has_rival = not board["forecaster"].isin([NAIVE, NO_FORECASTER]).all()
     is_asked_for = board.loc[naive, "strategy"].notna().any()
-    is_told = (has_rival or is_asked_for) and not has_only_scores(run)
+    is_told = (has_rival or is_asked_for) and not naive_is_no_rival(run)
     return board[~idle | ((naive.cumsum() == 1) & is_told)]
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import ConfigError, DataError
-from foretest.core.kinds import Views, leading
+from foretest.core.kinds import VOLATILITY, Views, leading
 from foretest.core.market.panel import Panel
+from foretest.core.volatility import rival_volatility
 from foretest.forecasters.base import Forecaster
 from foretest.study.config.study import Choices, Range, Search, revised
 from foretest.study.forecasting.call import Ask, across_symbols, consult, fit, forecast_after
@@ -57,41 +58,51 @@ def _suggest_one(trial: "Trial", name: str, values: Choices | Range) -> Any:
 
 def pick_for_forecaster(prototype: Forecaster, search: Search, past: Panel, seed: int) -> Picks:
     """Fit each candidate on the earlier part of the past, and keep the best on the latest."""
-    sizes = _inner_train_sizes(prototype, past)
+    bars = len(past.calendar)
+    held_out = prototype.validation_bars(bars) or int(HELD_OUT * bars)
+    sizes = inner_train_sizes(past, held_out, keeps_empty=prototype.sees_panel)
     labelled = past.head(dict.fromkeys(past.symbols, -prototype.horizon))
     if all(size >= labelled.size(symbol) for symbol, size in sizes.items()):
         raise DataError("too few bars are held out to score a search. Raise validation or train.")
 
     def mean_loss(model: Forecaster, ask: Ask) -> float:
         forecasts = forecast_after(model, ask, labelled, sizes, check=None)
-        return float(np.mean(np.concatenate(_losses(forecasts, past, labelled, model.horizon))))
+        return float(np.mean(np.concatenate(losses_of(forecasts, past, labelled, model.horizon))))
 
     def loss(picks: Picks) -> float:
-        model, _ = fit(revised(prototype, picks), past.head(sizes), seed)
+        candidate = revised(prototype, {**picks, "measure_importance": False})
+        model, _ = fit(candidate, past.head(sizes), seed)
         return consult(model, partial(mean_loss, model))
 
     return minimize(search, loss, seed)
 
 
-def _inner_train_sizes(forecaster: Forecaster, past: Panel) -> dict[str, int]:
+def inner_train_sizes(past: Panel, held_out: int, *, keeps_empty: bool) -> dict[str, int]:
     """One cut in time for all symbols, so that none is scored on days that another trained on."""
     calendar = past.calendar
-    held_out = forecaster.validation_bars(len(calendar)) or int(HELD_OUT * len(calendar))
     cut = calendar[-min(max(held_out, 1), len(calendar))]
     sizes = {symbol: int(past.times(symbol).searchsorted(cut)) for symbol in past.symbols}
-    return {symbol: size for symbol, size in sizes.items() if size or forecaster.sees_panel}
+    return {symbol: size for symbol, size in sizes.items() if size or keeps_empty}
 
 
-def _losses(
+def losses_of(
     forecasts: Mapping[str, Views], past: Panel, labelled: Panel, horizon: int
 ) -> list[Floats]:
-    """No view counts as neutral, or a candidate would win by skipping wild bars."""
+    """No view counts as the rival's, or a candidate would win by skipping wild bars."""
     kind = leading(kind for views in forecasts.values() for kind in views)
 
     def label(symbol: str, step: int) -> Floats:
         origins = np.arange(labelled.size(symbol))[-len(forecasts[symbol][kind]) :]
         return kind.label(past.values(symbol, "close"), origins, step)
 
+    def qlike(symbol: str) -> Floats:
+        own, close = forecasts[symbol][kind][:, 0], labelled.values(symbol, "close")
+        rival = rival_volatility(close)[-len(own) :]
+        losses = kind.loss(np.where(np.isnan(own), rival, own), label(symbol, horizon))
+        return losses[~np.isnan(rival)]
+
+    if kind is VOLATILITY:
+        return list(map(qlike, forecasts))
     if not kind.is_relative:
         return [
             kind.loss(np.nan_to_num(values, nan=kind.neutral), label(symbol, step))

@@ -2,10 +2,10 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from foretest.forecasters.supervised.base import Regressor
 from foretest.forecasters.supervised.samples import Samples, Split, Windows
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 
 SMALLEST_DEFAULT_BATCH = 128
@@ -58,6 +58,12 @@ class TrainingSettings(Settings):
     device: str = "cpu"
     """Where torch runs: cpu, cuda, cuda:1 or mps."""
 
+    def _loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        """It runs in a CUDA graph, so it must not read their values or branch on them."""
+        from torch.nn.functional import mse_loss
+
+        return mse_loss(outputs, targets)
+
     def batch_size_for(self, windows: int, length: int) -> int:
         """A faint signal in much data drowns in the noise of small batches."""
         grown = min(windows // BATCHES_IN_A_PASS, DEFAULT_BATCH_BARS // length)
@@ -77,6 +83,12 @@ class Network(TrainingSettings, Regressor):
     shrink: bool = True
     """Scale predicted returns down as far as validation fails to bear them out."""
 
+    holds_validation_out: ClassVar[bool] = True
+    defaults_for_volatility: ClassVar[Mapping[str, Any]] = {
+        "inputs": ("ranges", "ohlcv"),
+        "learning_rate": 0.002,
+    }
+
     _module: "nn.Module"
     _weights: Floats
 
@@ -91,6 +103,13 @@ class Network(TrainingSettings, Regressor):
     def uses_gpu(self) -> bool:
         return self.device.startswith("cuda")
 
+    def _loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        """For volatility it is QLIKE, and an output is the logarithm of its target."""
+        if self.target != "volatility":
+            return super()._loss(outputs, targets)
+        excess = targets.log() - outputs
+        return (excess.exp() - excess - 1).mean()
+
     def learn(self, split: Split) -> FitLog:
         from foretest.forecasters.networks.layers import MeanOfSteps
         from foretest.forecasters.networks.trainer import train
@@ -101,7 +120,7 @@ class Network(TrainingSettings, Regressor):
         recipe = (type(self), self.model_dump_json()) if self.trusted else None
         with self._running(split.train):
             self._module = self.build(split.train.channels)
-            if self.target == "rank":
+            if self.target in ("rank", "volatility"):
                 self._module = MeanOfSteps(self._module)
             log, outputs = train(self._module, split.train, validation, self, recipe)
         self._module.cpu().eval()
@@ -110,13 +129,28 @@ class Network(TrainingSettings, Regressor):
         return replace(log, notes=split.notes + log.notes + self._notes(log, validation))
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
+        return self.forecast(bars, origins, self._outputs(self.windows(bars, origins)))
+
+    @property
+    def module(self) -> "nn.Module":
+        """Of a fitted network, on the CPU."""
+        return self._module
+
+    def _losses_on(self, samples: Samples) -> Floats:
+        return self._losses_of(self._outputs(samples)[:, -1], samples)
+
+    def _importance_budget(self, train: Samples) -> int:
+        batch = self.batch_size_for(len(train), self.window)
+        an_epoch = self.steps_per_epoch * batch if self.steps_per_epoch else len(train)
+        return min(self.epochs, self.patience) * an_epoch // 4
+
+    def _outputs(self, windows: Windows) -> Floats:
         from foretest.forecasters.networks.trainer import infer
 
-        windows = self.windows(bars, origins)
         with self._running(windows):
             outputs = infer(self._module.to(self.device), windows)
             self._module.cpu()
-        return self.forecast(bars, origins, self._weights * outputs)
+        return np.exp(outputs) if self.target == "volatility" else self._weights * outputs
 
     @contextmanager
     def _running(self, windows: Windows) -> Iterator[None]:
@@ -144,7 +178,9 @@ class Network(TrainingSettings, Regressor):
     def _notes(self, log: FitLog, validation: Samples) -> tuple[str, ...]:
         if not len(validation):
             return (NO_VALIDATION,) if self.early_stopping or self._shrinks else ()
-        no_change_loss = np.mean(validation.targets**2)
+        targets = validation.targets
+        is_volatility = self.target == "volatility"
+        no_change_loss = np.mean(targets - np.log(targets) - 1 if is_volatility else targets**2)
         is_unskilled = self.target != "price" and min(log.validation_loss) >= no_change_loss
         return (NO_SKILL,) if is_unskilled else ()
 

@@ -122,7 +122,7 @@ class DirectionClassifier(Supervised):
     """Write `fit_model`. Calibration, the cap on rows and one-class windows come with it."""
 
     inputs: Inputs = ("indicators", "close")
-    """What the model reads: any of close, ohlcv and indicators (Kim's twelve)."""
+    """What the model reads: any of close, ohlcv, indicators (Kim's twelve) and ranges."""
     window: Window = 1
     """How many bars of inputs each forecast reads."""
     calibrate: bool = True
@@ -158,6 +158,17 @@ class DirectionClassifier(Supervised):
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
         skipped = self._skipped.get(self.symbol, 0)
         return self._predict_recent(bars.iloc[skipped:], origins - skipped)
+
+    @property
+    def estimators(self) -> list[Model]:
+        """Of a fitted model, one for each step; None where the close rose always or never."""
+        return [step.model for step in self._steps]
+
+    def _losses_on(self, samples: Samples) -> Floats:
+        return np.asarray((in_chunks(self._steps[-1], samples) - samples.up[:, -1]) ** 2)
+
+    def _importance_budget(self, train: Samples) -> int:
+        return super()._importance_budget(train[: self.max_rows] if self._needs_few_rows else train)
 
     @property
     def _needs_few_rows(self) -> bool:

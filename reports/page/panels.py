@@ -3,8 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from foretest.reports.charts import data, forecasts, grids, ranks, skill, trading
+from foretest.reports.charts import (
+    data,
+    forecasts,
+    grids,
+    importance,
+    ranks,
+    skill,
+    trading,
+    volatility,
+)
 from foretest.reports.charts.parts import Figure
+from foretest.reports.formats import PUBLICATION_TITLE
 from foretest.reports.page import tables
 from foretest.reports.page.rendering import Summary, Table
 from foretest.reports.view import View
@@ -38,6 +48,12 @@ class Panel:
 
 OVERVIEW = (
     Panel(
+        tables.publication, ONCE, PUBLICATION_TITLE,
+        "A pretrained model may have learned the earlier bars by heart. The other tables and the "
+        "charts cover both spans, but verdicts and p-values only the later.",
+        wide=True,
+    ),
+    Panel(
         trading.equity, ONCE, "Equity against buy-and-hold",
         "The best backtests, after costs.",
         wide=True,
@@ -47,6 +63,11 @@ OVERVIEW = (
 _LOSSES = (
     "Training and validation loss",
     "By fold. Validation loss that climbs while training loss falls is overfitting.",
+)
+_IMPORTANCE = (
+    "Importance of the inputs",
+    "How much the loss on the validation bars grows when an input is shuffled. Inputs that say "
+    "the same share their importance.",
 )
 
 FORECASTS = (
@@ -63,6 +84,15 @@ FORECASTS = (
         forecasts.probability, FORECAST, "Forecast probability",
         "The base rate is the share of up moves in each fold's training window.",
         wide=True,
+    ),
+    Panel(
+        volatility.volatility, FORECAST, "Forecast volatility and what came",
+        "Each stands at the last bar that it is about. The recent volatility is the baseline.",
+        wide=True,
+    ),
+    Panel(
+        volatility.volatility_calibration, FORECAST, "Calibration of volatility",
+        "By tenths, from calm forecasts to wild ones. Above the line, they were too low.",
     ),
     Panel(
         forecasts.returns, FORECAST, "Predicted against realised returns",
@@ -88,6 +118,7 @@ FORECASTS = (
         "Whether a stated probability comes true that often. Whiskers show the reach of luck.",
     ),
     Panel(skill.losses, SERIES, *_LOSSES),
+    Panel(importance.importance, ("forecaster",), *_IMPORTANCE),
     Panel(
         tables.pairs, ("symbol", "step"), "Pairwise tests of direction",
         "McNemar's test that two forecasters are right equally often. Not corrected for the "
@@ -140,6 +171,7 @@ RANKINGS = (
     ),
     Panel(grids.ic_grid, RANKING, "Rank IC across the grid", "Trust a plateau over a lone peak."),
     Panel(ranks.score_losses, RANKING, *_LOSSES),
+    Panel(importance.score_importance, RANKING, *_IMPORTANCE),
 )  # fmt: skip
 
 FITS = (

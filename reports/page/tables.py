@@ -11,7 +11,7 @@ from foretest.core.notation import MISSING, amount, plain
 from foretest.core.run import Run
 from foretest.core.scores import BACKTESTS, FORECASTS
 from foretest.evaluation.stationarity import dickey_fuller
-from foretest.reports.formats import column, seed_spreads
+from foretest.reports.formats import before_and_after, column, seed_spreads
 from foretest.reports.leaderboard import (
     FORECAST_COLUMNS,
     RELATIVE_SCORES,
@@ -41,7 +41,15 @@ RANKING_SCORES = [
     *("dates", "rank_ic", "rank_ic_open", "ic_ratio", "ic_ratio_open", "group_ic", "group_ic_open"),
     *("spread_bps", "spread_open_bps", "alpha_bps", "rank_turnover"),
 ]
-PHONE_COLUMNS = {"rmse_vs_naive", "rank_ic", "hit_ratio", "total_return", "sharpe", "verdict"}
+PHONE_COLUMNS = {
+    "rmse_vs_naive",
+    "qlike_vs_naive",
+    "rank_ic",
+    "hit_ratio",
+    "total_return",
+    "sharpe",
+    "verdict",
+}
 MOST_PICKS = 24
 SECTIONS = {"forecaster": "#forecasts", "ranking": "#rankings", "backtest": "#trading"}
 INTERVALS = {"hit_ratio": ("hit_low", "hit_high"), "sharpe": ("sharpe_low", "sharpe_high")}
@@ -133,6 +141,10 @@ def seeds(view: View) -> Table | None:
     return table(seed_spreads(view.run.seeds), MOST_ROWS)
 
 
+def publication(view: View) -> Table | None:
+    return table(before_and_after(view.run), MOST_ROWS)
+
+
 def backtest_summary(view: View) -> Summary:
     scores = view.index.rows(view.run.scores.backtests, **view.backtest._asdict())
     summary = _summary(scores, BACKTESTS.scores)
@@ -145,19 +157,19 @@ def backtest_summary(view: View) -> Summary:
 
 
 def trades(view: View) -> Table | None:
-    rows = view.of_backtest(view.run.trades).drop(columns=["forecaster", "strategy"])
+    rows = view.of_backtest("trades")
     return table(rows.sort_values("entry_time", ascending=False), _rows(view), "latest")
 
 
 def order_outcomes(view: View) -> Table | None:
-    orders = view.of_backtest(view.run.orders).rename(columns={"reason": "cause"})
+    orders = view.of_backtest("orders").rename(columns={"reason": "cause"})
     counts = orders.groupby(["status", "cause"], dropna=False).size().reset_index(name="orders")
     counts = counts.sort_values("orders", ascending=False).replace({"cause": {"": None}})
     return table(counts[["orders", "status", "cause"]], _rows(view) // 4, "commonest")
 
 
 def unfilled_orders(view: View) -> Table | None:
-    orders = view.of_backtest(view.run.orders).drop(columns=["forecaster", "strategy"])
+    orders = view.of_backtest("orders")
     unfilled = orders[orders["status"] != "filled"].iloc[::-1].rename(columns={"reason": "cause"})
     return table(unfilled, _rows(view) // 2, "latest")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import copy, deepcopy
+from copy import copy
 from functools import partial
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from foretest.core.kinds import KINDS, RETURN, Forecast, Kind, Views, check_unit
 from foretest.core.labels import POOLED
 from foretest.core.market.calendar import format_time
 from foretest.core.market.panel import Panel
-from foretest.forecasters.base import FitLog, Forecaster
+from foretest.forecasters.base import FitLog, Forecaster, copied
 from foretest.plugins.user_code import snapshot
 from foretest.study.jobs.job import seeded
 
@@ -31,7 +31,7 @@ Check = Callable[[str, Panel, Rows, Views], None]
 
 def fit(prototype: Forecaster, past: Panel, seed: int) -> tuple[Forecaster, FitLog]:
     def fit_a_copy() -> tuple[Forecaster, FitLog]:
-        model = _copied(prototype)
+        model = copied(prototype)
         model._seed = seed
         log = model._fit_to(_shown_to(model, past))
         return model, log if isinstance(log, FitLog) else FitLog()
@@ -46,7 +46,7 @@ def consult(model: Forecaster, questions: Callable[[Ask], Answer]) -> Answer:
     asked about every symbol, so it first gets the chance to show that it remembers nothing.
     """
     if model.pooled and not model.trusted:
-        fitted = copy(asked := _copied(model))
+        fitted = copy(asked := copied(model))
 
         def with_attributes_put_back() -> Forecaster:
             asked.__setstate__(copy(fitted).__getstate__())
@@ -57,7 +57,18 @@ def consult(model: Forecaster, questions: Callable[[Ask], Answer]) -> Answer:
                 answer = questions(partial(_predict, model, with_attributes_put_back))
                 if snapshot(fitted) == before:
                     return answer
-    return questions(partial(_predict, model, lambda: _copied(model)))
+    return questions(partial(_predict, model, lambda: copied(model)))
+
+
+def asking_directly(model: Forecaster) -> Ask:
+    """For bars that are a private copy already. All the questions go to one copy of the model."""
+    asked = copied(model)
+
+    def ask(bars: Panel, origins: Rows) -> Views:
+        forecast = seeded(model.seed, lambda: asked._predict_from(bars, origins.copy()))
+        return _views(forecast, bars, origins, model.horizon)
+
+    return ask
 
 
 def _predict(
@@ -72,13 +83,6 @@ def _predict(
 
 def _shown_to(model: Forecaster, bars: Panel) -> Panel:
     return bars if model.trusted else bars.private_copy()
-
-
-def _copied(model: Forecaster) -> Forecaster:
-    try:
-        return deepcopy(model)
-    except Exception:  # it holds an open session, say, or a tensor with a gradient
-        return copy(model)
 
 
 def _views(forecast: Forecast, bars: Panel, origins: Rows, horizon: int) -> Views:
