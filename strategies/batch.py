@@ -18,7 +18,7 @@ MOST_CELLS = 2**18
 
 
 class Weigher:
-    """The logic of a built-in rule, over one replay. Through Cerebro it is asked a row at a time."""
+    """The logic of a built-in rule, over one replay. Cerebro asks it a row at a time."""
 
     def __init__(self, run: Run, outlook: Outlook) -> None:
         self.run, self.outlook = run, outlook

@@ -55,7 +55,7 @@ class Buckets(NamedTuple):
 
 
 def buckets(leans: Floats, share: float) -> Buckets:
-    """Cut where `pandas.qcut` cuts. Symbols that tie stay together, and if all do, both are empty."""
+    """Cut where `pandas.qcut` cuts. Ties stay together, and if all tie, both are empty."""
     ordered, count = np.sort(leans, axis=1), counts(leans)
     cut = (share * (count - 1)).round(DECIMALS)
     has_order = ordered[:, :1] < _at(ordered, count - 1)

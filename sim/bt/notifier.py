@@ -116,15 +116,13 @@ class Notifier:
 def _show_levels(bt_order: BtOrder) -> bool:
     """Where its stop and its limit have moved to. False once it has ended."""
     order, created = bt_order._booked, bt_order.created.__dict__
-    if not order.is_live:
-        return order.is_pending
     if order.has_stop:
         created["price"] = order.stop
-    else:
+    elif order.is_live:
         bt_order.triggered = True
     if order.has_limit:
         created["pricelimit"] = order.limit
-    return True
+    return order.is_pending
 
 
 def _status_without_fill(order: Order) -> int:

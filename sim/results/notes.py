@@ -74,7 +74,8 @@ def _stopped_for_good(run: Run, standings: np.ndarray) -> Iterator[str]:
 
 def _payouts(run: Run, payouts: list[Payout]) -> Iterator[str]:
     if expired := [each for each in payouts if each.holding.terms.is_future]:
-        yield f"It held {_paid(run, expired)} when the bars ended, and was settled at the last close."
+        held = _paid(run, expired)
+        yield f"It held {held} when the bars ended, and was settled at the last close."
     if not (payouts := [each for each in payouts if not each.holding.terms.is_future]):
         return
     assumed = run.exchange.account.conditions.delisting_return
@@ -108,8 +109,8 @@ def _resting_on(run: Run, payouts: list[Payout], assumed: float) -> str:
 def _payouts_taken_back(run: Run, payouts: list[Payout]) -> Iterator[str]:
     if payouts:
         yield (
-            f"{_paid(run, payouts)} had been paid out as delisted, but traded again. The difference "
-            "was settled at the first price after the silence."
+            f"{_paid(run, payouts)} had been paid out as delisted, but traded again. The "
+            "difference was settled at the first price after the silence."
         )
 
 
