@@ -158,7 +158,8 @@ def alpha158(file: Path, qlib: str | None) -> Iterator[str]:
     if qlib:
         measure("write_qlib_folder", file)
         yield f"Qlib: {(peer := measure('qlib_workflow', *_folds(study), python=qlib))}"
-        yield f"Outside the fits, foretest is {peer.outside_fits / own.outside_fits:.2f} times as fast."
+        ratio = peer.outside_fits / own.outside_fits
+        yield f"Outside the fits, foretest is {ratio:.2f} times as fast."
 
 
 def values(file: Path, qlib: str | None) -> Iterator[str]:

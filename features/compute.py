@@ -65,7 +65,7 @@ class FeatureSet:
                 raise FeatureError(name, f"no feature or column has this name. {hint}")
             for part in _in_order(known, [name], plan):
                 _add(plan, part, known.get(part))
-        return panel.with_columns(names, (plan.layout.table(each).T for each in plan.series(names)))
+        return panel.with_columns(names, plan.series(names))
 
     def check(
         self, panel: Panel, cuts: Sequence[pd.Timestamp], wanted: Iterable[str] | None = None
@@ -155,9 +155,9 @@ def _check_names(feature: str, formula: Formula, known: list[str]) -> None:
 def _add(plan: Plan, name: str, definition: Definition | None) -> None:
     layout = plan.layout
     if name == Fact.FACTOR:
-        plan.add_series(name, partial(layout.fact, Fact.FACTOR))
+        plan.add_series(name, partial(layout.panel.column, Fact.FACTOR))
     elif definition is None:
-        plan.add_series(name, partial(layout.column, name))
+        plan.add_series(name, partial(layout.panel.column, name))
     elif isinstance(definition, PythonFeature):
         plan.add_series(name, partial(definition.series, layout))
     else:

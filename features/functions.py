@@ -71,16 +71,19 @@ def _where(condition: Floats, x: Floats, y: Floats) -> Floats:
     return np.where(np.isnan(condition), np.nan, np.where(condition, x, y))
 
 
-def _ema(x: pd.Series, bars: int) -> pd.Series:
-    return x.ewm(span=bars, min_periods=bars).mean().where(x.notna())
+def _ema(x: pd.Series, bars: int) -> Floats:
+    return np.where(np.isnan(x.to_numpy()), np.nan, x.ewm(span=bars, min_periods=bars).mean())
 
 
-def _shape(statistic: str) -> Callable[[pd.Series, int], pd.Series]:
+def _shape(statistic: str) -> Callable[[pd.Series, int], Floats]:
     """Skewness and kurtosis. Values that never moved have neither."""
 
-    def compute(x: pd.Series, bars: int) -> pd.Series:
-        window = x.rolling(bars)
-        return window.agg(statistic).where(window.max() > window.min())
+    def compute(x: pd.Series, bars: int) -> Floats:
+        shape, values = np.full(len(x), np.nan), x.to_numpy()
+        has_moved = windows.highest(values, bars) > windows.lowest(values, bars)
+        given = x.rolling(bars).agg(statistic).to_numpy()
+        np.copyto(shape[bars - 1 :], given[bars - 1 :], where=has_moved)
+        return shape
 
     return compute
 

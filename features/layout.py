@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Flags, Floats, Rows
+from foretest.core.arrays import Flags, Floats, Rows, as_slice
 from foretest.core.market.calendar import is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Panel
@@ -27,12 +27,6 @@ class Layout:
 
     panel: Panel
 
-    def column(self, name: str) -> Floats:
-        return np.concatenate([self.panel.values(each, name) for each in self.panel.symbols])
-
-    def fact(self, fact: Fact) -> Floats:
-        return np.concatenate([self.panel.fact(each, fact) for each in self.panel.symbols])
-
     def table(self, series: Floats) -> Floats:
         if len(series) == self.has_bar.size:
             return series.reshape(self.has_bar.shape)
@@ -44,7 +38,7 @@ class Layout:
     def has_bar(self) -> Flags:
         has_bar = np.zeros((len(self.panel.symbols), len(self.panel.calendar)), bool)
         for row, symbol in zip(has_bar, self.panel.symbols, strict=True):
-            row[self.panel.calendar_rows(symbol)] = True
+            row[as_slice(self.panel.calendar_rows(symbol))] = True
         return has_bar
 
     def lag(self, series: Floats, bars: int) -> Floats:
@@ -83,7 +77,7 @@ class Layout:
     @cached_property
     def close_together(self) -> bool:
         if Fact.CLOSES in self.panel.facts:
-            closes = self.table(self.fact(Fact.CLOSES))
+            closes = self.table(self.panel.column(Fact.CLOSES))
             if not np.isnan(earliest := np.fmin.reduce(closes)).all():
                 return bool(((closes == earliest) == self.has_bar).all())
         return not self.strays.any()
@@ -91,7 +85,7 @@ class Layout:
     def closings(self) -> Iterator[tuple[Flags, Flags, Flags]]:
         """For each closing time: who closes then, whose bar has closed by then, and whose bar
         before has not. A bar whose close is unknown is not ordered with any that has one."""
-        closes, nobody = self.table(self.fact(Fact.CLOSES)), np.zeros_like(self.has_bar)
+        closes, nobody = self.table(self.panel.column(Fact.CLOSES)), np.zeros_like(self.has_bar)
         unknown = self.has_bar & np.isnan(closes)
         if (at_home := unknown & ~self.strays[:, None]).any():
             yield at_home, at_home, nobody
@@ -129,7 +123,7 @@ class Layout:
 
     def _of_members(self, series: Floats) -> Floats:
         if Fact.MEMBER in self.panel.facts:
-            series = np.where(self.fact(Fact.MEMBER) > 0, series, np.nan)
+            series = np.where(self.panel.column(Fact.MEMBER) > 0, series, np.nan)
         return self.table(series)
 
     def _within_groups(self, compute: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
@@ -145,7 +139,7 @@ class Layout:
     @cached_property
     def _groups(self) -> list[tuple[Rows, Flags]]:
         """For each, the symbols that are ever in it, and when they are."""
-        table = self.table(self.fact(Fact.GROUP))
+        table = self.table(self.panel.column(Fact.GROUP))
         symbols: dict[float, list[int]] = {}
         for symbol, row in enumerate(table):
             for group in pd.unique(row[~np.isnan(row)]):

@@ -126,7 +126,7 @@ def _spread(table: Floats) -> float:
 def _telling_rows(layout: Layout, full: Floats) -> list[int]:
     """A leak shows best at extreme values, before great moves, and at holes in the data."""
     panel, rng = layout.panel, np.random.default_rng(0)
-    close = layout.table(layout.column("close"))
+    close = layout.table(panel.column("close"))
     moves = np.abs(np.diff(np.log(close)))
     has_value = np.flatnonzero(~np.isnan(full).all(axis=0))
     rows = [*has_value[:1], *rng.permutation(has_value)[:RANDOM_CUTS]]
@@ -134,7 +134,7 @@ def _telling_rows(layout: Layout, full: Floats) -> list[int]:
         if table.size:
             rows.append(np.nan_to_num(np.fmax.reduce(table), nan=-np.inf).argmax())
     for name in panel.columns:
-        rows += _before_a_value(np.isnan(layout.table(layout.column(name))))[-1:]
+        rows += _before_a_value(np.isnan(layout.table(panel.column(name))))[-1:]
     return sorted(set(rows))
 
 

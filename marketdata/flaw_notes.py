@@ -36,7 +36,10 @@ _BY_CHANCE = {Flaw.DOUBTFUL_OPEN: 1 / FINE_RANGE, _STRAY: LONG_WICK_CHANCE}
 
 def notes_on_flaws(symbol: str, bars: pd.DataFrame) -> list[Note]:
     flaws, notes = bars[Fact.FLAWS].to_numpy().astype(np.int16), []
+    present = int(np.bitwise_or.reduce(flaws))
     for kind, text in _TEXTS.items():
+        if not present & int(kind):
+            continue
         found = (flaws & int(kind) != 0) & (flaws & int(_MOOT.get(kind, 0)) == 0)
         are_many = np.count_nonzero(found) > _BY_CHANCE.get(kind, 0) * len(bars)
         if are_many or (kind == _STRAY and _has_glaring_wick(bars, found)):
@@ -45,7 +48,8 @@ def notes_on_flaws(symbol: str, bars: pd.DataFrame) -> list[Note]:
 
 
 def _has_glaring_wick(bars: pd.DataFrame, among: Flags) -> bool:
-    rows = np.flatnonzero(among)
+    if not len(rows := np.flatnonzero(among)):
+        return False
     opening, high, low, close = (bars[name].to_numpy() for name in ("open", "high", "low", "close"))
     near = np.clip(rows[:, None] + np.arange(-RECENT_BARS, RECENT_BARS + 1), 0, len(bars) - 1)
     wicks = high[rows] - low[rows] - np.abs(close[rows] - opening[rows])

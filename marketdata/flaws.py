@@ -22,6 +22,8 @@ Numbers = NDArray[Any]
 
 RECENT_BARS, MANY_BARS = 20, 256
 FEWEST_CHANCES = 5
+EXCUSED = 3
+"""So few odd bars are never too many."""
 BATCH = 50_000
 """Bars that are judged together: few enough for the processor's cache."""
 
@@ -75,18 +77,18 @@ def with_flaws(symbol: str, bars: pd.DataFrame) -> pd.DataFrame:
 
     Flaws that the bars bring are believed.
     """
-    prices = Prices(*(bars[name].to_numpy() for name in BAR_COLUMNS))
+    kept = {name: values.to_numpy() for name, values in bars.items() if name != BLANKS}
+    prices = Prices(*(kept[name] for name in BAR_COLUMNS))
     blanks = bars[BLANKS].fillna(0) if BLANKS in bars else np.zeros(len(bars), np.int16)
     flaws = _judged(prices, bars.index, np.array(blanks, np.int16)) if len(bars) else blanks
     late = _has(flaws, Flaw.LATE_RANGE)
     if Fact.FLAWS in bars:
-        stated = bars[Fact.FLAWS].to_numpy()
+        stated = kept[Fact.FLAWS]
         flaws, late = _stated(symbol, stated, flaws), late & np.isnan(stated)
     changed = {Fact.FLAWS.value: flaws.astype(np.float64)}
     if late.any():
         changed["high"] = np.where(late, np.maximum(prices.open, prices.close), prices.high)
         changed["low"] = np.where(late, np.minimum(prices.open, prices.close), prices.low)
-    kept = {name: values.to_numpy() for name, values in bars.items() if name != BLANKS}
     return pd.DataFrame(kept | changed, bars.index, copy=False)
 
 
@@ -183,6 +185,8 @@ def _locks(bars: Prices, times: pd.DatetimeIndex, moved: Flags) -> Bits:
     """
     locks = np.zeros(len(moved), np.int16)
     rows = np.flatnonzero((bars.high == bars.low) & (bars.volume > 0) & _ever(moved))
+    if not len(rows):
+        return locks
     stamps = times.to_numpy()
     last_day = stamps.searchsorted(stamps[rows].astype("M8[D]").astype(stamps.dtype)) - 1
     change = np.where(last_day < 0, 0, bars.close[rows] / bars.close[last_day] - 1)
@@ -235,9 +239,9 @@ def _filled_in(shapes: Shapes) -> Flags:
 def _too_many(events: Flags, chance: Numbers) -> Flags:
     """Whether recent bars, or many bars, have far more of them than their chances add up to."""
     too_many = np.zeros(len(events), bool)
-    for window in (RECENT_BARS, MANY_BARS):
+    for window in (RECENT_BARS, MANY_BARS) if np.count_nonzero(events) > EXCUSED else ():
         expected = _sums(chance, window)
-        too_many |= _counts(events, window) > 1.5 * expected + 3 * np.sqrt(expected) + 3
+        too_many |= _counts(events, window) > 1.5 * expected + 3 * np.sqrt(expected) + EXCUSED
     return too_many
 
 
@@ -273,8 +277,8 @@ def _late(bars: Prices, shapes: Shapes) -> Flags:
     close, and leans towards that. A close that bounces between bid and ask does both alike.
     """
     high, low, close = bars.high, bars.low, bars.close
-    holds_next = np.r_[False, (close[1:] <= high[:-1]) & (close[1:] >= low[:-1])]
-    holds_last = np.r_[False, (close[:-1] <= high[1:]) & (close[:-1] >= low[1:])]
+    holds_next = _from_second((close[1:] <= high[:-1]) & (close[1:] >= low[:-1]))
+    holds_last = _from_second((close[:-1] <= high[1:]) & (close[:-1] >= low[1:]))
     votes = holds_next.astype(np.int16) - holds_last
     lead, long_lead = _sums(votes), _sums(votes, 5 * RECENT_BARS)
     # A few bars tell, where the close is little more than the open.
@@ -354,7 +358,12 @@ def _mark(flaws: Bits, flaw: Flaw, rows: Flags) -> None:
 
 
 def _repeats(values: Floats) -> Flags:
-    return np.asarray(np.r_[False, values[1:] == values[:-1]])
+    return _from_second(values[1:] == values[:-1])
+
+
+def _from_second(flags: Flags) -> Flags:
+    """For every bar, from what compares each with the one before it."""
+    return np.concatenate(([False], flags))
 
 
 def _ever(flags: Flags) -> Flags:
@@ -387,7 +396,7 @@ def _sums(values: Numbers, window: int = RECENT_BARS) -> Numbers:
 def _least(values: Numbers, window: int) -> Numbers:
     """Over a window whose length is a power of two."""
     for step in (2**power for power in range(window.bit_length() - 1)):
-        values = np.r_[values[:step], np.minimum(values[step:], values[:-step])]
+        values = np.concatenate((values[:step], np.minimum(values[step:], values[:-step])))
     return values
 
 

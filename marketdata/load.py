@@ -16,6 +16,7 @@ from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument, instrument_of, sessions_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
+from foretest.core.memory import give_back
 from foretest.core.validation import explain
 from foretest.marketdata.actions.adjustment import adjust
 from foretest.marketdata.actions.columns import with_actions
@@ -51,9 +52,16 @@ def load_market(
     benchmark: str | None = None,
     instruments: Mapping[str, Instrument] | None = None,
 ) -> Market:
+    market = _market(settings, benchmark, instruments or {})
+    give_back()
+    return market
+
+
+def _market(
+    settings: DataSettings, benchmark: str | None, entries: Mapping[str, Instrument]
+) -> Market:
     notes: list[Note] = []
     benchmark = benchmark and settings.last_name(benchmark)
-    entries = instruments or {}
     currencies: dict[str, str] = {}
     parts = _parts(settings, benchmark, entries, currencies, notes)
     futures = {symbol for symbol in parts if instrument_of(symbol, entries).is_future}
@@ -168,12 +176,11 @@ def _finish(
         bars = lifted(bars)
     elif Fact.LIFT in bars:
         bars = bars.fillna({Fact.LIFT.value: 0.0})
-    extras = bars.columns[len(BAR_COLUMNS) :]
+    extras = [name for name in bars.columns.tolist()[len(BAR_COLUMNS) :] if name != Fact.FLAWS]
     if unused := [name for name in extras if name == OFFSET or bars[name].isna().all()]:
         bars = bars.drop(columns=unused)
     notes += warnings_about(symbol, bars) + notes_on_flaws(symbol, bars)
-    # So far its memory may be the caller's, or Arrow's, which cannot be written to.
-    return bars.set_axis(bars.index.copy(deep=True)).copy()
+    return bars
 
 
 def _all_quotes(

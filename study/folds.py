@@ -71,10 +71,10 @@ def _edges(calendar: pd.DatetimeIndex, first: int, test: int | str) -> list[int]
 def _folds(
     market: Market, edges: list[int], needed: int, window: int | None, takes_new: bool
 ) -> Iterator[Fold]:
-    begins = market.calendar[edges]
+    panel, begins = market.panel, market.calendar[edges]
     splits = {
-        symbol: [*bars.index.searchsorted(begins).tolist(), len(bars)]
-        for symbol, bars in market.bars.items()
+        symbol: [*panel.calendar_rows(symbol).searchsorted(edges).tolist(), panel.size(symbol)]
+        for symbol in panel.symbols
     }
     has_begun = False
     for number, begin in enumerate(begins):
@@ -162,26 +162,15 @@ def joining_notes(market: Market, folds: list[Fold]) -> Iterator[Note]:
 
 
 def fold_table(market: Market, folds: list[Fold]) -> pd.DataFrame:
-    rows = [
-        (fold.number, symbol, span.start, span.split, span.stop)
+    def row(number: int, symbol: str, span: Span) -> tuple[object, ...]:
+        times, trained = market.panel.stamps(symbol), span.split - span.start
+        train = (times[span.start], times[span.split - 1]) if trained else (None, None)
+        test = times[span.split], times[span.stop - 1]
+        return number, symbol, *train, *test, trained, span.stop - span.split
+
+    return FoldColumns.of_rows(
+        row(fold.number, symbol, span)
         for fold in folds
         for symbol, span in fold.spans.items()
         if span.stop > span.split
-    ]
-    spans = pd.DataFrame(rows, columns=["fold", "symbol", "start", "split", "stop"])
-    parts = [_dated(rows, market.bars[symbol].index) for symbol, rows in spans.groupby("symbol")]
-    return pd.concat(parts).sort_index()
-
-
-def _dated(spans: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
-    trained = (spans.split > spans.start).to_numpy()
-    return FoldColumns.of(
-        fold=spans.fold,
-        symbol=spans.symbol,
-        train_start=times[spans.start].where(trained),
-        train_end=times[spans.split - 1].where(trained),
-        test_start=times[spans.split],
-        test_end=times[spans.stop - 1],
-        train_bars=spans.split - spans.start,
-        test_bars=spans.stop - spans.split,
     )

@@ -1,21 +1,19 @@
 """Checked market data, as every later stage receives it."""
 
 import hashlib
-import mmap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from pathlib import Path
-from tempfile import TemporaryFile, gettempdir
-from typing import IO, Any, NamedTuple
-from weakref import finalize
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats, Rows
-from foretest.core.errors import Note, RunError, suggest
+from foretest.core.arrays import Floats, Rows, as_slice
+from foretest.core.errors import Note, suggest
+from foretest.core.market.block import Block
 from foretest.core.market.facts import FACTS, Fact
 
 PRICE_COLUMNS = ["open", "high", "low", "close"]
@@ -30,60 +28,6 @@ The index, `time`, is unique, ascending and without a zone: the exchange's date 
 UTC for intraday bars whose zone is known. Prices are finite and positive. A series of closes
 has open = high = low = close. Unknown volume is NaN.
 """
-
-
-class Block:
-    """All the numbers of a panel in one array: a row for the times, and then one a column.
-
-    The symbols' bars lie end to end, so each is a slice, whatever its calendar. A worker gets
-    the block once, and jobs only say which slices they need.
-    """
-
-    def __init__(self, values: Floats, file: IO[bytes] | None = None) -> None:
-        self.values = values
-        self._file = file
-        if file:
-            finalize(self, file.close)
-
-    @classmethod
-    def mapped(cls, path: Path, rows: int) -> "Block":
-        """From a file that `save` wrote. All processes share its memory."""
-        file = path.open("rb")
-        return cls(_mapped(file, rows, mmap.ACCESS_READ), file)
-
-    def save(self, file: IO[bytes]) -> None:
-        try:
-            file.write(self.values.data)
-            file.flush()
-        except OSError as error:
-            raise RunError(
-                f"Could not write the bars to {gettempdir()}: {error.strerror}. Free some space "
-                "there, or set TMPDIR to another folder."
-            ) from None
-
-    def private_copy(self) -> "Block":
-        """The system copies a page only when it is written to, so this costs next to nothing."""
-        if self._file is None:
-            finalize(self, (file := TemporaryFile()).close)  # noqa: SIM115
-            self.save(file)
-            self._file = file
-        return Block(_mapped(self._file, len(self.values), mmap.ACCESS_COPY))
-
-    @cached_property
-    def summed_hashes(self) -> NDArray[np.uint64]:
-        """Of the bars before each place. Any slice's hash is then a difference of two."""
-        hashes = np.zeros(self.values.shape[1] + 1, np.uint64)
-        for row in self.values.view(np.uint64):
-            hashes[1:] = pd.util.hash_array(hashes[1:] ^ row, categorize=False)
-        return hashes.cumsum()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Block, (self.values,)
-
-
-def _mapped(file: IO[bytes], rows: int, access: int) -> Floats:
-    memory = mmap.mmap(file.fileno(), 0, access=access)
-    return np.ndarray((rows, len(memory) // 8 // rows), np.float64, memory)
 
 
 class _Place(NamedTuple):
@@ -108,7 +52,7 @@ class Panel:
 
     @classmethod
     def of(cls, bars: Bars) -> "Panel":
-        names = dict.fromkeys(name for frame in bars.values() for name in frame)
+        names = dict.fromkeys(name for frame in bars.values() for name in frame.columns.tolist())
         columns = tuple(name for name in names if name not in FACTS)
         facts = tuple(fact for fact in FACTS if fact in names)
         values = np.empty((1 + len(names), sum(map(len, bars.values()))))
@@ -116,9 +60,10 @@ class Panel:
         for symbol, frame in bars.items():
             times, *rows = values[:, start : (stop := start + len(frame))]
             times.view("datetime64[us]")[:] = frame.index.to_numpy()
+            given = {name: column.to_numpy() for name, column in frame.items()}
             for row, name in zip(rows, (*columns, *facts), strict=True):
-                row[:] = frame.get(name, name.default if isinstance(name, Fact) else np.nan)
-            own = tuple(name for name in frame if name not in FACTS)
+                row[:] = given.get(name, name.default if isinstance(name, Fact) else np.nan)
+            own = tuple(name for name in given if name not in FACTS)
             places[symbol], start = _Place(start, stop, stop, own), stop
         return cls(Block(values), columns, facts, places)
 
@@ -133,7 +78,7 @@ class Panel:
     @cached_property
     def calendar(self) -> pd.DatetimeIndex:
         """Every time at which some symbol has a bar."""
-        return _union([self.times(symbol) for symbol in self._places])
+        return _union([self.stamps(symbol) for symbol in self._places])
 
     def __getitem__(self, column: str) -> pd.DataFrame:
         """Time by symbol, and NaN where a symbol has no bar."""
@@ -150,9 +95,14 @@ class Panel:
             raise KeyError(f'The panel has no column "{name}". {suggest(name, self.columns)}')
         table = np.full((len(self._places), len(self.calendar)), np.nan)
         for row, symbol in zip(table, self._places, strict=True):
-            own = self.fact(symbol, name) if isinstance(name, Fact) else self.values(symbol, name)
-            row[self.calendar_rows(symbol)] = own
+            row[as_slice(self.calendar_rows(symbol))] = self._own(symbol, name)
         return table.T
+
+    def column(self, name: str | Fact) -> Floats:
+        """A column or a fact, with the symbols end to end. It may be a view."""
+        if isinstance(name, Fact) and name not in self.facts:
+            return np.broadcast_to(name.default, self.size())
+        return self._end_to_end(1 + (*self.columns, *self.facts).index(name))
 
     def size(self, symbol: str | None = None) -> int:
         """How many bars a symbol has, or all of them together."""
@@ -160,8 +110,11 @@ class Panel:
         return sum(place.stop - place.start for place in places)
 
     def times(self, symbol: str) -> pd.DatetimeIndex:
-        times = self._row(symbol, 0).view("datetime64[us]")
-        return pd.DatetimeIndex(times, name="time", copy=False)
+        return pd.DatetimeIndex(self.stamps(symbol), name="time", copy=False)
+
+    def stamps(self, symbol: str) -> NDArray[np.datetime64]:
+        """Its `times` as a plain array, which is far quicker to get."""
+        return self._row(symbol, 0).view("datetime64[us]")
 
     def values(self, symbol: str, column: str) -> Floats:
         return self._row(symbol, 1 + self.columns.index(column))
@@ -173,13 +126,13 @@ class Panel:
 
     def moments(self, symbol: str, fact: Fact) -> Floats:
         """When each bar opens, or closes, in microseconds since 1970. NaN where that is unknown."""
-        return np.asarray(self.times(symbol).asi8 + np.rint(self.fact(symbol, fact) * 1e6))
+        return self.stamps(symbol).view(np.int64) + np.rint(self.fact(symbol, fact) * 1e6)
 
     @cached_property
     def last_closes(self) -> Floats:
         """For each of `calendar`, the moment of the latest close that it can show."""
         latest = np.full(len(self.calendar), np.nan)
-        for symbol in self._places:
+        for symbol in self._places if Fact.CLOSES in self.facts else ():
             np.fmax.at(latest, self.calendar_rows(symbol), self.moments(symbol, Fact.CLOSES))
         return np.fmax.accumulate(latest)
 
@@ -202,21 +155,18 @@ class Panel:
         """For each of its bars, the row in `calendar`."""
         return self._calendar_rows[symbol]
 
-    def with_columns(self, names: Sequence[str], tables: Iterable[Floats]) -> "Panel":
-        """A new panel with further columns, each laid out as `table` gives it. They are taken one
+    def with_columns(self, names: Sequence[str], columns: Iterable[Floats]) -> "Panel":
+        """A new panel with further columns, each laid out as `column` gives it. They are taken one
         at a time, so a generator need not hold them all."""
-        kept, count = 1 + len(self.columns), len(names)
-        values = np.empty((len(self.block.values) + count, self.size()))
+        old, kept = range(len(self.block.values)), 1 + len(self.columns)
+        before, after = (map(self._end_to_end, rows) for rows in (old[:kept], old[kept:]))
+        block = Block.of_rows(chain(before, columns, after), len(old) + len(names), self.size())
+        longer = {own: (*own, *names) for own in {each.columns for each in self._places.values()}}
         places, start = {}, 0
         for symbol, place in self._places.items():
-            old = self.block.values[:, place.start : place.stop]
-            new = values[:, start : (stop := start + old.shape[1])]
-            new[:kept], new[kept + count :] = old[:kept], old[kept:]
-            places[symbol], start = _Place(start, stop, stop, (*place.columns, *names)), stop
-        for row, table in zip(values[kept : kept + count], tables, strict=True):
-            for column, (symbol, place) in enumerate(places.items()):
-                row[place.start : place.stop] = table[self.calendar_rows(symbol), column]
-        return Panel(Block(values), (*self.columns, *names), self.facts, places)
+            stop = start + place.stop - place.start
+            places[symbol], start = _Place(start, stop, stop, longer[place.columns]), stop
+        return Panel(block, (*self.columns, *names), self.facts, places)
 
     def part(self, rows: Mapping[str, slice]) -> "Panel":
         """Only those symbols, and of each only those rows of its bars."""
@@ -231,12 +181,12 @@ class Panel:
         return self.part({symbol: slice(size) for symbol, size in sizes.items()})
 
     def until(self, time: pd.Timestamp) -> "Panel":
-        return self.head(
-            {symbol: self.times(symbol).searchsorted(time, "right") for symbol in self._places}
-        )
+        last = time.to_datetime64()
+        return self.head({s: int(self.stamps(s).searchsorted(last, "right")) for s in self._places})
 
     def since(self, time: pd.Timestamp) -> "Panel":
-        return self.part({s: slice(self.times(s).searchsorted(time), None) for s in self._places})
+        first = time.to_datetime64()
+        return self.part({s: slice(self.stamps(s).searchsorted(first), None) for s in self._places})
 
     def private_copy(self) -> "Panel":
         """For outside code, which may write to its bars or read past their end."""
@@ -260,8 +210,25 @@ class Panel:
 
     @cached_property
     def _calendar_rows(self) -> dict[str, Rows]:
-        calendar = self.calendar.asi8
-        return {symbol: calendar.searchsorted(self.times(symbol).asi8) for symbol in self._places}
+        """The symbols that miss no time between their first and last share one array."""
+        calendar, every = self.calendar.to_numpy(), np.arange(len(self.calendar))
+        every.flags.writeable = False
+
+        def rows(stamps: NDArray[np.datetime64]) -> Rows:
+            run = _run_within(calendar, stamps)
+            return calendar.searchsorted(stamps) if run is None else every[run]
+
+        return {symbol: rows(self.stamps(symbol)) for symbol in self._places}
+
+    def _own(self, symbol: str, name: str | Fact) -> Floats:
+        return self.fact(symbol, name) if isinstance(name, Fact) else self.values(symbol, name)
+
+    def _end_to_end(self, row: int) -> Floats:
+        places = list(self._places.values())
+        if all(one.stop == other.start for one, other in pairwise(places)):
+            values: Floats = self.block.values[row, places[0].start : places[-1].stop]
+            return values
+        return np.concatenate([self._row(symbol, row) for symbol in self._places])
 
     def _row(self, symbol: str, row: int) -> Floats:
         place = self._places[symbol]
@@ -308,13 +275,22 @@ class Market:
 
 def union_calendar(bars: Bars) -> pd.DatetimeIndex:
     """Every time at which some symbol has a bar."""
-    return _union([frame.index for frame in bars.values()])
+    return _union([frame.index.to_numpy() for frame in bars.values()])
 
 
-def _union(times: list[pd.DatetimeIndex]) -> pd.DatetimeIndex:
-    if len(times) == 1:
-        return times[0]
-    return pd.DatetimeIndex(np.sort(pd.unique(np.concatenate(times))), name="time")
+def _union(stamps: list[NDArray[np.datetime64]]) -> pd.DatetimeIndex:
+    """Most symbols keep the calendar of the longest, and need no search."""
+    union = max(stamps, key=len)
+    if others := [own for own in stamps if own is not union and _run_within(union, own) is None]:
+        union = np.sort(pd.unique(np.concatenate([union, *others])))
+    return pd.DatetimeIndex(union, name="time", copy=False)
+
+
+def _run_within(calendar: NDArray[np.datetime64], stamps: NDArray[np.datetime64]) -> slice | None:
+    """Where in the calendar they are, if they follow each other there."""
+    first = int(calendar.searchsorted(stamps[0])) if len(stamps) else 0
+    run = slice(first, first + len(stamps))
+    return run if np.array_equal(calendar[run], stamps) else None
 
 
 _index_of = cache(pd.Index)  # making an index of text takes longer than all the rest of a frame

@@ -108,7 +108,10 @@ def _adjusted(
             bars, given = bars[given > 0], given[given > 0]
             series = _Series.of(symbol, bars)
     stated, settled = np.full(len(bars), np.nan), np.zeros(len(bars), bool)
-    if settings.splits or settings.dividends or not _READ.isdisjoint(series.columns):
+    is_declared = any(
+        settings.entries(each, symbol) for each in (settings.splits, settings.dividends)
+    )
+    if is_declared or not _READ.isdisjoint(series.columns):
         splits = _splits(series, given, settings, notes)
         paid = _payouts(series, splits, settings) if settings.adjust else None
         scaled = _scaled(series, given, splits, paid, notes, doubts)

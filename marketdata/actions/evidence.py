@@ -32,7 +32,7 @@ def after(steps: Floats) -> Floats:
 
 def before(values: Floats) -> Floats:
     """Each bar's predecessor. The first stands in for its own."""
-    shifted: Floats = np.r_[values[:1], values[:-1]]
+    shifted: Floats = np.concatenate((values[:1], values[:-1]))
     return shifted
 
 

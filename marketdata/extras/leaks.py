@@ -44,11 +44,11 @@ def leak_notes(panel: Panel) -> Iterator[Note]:
     if len(panel.calendar) < FEWEST_BARS:
         return
     grid = _Grid(panel)
-    returns = grid.laid_out(grid.changes(np.log(grid.column("close"))))
+    returns = grid.laid_out(grid.changes(np.log(panel.column("close"))))
     axes = (_BARS, _SYMBOLS) if len(panel.symbols) >= FEWEST_SYMBOLS else (_BARS,)
     tests = [_Test.of(returns, axis, panel.symbols) for axis in axes]
     for name in extras:
-        level = grid.column(name)
+        level = panel.column(name)
         forms = {"level": grid.laid_out(level), "change": grid.laid_out(grid.changes(level))}
         found = ((test.best(table), form) for form, table in forms.items() for test in tests)
         best, form = max(found)
@@ -78,9 +78,6 @@ class _Grid:
         rows = [panel.calendar_rows(symbol) for symbol in panel.symbols]
         self.cells = np.concatenate([each + at * self.shape[1] for at, each in enumerate(rows)])
         self.firsts = np.cumsum([0, *map(len, rows[:-1])])
-
-    def column(self, name: str) -> np.ndarray:
-        return np.concatenate([self.panel.values(symbol, name) for symbol in self.panel.symbols])
 
     def changes(self, values: np.ndarray) -> np.ndarray:
         changes = np.diff(values, prepend=np.nan)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, Rows, as_slice
 from foretest.core.errors import DataError, Note
 from foretest.marketdata.reading.column_notes import column_notes
 from foretest.marketdata.reading.headerless import are_one_range, infer_roles
@@ -52,14 +52,16 @@ class Quotes:
     remarks: Table | None = None
     """The columns of text that have no role. One may tell two rows of a date apart."""
 
-    def take(self, rows: Mask | NDArray[np.intp]) -> Self:
-        if rows.dtype == bool and rows.all():
+    def take(self, rows: Mask | Rows | slice) -> Self:
+        is_mask = not isinstance(rows, slice) and rows.dtype == bool
+        if is_mask and np.all(rows):
             return self
-        chosen, choose = pa.array(rows), pc.filter if rows.dtype == bool else pc.take
 
         def pick(values: NDArray[Any]) -> Any:
+            if not is_mask:
+                return values[rows]
             # Arrow reuses the memory that parsing freed, which on a large file is much quicker.
-            return choose(pa.array(values), chosen).to_numpy(zero_copy_only=False)
+            return pc.filter(pa.array(values), pa.array(rows)).to_numpy(zero_copy_only=False)
 
         return replace(
             self,
@@ -204,7 +206,7 @@ def _by_label(quotes: Quotes, labels: pd.Categorical, title: str) -> Iterator[Qu
     for symbol, rows in zip(
         symbols, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True
     ):
-        own = quotes.take(rows) if len(symbols) > 1 else quotes
+        own = quotes.take(as_slice(rows))
         if symbol:
             yield replace(own, symbol=symbol)
         elif (priced := own.columns["close"] > 0).any():

@@ -13,6 +13,7 @@ from foretest.core.labels import POOLED
 from foretest.core.market.calendar import is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Market, Panel
+from foretest.features.layout import Layout
 from foretest.features.outside import FeatureError
 from foretest.forecasters.base import Forecaster
 from foretest.study.config.study import ResolvedForecaster, Study
@@ -147,11 +148,13 @@ def _with_other_symbols(forecaster: Forecaster, panel: Panel, market: Market) ->
                 "Remove it from closes_no_later."
             )
 
+    has_bar = Layout(panel).has_bar
+
     def known(name: str) -> Floats:
         on_the_bar, before = (_last_known(others[name], panel.calendar, on) for on in (True, False))
         is_own = np.array(panel.symbols) == name
         is_known = (is_own | (name in on_time)) & ~_closes_later(name, panel)
-        return np.where(is_known, on_the_bar[:, None], before[:, None])
+        return np.where(is_known, on_the_bar[:, None], before[:, None]).T[has_bar]
 
     return panel.with_columns(list(others), map(known, others))
 

@@ -23,7 +23,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import resource_tracker
 
 from foretest.core.errors import CrowdedError, InputError, RunError
-from foretest.core.market.panel import Block
+from foretest.core.market.block import Block
 from foretest.core.process import (
     abandon_jobs_when,
     private,

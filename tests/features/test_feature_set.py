@@ -46,7 +46,7 @@ def test_a_shared_part_is_computed_once(panel, monkeypatch):
 def test_a_ready_name_gives_way_to_a_definition_or_a_column(panel):
     ready = added(panel, f="-reversal_1w")["f"]["A"]
     np.testing.assert_allclose(ready, np.log(panel["close"]["A"]).diff(5))
-    with_column = panel.with_columns(["reversal_1w"], [panel.table("open")])
+    with_column = panel.with_columns(["reversal_1w"], [panel.column("open")])
     for found in (
         added(panel, f="reversal_1w", reversal_1w="open"),
         added(with_column, f="reversal_1w"),
@@ -80,7 +80,7 @@ def test_a_ready_name_gives_way_to_a_definition_or_a_column(panel):
 )
 def test_an_error_names_the_feature_to_blame(panel, definitions, blamed, said):
     with pytest.raises(FeatureError) as error:
-        added(panel.with_columns(["extra"], [panel.table("open")]), **definitions)
+        added(panel.with_columns(["extra"], [panel.column("open")]), **definitions)
     assert pickle.loads(pickle.dumps(error.value)).feature == blamed
     assert said in str(error.value)
 
