@@ -30,20 +30,20 @@ from foretest.tables.zones import Stamps
 UNNAMED = ""
 """The symbol of a file that names none."""
 
-VALUES = ("predicted", "p_up", "score")
+VALUES = ("predicted", "p_up", "score", "volatility")
 NAMED = (*VALUES, "close", "step", "forecaster")
 """The columns that are found by exactly these names. Times and symbols go by any usual name."""
 TARGET_TIME = "ds"
 """Prophet's and Nixtla's name for the bar a forecast is for, which must not pass for its origin."""
-FORMAT = "It needs time (the bar a forecast was made at), and predicted, p_up or score."
+FORMAT = "It needs time (the bar a forecast was made at), and predicted, p_up, score or volatility."
 CLOSE_TOLERANCE = 1e-3
 """Allows for rounding in the file."""
 
 
 class ForecastFile(TableOptions):
     file: ConfigPath
-    """A table of `time`; `predicted`, `p_up` or `score`; and optionally `symbol`, `step` and
-    `close`."""
+    """A table of `time`; `predicted`, `p_up`, `score` or `volatility`; and optionally `symbol`,
+    `step` and `close`."""
     forecaster: str | None = None
     """Whose rows to take, if a `forecaster` column names several, as in a run's own forecasts."""
 
@@ -58,7 +58,12 @@ class FileForecasts:
 
     @cached_property
     def has_only_scores(self) -> bool:
-        return all(set(rows) <= {"score", "close"} for rows in self.series.values())
+        """A volatility may come beside them."""
+        return not self.has_steps and any("score" in rows for rows in self.series.values())
+
+    @cached_property
+    def has_steps(self) -> bool:
+        return any({"predicted", "p_up"} & set(rows) for rows in self.series.values())
 
     @cached_property
     def symbols(self) -> list[str]:
@@ -125,7 +130,11 @@ class ForecastRows:
 
     def read(self, default_symbol: str) -> pd.DataFrame:
         """`symbol step time` and the values that are given. An empty value is NaN."""
-        readers = {"p_up": self._probabilities, "score": self._scores}
+        readers = {
+            "p_up": self._probabilities,
+            "score": self._scores,
+            "volatility": self._volatilities,
+        }
         values = {
             name: readers[name]() if name in readers else self._prices(name)
             for name in (*VALUES, "close")
@@ -134,7 +143,7 @@ class ForecastRows:
         values = {name: given for name, given in values.items() if not np.isnan(given).all()}
         if not values.keys() & set(VALUES):
             raise DataError(
-                f"{self.table.origin.name} has no value under predicted, p_up or score."
+                f"{self.table.origin.name} has no value under predicted, p_up, score or volatility."
             )
         symbols = self._symbols() if "symbol" in self.at else default_symbol
         steps = self._steps() if "step" in self.at else 1
@@ -173,6 +182,12 @@ class ForecastRows:
         self._refuse("score", np.isinf(scores), "is not a score. Leave it empty for no view.")
         return scores
 
+    def _volatilities(self) -> Floats:
+        values = self._numbers.read(self.at["volatility"])
+        wrong = (values <= 0) | np.isinf(values)
+        self._refuse("volatility", wrong, "is not a volatility. Leave it empty for no view.")
+        return np.where(self._are_percentages("volatility"), values / 100, values)
+
     def _are_percentages(self, name: str) -> Mask:
         cells = self.table.columns[self.at[name]]
         if not is_text(cells):
@@ -195,7 +210,7 @@ def _find_columns(table: Table) -> dict[str, int]:
         elif name != TARGET_TIME:
             others[position] = title
     if not found.keys() & set(VALUES):
-        raise _missing(table, "predicted, p_up or score")
+        raise _missing(table, "predicted, p_up, score or volatility")
     found |= _time_columns(table, others)
     rest = {position: title for position, title in others.items() if position not in found.values()}
     symbol = columns.symbol_column(table, rest, found["time"])
@@ -274,9 +289,10 @@ class Precomputed(Forecaster, ForecastFile):
                 f"and the data has {symbols[0]}. Spell them alike."
             )
         steps = {step for _, step in forecasts.series}
-        if forecasts.has_only_scores and steps.isdisjoint({1, self.horizon}):
+        if not forecasts.has_steps and steps.isdisjoint({1, self.horizon}):
+            noun = "scores" if forecasts.has_only_scores else "volatilities"
             raise ConfigError(
-                f"the scores in {self.file.name} are for step {max(steps):g}. Set horizon to that."
+                f"the {noun} in {self.file.name} are for step {max(steps):g}. Set horizon to that."
             )
 
     def fit(self, past: pd.DataFrame) -> FitLog:
@@ -287,16 +303,21 @@ class Precomputed(Forecaster, ForecastFile):
         return FitLog(notes=(caveat,))
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
-        if read_forecasts(self).has_only_scores:
-            return Forecast(score=self._scores(bars["close"])[origins])
+        forecasts = read_forecasts(self)
+        if forecasts.has_only_scores:
+            names = {"score", "volatility"}.intersection(next(iter(forecasts.series.values())))
+            return Forecast(**{n: self._sparse(n, bars["close"])[origins] for n in names})
         close = bars["close"].iloc[origins]
-        steps = [self._rows(step, close.index) for step in range(1, self.horizon + 1)]
+        last = self.horizon if any(step == self.horizon for _, step in forecasts.series) else 1
+        wanted = range(1, self.horizon + 1) if forecasts.has_steps else [last]
+        steps = [self._rows(step, close.index) for step in wanted]
         if "close" in steps[0]:
             self._check_closes(steps[0]["close"], close, steps[0].notna().any(axis=1).to_numpy())
         elif "predicted" in steps[0]:
             advice = " If they are prices, add a column close."
             check_units(steps[0]["predicted"].to_numpy(), close.to_numpy(), advice)
-        return Forecast(_side_by_side(steps, "predicted"), _side_by_side(steps, "p_up"))
+        prices, p_up = _side_by_side(steps, "predicted"), _side_by_side(steps, "p_up")
+        return Forecast(prices, p_up, volatility=_side_by_side(steps[-1:], "volatility"))
 
     def for_made_up_bars(self) -> Self:
         unchecked = self.model_copy()
@@ -307,8 +328,8 @@ class Precomputed(Forecaster, ForecastFile):
         with self.file.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
 
-    def _scores(self, close: pd.Series) -> Floats:
-        """They may be weekly, or have holes. One that was made between bars counts at the next."""
+    def _sparse(self, column: str, close: pd.Series) -> Floats:
+        """Scores may be weekly, or have holes. One made between bars counts at the next."""
         series, scores = read_forecasts(self).series, np.full(len(close) + 1, np.nan)
         keys = ((name, step) for name in (self.symbol, UNNAMED) for step in (self.horizon, 1))
         if (key := next((key for key in keys if key in series), None)) is None:
@@ -320,7 +341,7 @@ class Precomputed(Forecaster, ForecastFile):
         made = rows.index
         if is_intraday(close.index) and not is_intraday(made):  # a date stands for its close
             made = made + pd.Timedelta(days=1)
-        scores[close.index.searchsorted(made)] = rows["score"]
+        scores[close.index.searchsorted(made)] = rows[column]
         return scores
 
     def _rows(self, step: int, times: pd.Index) -> pd.DataFrame:
