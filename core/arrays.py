@@ -1,7 +1,8 @@
 """The arrays and tables that every stage works on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -12,6 +13,8 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 """Row numbers."""
+
+BATCH_CELLS = 2**15
 
 _DTYPES = {str: "str", pd.Timestamp: "datetime64[us]", int | None: "Int64"}
 
@@ -26,6 +29,30 @@ def values_after(values: Floats, origins: Rows, horizon: int) -> Floats:
     """A row an origin and a column a step; NaN beyond the last value."""
     rows = origins[:, None] + np.arange(1, horizon + 1)
     return np.where(rows < len(values), values.take(rows, mode="clip"), np.nan)
+
+
+def batches(rows: int, width: int) -> Iterator[slice]:
+    """Of a table's rows, so few at a time that they stay in the processor's cache. At least one."""
+    size = max(BATCH_CELLS // max(width, 1), 1)
+    return (slice(start, start + size) for start in range(0, max(rows, 1), size))
+
+
+def by_rows(compute: Callable[..., NDArray[Any]], *tables: NDArray[Any]) -> NDArray[Any]:
+    """For what treats each row alone. Its scratch arrays are then the size of a batch."""
+    parts = (compute(*(each[rows] for each in tables)) for rows in batches(*tables[0].shape))
+    return np.concatenate(list(parts))
+
+
+def stretches(table: pd.DataFrame, *keys: str) -> Iterator[tuple[tuple[Any, ...], slice]]:
+    """Of consecutive rows that agree in these columns: those values, and the rows."""
+    is_first = np.zeros(len(table), bool)
+    is_first[:1] = True
+    for key in keys:
+        is_first[1:] |= np.asarray(table[key].array[1:] != table[key].array[:-1])
+    starts = np.flatnonzero(is_first).tolist()
+    columns = [table[key].array for key in keys]
+    for start, stop in pairwise([*starts, len(table)]):
+        yield tuple(column[start] for column in columns), slice(start, stop)
 
 
 class Columns:

@@ -1,15 +1,40 @@
 """Ranks across symbols. Each table has a row a time and a column a symbol, and NaN is left out."""
 
 import numpy as np
-import pandas as pd
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, by_rows
 
 
 def centred_ranks(table: Floats) -> Floats:
     """Evenly spread between -0.5 and 0.5 in each row. Ties share their mean rank."""
-    ranks: Floats = pd.DataFrame(table, copy=False).rank(axis=1).to_numpy()
-    return np.asarray((ranks - 0.5) / np.maximum((~np.isnan(table)).sum(1, keepdims=True), 1) - 0.5)
+    return by_rows(lambda rows: (_ranks(rows) - 0.5) / _counts(rows) - 0.5, table)
+
+
+def rank_shares(table: Floats) -> Floats:
+    """Each rank over the number that are ranked, so 1 for the highest."""
+    return by_rows(lambda rows: _ranks(rows) / _counts(rows), table)
+
+
+def _ranks(table: Floats) -> Floats:
+    """From 1. pandas takes several times as long, and so does numpy's sort if it meets a NaN."""
+    is_missing, width = np.isnan(table), table.shape[1]
+    values = np.minimum(table, np.finfo(table.dtype).max, order="C")
+    values[is_missing] = np.inf
+    order = (values.argsort(axis=1) + width * np.arange(len(table))[:, None]).ravel()
+    ascending = values.take(order).reshape(table.shape)
+    is_new = np.ones(table.shape, bool)
+    is_new[:, 1:] = ascending[:, 1:] != ascending[:, :-1]
+    firsts = np.flatnonzero(is_new)
+    ties = np.diff(firsts, append=table.size)
+    places = np.empty(table.size)
+    places[order] = (firsts + (ties + 1) / 2).repeat(ties)
+    ranks = places.reshape(table.shape) - width * np.arange(len(table))[:, None]
+    ranks[is_missing] = np.nan
+    return ranks
+
+
+def _counts(table: Floats) -> Floats:
+    return np.asarray(np.maximum((~np.isnan(table)).sum(axis=1, keepdims=True), 1))
 
 
 def rank_ic(scores: Floats, returns: Floats) -> Floats:

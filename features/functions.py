@@ -89,9 +89,9 @@ def _shape(statistic: str) -> Callable[[pd.Series, int], Floats]:
 
 
 def _rank(table: Floats) -> Floats:
-    import pandas as pd
+    from foretest.core.ranks import rank_shares
 
-    return np.asarray(pd.DataFrame(table, copy=False).rank(pct=True))
+    return rank_shares(table.T).T
 
 
 def _demean(table: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats, Rows, as_slice
+from foretest.core.arrays import Floats, Rows, as_slice, stretches
 from foretest.core.backtest import frame_of
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
@@ -60,19 +60,25 @@ class RunIndex:
         found = self._find(table, where)
         return Excerpt(self._columns[id(table)], as_slice(found), len(found))
 
+    def forecasts(self, forecaster: str) -> pd.DataFrame:
+        """Its rows of the forecasts table."""
+        return self.run.forecasts.iloc[self._forecast_rows.get((forecaster,), slice(0))]
+
+    @cached_property
+    def _forecast_rows(self) -> dict[tuple[str, ...], slice]:
+        return dict(stretches(self.run.forecasts, "forecaster"))
+
     def outcomes(self, forecaster: str) -> dict[tuple[str, int], Outcomes]:
         """By symbol and step, just as they were scored. What has no view at all is left out."""
         if forecaster not in self._outcomes:
-            own = self.frame(self.run.forecasts, forecaster=forecaster)
-            blocks = filter(len, split_outcomes(own, self.run.market))
+            blocks = filter(len, split_outcomes(self.forecasts(forecaster), self.run.market))
             self._outcomes[forecaster] = {(each.symbol, each.step): each for each in blocks}
         return self._outcomes[forecaster]
 
     def ranks_by_date(self, forecaster: str) -> pd.DataFrame:
         """Of a forecaster that has a rank IC. They are too many to keep among the scores."""
         if forecaster not in self._dates:
-            own = self.frame(self.run.forecasts, forecaster=forecaster)
-            (ranking,) = self._cross_section.rankings(own)
+            (ranking,) = self._cross_section.rankings(self.forecasts(forecaster))
             self._dates[forecaster] = ranking.by_date()
         return self._dates[forecaster]
 

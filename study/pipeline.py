@@ -21,7 +21,7 @@ from foretest.study.config.study import Study
 from foretest.study.folds import Fold, make_folds, pin_holdout
 from foretest.study.forecasting.joining import Joined, join_fits
 from foretest.study.forecasting.stage import forecast_all
-from foretest.study.forecasting.table import ForecastTables
+from foretest.study.forecasting.table import ForecastTables, Tabulator
 from foretest.study.instruments import with_instruments
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.trading import ReplayOutput, fail_unsized, trade_all
@@ -36,7 +36,7 @@ class Stages:
     folds: list[Fold]
     joined: Joined
     forecasts: Mapping[str, Forecasts]
-    tables: Mapping[str, pd.DataFrame]
+    tables: ForecastTables
     backtests: Mapping[Pair, ReplayOutput]
     twin_notes: tuple[Note, ...] = ()
 
@@ -49,7 +49,7 @@ class Stages:
             self.market,
             tuple(each.variant for each in resolved if each.label in self.tables),
             tuple(each.variant for each in study.strategies if each.label in traded),
-            pd.concat(self.tables.values(), ignore_index=True),
+            self.tables.whole,
             self.ledgers,
         )
 
@@ -119,7 +119,7 @@ def without_failures(stages: Stages, scheduler: Scheduler) -> Stages:
     return replace(
         stages,
         joined=joined,
-        tables={label: stages.tables[label] for label in joined.by_label},
+        tables=stages.tables.only(joined.by_label),
         backtests={
             pair: output
             for pair, output in stages.backtests.items()
@@ -130,7 +130,7 @@ def without_failures(stages: Stages, scheduler: Scheduler) -> Stages:
 
 def tabulate(
     study: Study, market: Market, folds: list[Fold], joined: Mapping[str, Forecasts]
-) -> tuple[dict[str, Forecasts], dict[str, pd.DataFrame]]:
-    builder = ForecastTables(market, folds, study.config.interval)
-    forecasts = {label: builder.with_intervals(each) for label, each in joined.items()}
-    return forecasts, {label: builder.table(label, each) for label, each in forecasts.items()}
+) -> tuple[dict[str, Forecasts], ForecastTables]:
+    tabulator = Tabulator(market, folds, study.config.interval)
+    forecasts = {label: tabulator.with_intervals(each) for label, each in joined.items()}
+    return forecasts, tabulator.tables(forecasts)

@@ -44,7 +44,7 @@ def _without_twin_forecasters(stages: Stages) -> Stages:
             by_seed={key: each for key, each in forecasts.by_seed.items() if key[0] not in dropped},
             fits=[(job, output) for job, output in forecasts.fits if job.subject not in dropped],
         ),
-        tables={label: each for label, each in stages.tables.items() if label not in dropped},
+        tables=stages.tables.only(stages.tables.keys() - dropped),
         backtests={
             pair: each for pair, each in stages.backtests.items() if pair.forecaster not in dropped
         },

@@ -44,8 +44,8 @@ class _Path(NamedTuple):
             after = after[:0]
         real = np.where(panel.fact(symbol, Fact.LIFT) > 0, np.nan, 1.0)  # or it has no return
         gone = np.full(len(after), paid * real[-1])
-        prices = {start: np.r_[panel.values(symbol, start) * real, gone] for start in Start}
-        return _Path(np.r_[rows, after], prices, len(rows))
+        prices = {start: np.append(panel.values(symbol, start) * real, gone) for start in Start}
+        return _Path(np.append(rows, after), prices, len(rows))
 
 
 class ForwardReturns:
@@ -58,11 +58,13 @@ class ForwardReturns:
             for symbol in panel.symbols
         ]
         count = len(panel.calendar)
-        self._rows = np.concatenate([path.rows for path in paths])
+        self._rows = np.concatenate([path.rows for path in paths], dtype=np.int32)
         self._stops = np.cumsum([len(path.rows) for path in paths])
         self._prices = {at: np.concatenate([path.prices[at] for path in paths]) for at in Start}
-        self._market = {at: _market_level(paths, at, count)[self._rows] for at in Start}
-        self._entries = {at: np.full((count, len(paths)), len(self._rows)) for at in Start}
+        self._market = {at: _market_level(paths, at, count) for at in Start}
+        self._entries = {
+            at: np.full((count, len(paths)), len(self._rows), np.int32) for at in Start
+        }
         for column, (symbol, path) in enumerate(zip(panel.symbols, paths, strict=True)):
             rows = path.rows[: path.bars]
             first = self._stops[column] - len(path.rows)
@@ -76,17 +78,13 @@ class ForwardReturns:
         Holidays and halts make some symbols' bars span more time than others', and in a rising
         market those would win. So the market's move over the difference is taken out.
         """
-        entries = self._entries[start][rows]
-        exits = entries + step
-        is_known = exits < self._stops
-
-        def change(values: Floats | Rows) -> Floats:
-            ends = values.take(exits, mode="clip") - values.take(entries, mode="clip")
-            return np.where(is_known, ends, np.nan)
-
-        prices, market = self._prices[start], change(self._market[start])
-        own = log_return(prices.take(entries, mode="clip"), prices.take(exits, mode="clip"))
-        return own - (market - row_means(market)[:, None]), change(self._rows)
+        entries = self._entries[start][rows].astype(np.intp)
+        ends = entries, entries + step
+        first, last = (self._rows.take(each, mode="clip") for each in ends)
+        is_known, level = ends[1] < self._stops, self._market[start]
+        market = np.where(is_known, level.take(last) - level.take(first), np.nan)
+        own = log_return(*(self._prices[start].take(each, mode="clip") for each in ends))
+        return own - (market - row_means(market)[:, None]), np.where(is_known, last - first, np.nan)
 
 
 def _first_fills(symbol: str, panel: Panel) -> Rows:
@@ -94,9 +92,9 @@ def _first_fills(symbol: str, panel: Panel) -> Rows:
     rows = panel.calendar_rows(symbol)
     # A market in the east may open again before the date's last market has closed.
     missed = panel.moments(symbol, Fact.OPENS)[1:] < panel.last_closes[rows[:-1]]
-    earliest = np.arange(len(rows)) + 1 + np.r_[missed, False]
+    earliest = np.arange(len(rows)) + 1 + np.append(missed, False)
     flaws = panel.fact(symbol, Fact.FLAWS).astype(np.int64)
-    tradable = np.r_[np.flatnonzero(flaws & int(UNTRADABLE) == 0), len(rows)]
+    tradable = np.append(np.flatnonzero(flaws & int(UNTRADABLE) == 0), len(rows))
     return np.asarray(tradable[tradable.searchsorted(earliest)])
 
 

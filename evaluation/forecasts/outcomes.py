@@ -5,15 +5,15 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats, Rows, as_slice
+from foretest.core.arrays import Floats, Rows, as_slice, stretches
 from foretest.core.kinds import KINDS, Kind, Rivals, leading_column, log_return
-from foretest.core.market.panel import Market, Panel
+from foretest.core.market.panel import Market
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -42,10 +42,8 @@ class Outcomes:
     upper: Floats
     actual: Floats
     base_rate: Floats
-    last_move: Floats
-    """The log return of the origin bar."""
-    gap: Floats
-    """The log return from the origin's close to the next open, where an order would fill."""
+    opens: Floats
+    """Those of `history`."""
 
     def __len__(self) -> int:
         return len(self.actual)
@@ -53,6 +51,16 @@ class Outcomes:
     @cached_property
     def move(self) -> Floats:
         return log_return(self.close, self.actual)
+
+    @property
+    def last_move(self) -> Floats:
+        """The log return of the origin bar."""
+        return log_return(self.history[np.maximum(self.origins - 1, 0)], self.history[self.origins])
+
+    @property
+    def gap(self) -> Floats:
+        """The log return from the origin's close to the next open, where an order would fill."""
+        return log_return(self.history[self.origins], self.opens[self.origins + 1])
 
     @cached_property
     def call(self) -> NDArray[np.int8]:
@@ -99,19 +107,16 @@ def split_outcomes(forecasts: pd.DataFrame, market: Market) -> list[Outcomes]:
     columns = {name: forecasts[name].to_numpy(dtype=float) for name in names}
     said = {kind: forecasts[kind.column].to_numpy(dtype=float) for kind in KINDS}
     times, folds = forecasts["time"].to_numpy(), forecasts["fold"].to_numpy()
-    panel = market.panel
-    contexts = {symbol: _context(symbol, panel) for symbol in panel.symbols}
-    outcomes = []
-    for forecaster, own in _groups(forecasts, "forecaster"):
-        table = forecasts.iloc[as_slice(own)]
-        kind, values = leading_column(table)
+    panel, outcomes = market.panel, []
+    for (forecaster,), own in stretches(forecasts, "forecaster"):
+        kind, values = leading_column(table := forecasts.iloc[own])
         if kind.is_relative:
             continue
-        is_scored = ~np.isnan(values + columns["actual"][own])
-        for (symbol, step), rows in _groups(table, ["symbol", "step"]):
-            rows = rows[is_scored[rows]]
-            scored = as_slice(own[rows])
-            origins = np.searchsorted(panel.times(symbol).to_numpy(), times[scored])
+        is_scored = ~np.isnan(values) & ~np.isnan(columns["actual"][own])
+        for (symbol, step), block in stretches(table, "symbol", "step"):
+            rows = block.start + np.flatnonzero(is_scored[block])
+            scored = as_slice(own.start + rows)
+            origins = panel.stamps(symbol).searchsorted(times[scored])
             outcomes.append(
                 Outcomes(
                     symbol,
@@ -122,27 +127,13 @@ def split_outcomes(forecasts: pd.DataFrame, market: Market) -> list[Outcomes]:
                     {each: column[scored] for each, column in said.items()},
                     panel.values(symbol, "close"),
                     origins,
+                    calendar_rows=panel.calendar_rows(symbol)[as_slice(origins)],
                     fold=folds[scored],
-                    **{name: known[as_slice(origins)] for name, known in contexts[symbol].items()},
+                    opens=panel.values(symbol, "open"),
                     **{name: column[scored] for name, column in columns.items()},
                 )
             )
     return outcomes
-
-
-def _groups(table: pd.DataFrame, by: str | list[str]) -> list[tuple[Any, Rows]]:
-    groups = table.groupby(by, sort=False, observed=True).indices
-    return sorted(groups.items(), key=lambda item: item[1][0])
-
-
-def _context(symbol: str, panel: Panel) -> dict[str, Any]:
-    """What the market knows of each bar of a symbol, beyond the forecast table."""
-    close = panel.values(symbol, "close")
-    return {
-        "calendar_rows": panel.calendar_rows(symbol),
-        "last_move": np.r_[0.0, log_return(close[:-1], close[1:])],
-        "gap": np.r_[log_return(close[:-1], panel.values(symbol, "open")[1:]), 0.0],
-    }
 
 
 def group(

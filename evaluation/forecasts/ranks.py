@@ -10,8 +10,9 @@ from math import ceil, nan
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from foretest.core.arrays import Columns, Flags, Floats, Rows
+from foretest.core.arrays import Columns, Flags, Floats, Rows, as_slice, batches, by_rows, stretches
 from foretest.core.kinds import KINDS, Kind, leading_column
 from foretest.core.labels import NAIVE
 from foretest.core.market.facts import Fact
@@ -21,6 +22,7 @@ from foretest.core.run import Record
 from foretest.core.scores import QUANTILES
 from foretest.evaluation.backtests.metrics import BPS, ROUNDING, alpha_beta, sharpe_ratio
 from foretest.evaluation.forecasts.forward import ForwardReturns, Start, row_means
+from foretest.evaluation.forecasts.outcomes import direction
 
 MIN_SYMBOLS = len(QUANTILES)
 """A date with fewer is not scored."""
@@ -66,21 +68,22 @@ class CrossSection:
         relative = forecasts[[kind.column for kind in KINDS if kind.is_relative]]
         if len(self.panel.symbols) < MIN_SYMBOLS and not relative.count().any():
             return
-        for label, own in forecasts.groupby("forecaster", sort=False, observed=True):
+        for (label,), rows in stretches(forecasts, "forecaster"):
             if label != NAIVE:
-                ranking = self._ranking(label, own)
+                ranking = self._ranking(label, forecasts.iloc[rows])
                 if ranking.kind.is_relative or len(ranking.rows):
                     yield ranking
 
     def _ranking(self, label: str, forecasts: pd.DataFrame) -> "Ranking":
         kind, values = leading_column(forecasts)
         horizon = int(forecasts["step"].max())
-        given = (forecasts["step"] == horizon).to_numpy() & ~np.isnan(values)
-        rows = self.panel.calendar.get_indexer(forecasts["time"][given])
-        codes, symbols = forecasts["symbol"][given].factorize()
-        columns = pd.Index(self.panel.symbols).get_indexer(symbols)[codes]
+        times, calendar = forecasts["time"].to_numpy(), self.panel.calendar.to_numpy()
+        columns = {symbol: column for column, symbol in enumerate(self.panel.symbols)}
         leans = np.full(self.members.shape, nan)
-        leans[rows, columns] = np.where(self.members[rows, columns], kind.lean(values[given]), nan)
+        for (symbol, step), own in stretches(forecasts, "symbol", "step"):
+            if step == horizon:
+                leans[calendar.searchsorted(times[own]), columns[symbol]] = kind.lean(values[own])
+        leans[~self.members] = nan
         dates = np.flatnonzero(_has_order(leans))
         return Ranking(label, kind, horizon, dates, centred_ranks(leans[dates]), self)
 
@@ -106,21 +109,18 @@ class Ranking:
         return self.outcomes(Start.OPEN, self.horizon)
 
     def outcomes(self, start: Start, step: int) -> "RankOutcomes":
-        returns, spans = self.market.returns.after(self.rows, start, step)
-        is_unknown = np.isnan(returns)
-        ranks = np.where(is_unknown, nan, self.ranks)
-        thinned = (is_unknown & ~np.isnan(self.ranks)).any(axis=1)
-        ranks[thinned] = centred_ranks(ranks[thinned])
-        returns[np.isnan(ranks)] = nan
-        scored = _has_order(ranks) & _has_order(returns)
-        rows, groups = self.rows[scored], self.market.groups
-        return RankOutcomes(
-            rows,
-            ranks[scored],
-            returns[scored],
-            row_means(spans[scored]),
-            None if groups is None else groups[rows],
-        )
+        ranks, returns = np.empty((2, *self.ranks.shape))
+        spans, scored = np.empty(len(self.rows)), np.empty(len(self.rows), bool)
+        for dates in batches(*self.ranks.shape):
+            came, spanned = self.market.returns.after(self.rows[dates], start, step)
+            ranks[dates] = _among(self.ranks[dates], ~np.isnan(came))
+            returns[dates] = np.where(np.isnan(ranks[dates]), nan, came)
+            spans[dates] = row_means(spanned)
+            scored[dates] = _has_order(ranks[dates]) & _has_order(returns[dates])
+        kept, groups = as_slice(np.flatnonzero(scored)), self.market.groups
+        rows = self.rows[kept]
+        groups = None if groups is None else groups[as_slice(rows)]
+        return RankOutcomes(rows, ranks[kept], returns[kept], spans[kept], groups)
 
     def scores(self) -> dict[str, float]:
         """Its part of the forecasters table."""
@@ -192,7 +192,7 @@ class RankOutcomes:
 
     @cached_property
     def ic(self) -> Floats:
-        return correlation_of_ranks(self.ranks, centred_ranks(self.returns))
+        return by_rows(_ic, self.ranks, self.returns)
 
     @cached_property
     def group_ic(self) -> Floats:
@@ -200,31 +200,12 @@ class RankOutcomes:
         rewarded. A group weighs as much as it has symbols."""
         if self.groups is None:
             return np.full(len(self.rows), nan)
-        within = np.full((2, *self.ranks.shape), nan)
-        for number in np.unique(self.groups[~np.isnan(self.groups)]):
-            columns = np.flatnonzero((self.groups == number).any(axis=0))
-            inside = self.groups[:, columns] == number
-            for ranks, values in zip(within, (self.ranks, self.returns), strict=True):
-                own = centred_ranks(np.where(inside, values[:, columns], nan))
-                ranks[:, columns] = np.where(inside, own, ranks[:, columns])
-        return correlation_of_ranks(*within)
-
-    @cached_property
-    def quantiles(self) -> Floats:
-        """From 0 for the lowest scores. Tied scores share one, so another may be empty."""
-        return np.floor((self.ranks + 0.5) * len(QUANTILES) + ROUNDING)
+        return by_rows(_ic_within_groups, self.ranks, self.returns, self.groups)
 
     @cached_property
     def by_quantile(self) -> Floats:
         """A column a quantile: its mean simple return, less that of all the ranked symbols."""
-        dates, symbols = np.nonzero(~np.isnan(self.ranks))
-        cells = dates * len(QUANTILES) + self.quantiles[dates, symbols].astype(np.intp)
-        sums, counts = (
-            np.bincount(cells, weights, len(self.rows) * len(QUANTILES)).reshape(-1, len(QUANTILES))
-            for weights in (np.expm1(self.returns[dates, symbols]), None)
-        )
-        overall = sums.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
-        return np.asarray(sums / np.where(counts, counts, nan) - overall)
+        return by_rows(_quantile_returns, self.ranks, self.returns)
 
     @property
     def spread(self) -> Floats:
@@ -234,28 +215,78 @@ class RankOutcomes:
     def alpha(self) -> Floats:
         """The simple return of one unit long and one short, weighted by rank, less its beta times
         the ranked symbols' mean return."""
-        returns = np.expm1(self.returns)
-        earned = 2 * np.nansum(self.ranks * returns, axis=1) / np.nansum(np.abs(self.ranks), axis=1)
-        _, beta = alpha_beta(earned, market := row_means(returns), 1)
+        earned = by_rows(_long_short_return, self.ranks, self.returns)
+        market = by_rows(lambda returns: row_means(np.expm1(returns)), self.returns)
+        _, beta = alpha_beta(earned, market, 1)
         return np.asarray(earned - np.nan_to_num(beta) * market)
 
     @property
     def turnover(self) -> Floats:
         """The share of the top and bottom quantiles that was not in them a horizon earlier."""
-        now, before = self.quantiles[self.overlap :], self.quantiles[: -self.overlap]
-        is_held = (now == 0) | (now == len(QUANTILES) - 1)
-        shares = row_means(np.where(is_held, now != before, nan))
+        shares = by_rows(_newcomers, self.ranks[self.overlap :], self.ranks[: -self.overlap])
         return np.concatenate([np.full(len(self.rows) - len(shares), nan), shares])
 
     @cached_property
-    def sides(self) -> Floats:
+    def sides(self) -> NDArray[np.int8]:
         """1 where score and return lay on the same side of their medians, -1 where they did not,
         and 0 where either was the median, or missing."""
-        score, outcome = (
-            np.sign(table - pd.DataFrame(table).median(axis=1).to_numpy()[:, None])
-            for table in (self.ranks, self.returns)
-        )
-        return np.asarray(np.nan_to_num(score * outcome))
+        return by_rows(_side_of_median, self.ranks) * by_rows(_side_of_median, self.returns)
+
+
+def _among(ranks: Floats, is_kept: Flags) -> Floats:
+    """Ranked afresh on the dates that lose a symbol."""
+    kept = np.where(is_kept, ranks, nan)
+    thinned = (~is_kept & ~np.isnan(ranks)).any(axis=1)
+    kept[thinned] = centred_ranks(kept[thinned])
+    return kept
+
+
+def _ic(ranks: Floats, returns: Floats) -> Floats:
+    return correlation_of_ranks(ranks, centred_ranks(returns))
+
+
+def _ic_within_groups(ranks: Floats, returns: Floats, groups: Floats) -> Floats:
+    within = np.full((2, *ranks.shape), nan)
+    for number in pd.unique(groups[~np.isnan(groups)]):
+        columns = np.flatnonzero((groups == number).any(axis=0))
+        inside = groups[:, columns] == number
+        for table, values in zip(within, (ranks, returns), strict=True):
+            own = centred_ranks(np.where(inside, values[:, columns], nan))
+            table[:, columns] = np.where(inside, own, table[:, columns])
+    return correlation_of_ranks(*within)
+
+
+def _quantiles(ranks: Floats) -> Floats:
+    """From 0 for the lowest scores. Tied scores share one, so another may be empty."""
+    return np.floor((ranks + 0.5) * len(QUANTILES) + ROUNDING)
+
+
+def _quantile_returns(ranks: Floats, returns: Floats) -> Floats:
+    is_ranked, count = ~np.isnan(ranks), len(QUANTILES)
+    cells = (_quantiles(ranks) + count * np.arange(len(ranks))[:, None])[is_ranked].astype(np.intp)
+    sums, counts = (
+        np.bincount(cells, weights, len(ranks) * count).reshape(-1, count)
+        for weights in (np.expm1(returns[is_ranked]), None)
+    )
+    overall = sums.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
+    return np.asarray(sums / np.where(counts, counts, nan) - overall)
+
+
+def _long_short_return(ranks: Floats, returns: Floats) -> Floats:
+    earned = np.nansum(ranks * np.expm1(returns), axis=1)
+    return np.asarray(2 * earned / np.nansum(np.abs(ranks), axis=1))
+
+
+def _newcomers(ranks: Floats, earlier_ranks: Floats) -> Floats:
+    now, before = _quantiles(ranks), _quantiles(earlier_ranks)
+    is_held = (now == 0) | (now == len(QUANTILES) - 1)
+    return row_means(np.where(is_held, now != before, nan))
+
+
+def _side_of_median(table: Floats) -> NDArray[np.int8]:
+    counts = np.count_nonzero(~np.isnan(table), axis=1, keepdims=True)
+    middle = np.take_along_axis(np.sort(table), np.c_[counts - 1, counts] // 2, axis=1)
+    return direction(table - middle.mean(axis=1, keepdims=True))
 
 
 def ranks_by_date(record: Record) -> pd.DataFrame:

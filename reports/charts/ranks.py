@@ -47,7 +47,7 @@ def ic_decay(view: View) -> Figure | None:
 
 
 def quantile_returns(view: View) -> Figure | None:
-    horizon = view.index.rows(view.run.forecasts, forecaster=view.ranking)["step"].max()
+    horizon = view.index.forecasts(view.ranking)["step"].max()
     traces = [
         {
             "type": "bar",

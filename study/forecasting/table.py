@@ -1,11 +1,16 @@
-"""One forecaster's forecasts with their intervals, and as the long table of `Record.forecasts`."""
+"""The forecasts with their intervals, and as the long table of `Record.forecasts`."""
 
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import accumulate, chain, pairwise, product, starmap
 from math import inf, log, sqrt
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 from scipy.ndimage import rank_filter
 
 from foretest.core.arrays import Floats, Rows
@@ -23,20 +28,22 @@ FEEDBACK = 0.1
 """By about what share a miss one step ahead widens the next interval."""
 LEAST_STRETCH = 0.25
 
+_DTYPES = {"time": "datetime64[us]", "step": np.int64, "fold": np.int64}
+_TEXT, _CHUNK = pa.large_string(), 2**20
+
 
 class _Origins:
     """What all forecasters of a symbol share."""
 
     def __init__(self, panel: Panel, symbol: str, folds: list[Fold]) -> None:
         spans = [(fold.number, fold.spans[symbol]) for fold in folds if symbol in fold.spans]
-        numbers, self._starts, self._splits, stops = np.array(
+        self._numbers, self._starts, self._splits, stops = np.array(
             [(number, span.start, span.split, span.stop) for number, span in spans]
         ).T
         self._lengths = stops - self._splits
         self.history = panel.values(symbol, "close")
-        self.rows = np.arange(self._splits[0], len(self.history))
-        self.times = panel.times(symbol).to_numpy()[self.rows]
-        self.fold = numbers.repeat(self._lengths)
+        self.rows = slice(self._splits[0], None)
+        self.times = panel.stamps(symbol)[self.rows]
         self._lift = panel.fact(symbol, Fact.LIFT)
 
     def with_returns_only(self, forecasts: SymbolForecasts) -> SymbolForecasts:
@@ -47,29 +54,57 @@ class _Origins:
         return replace(forecasts, views=views)
 
     def columns(self, forecasts: SymbolForecasts, step: int) -> dict[str, Any]:
-        close, blank = self.history[self.rows], np.full(len(self.rows), np.nan)
+        """Each is an array, or one value for all rows."""
+        close = self.history[self.rows]
         said = {
             kind.column: kind.to_column(values[:, step - 1 if kind.has_steps else 0], close)
             for kind, values in forecasts.views.items()
             if kind.has_steps or step == forecasts.horizon
         }
-        bounds = [each[:, step - 1] for each in forecasts.interval or ()] or [blank, blank]
+        bounds = [each[:, step - 1] for each in forecasts.interval or ()] or [np.nan, np.nan]
         base_rates = _up_share(self.history, self._starts, self._splits, step)
         known, lift = np.where(self._lift > 0, np.nan, self.history), self._lift[self.rows]
-        actual = np.r_[known[self.rows[0] + step :], blank][: len(close)]
+        actual = np.append(known[self.rows], [np.nan] * step)[step:]
         return {
             "time": self.times,
-            "step": np.full(len(close), step),
-            "fold": self.fold,
+            "step": step,
+            "fold": self._numbers.repeat(self._lengths),
             "close": close - lift,
-            **{kind.column: said.get(kind.column, blank) for kind in KINDS},
+            **{kind.column: said.get(kind.column, np.nan) for kind in KINDS},
             **dict(zip(("lower", "upper"), bounds, strict=True)),
             "actual": np.where(lift > 0, np.nan, actual),
             "base_rate": base_rates.repeat(self._lengths),
         }
 
 
-class ForecastTables:
+@dataclass(frozen=True, eq=False)
+class ForecastTables(Mapping[str, pd.DataFrame]):
+    """Each forecaster's table, by label. It is a view of the one that holds them all."""
+
+    whole: pd.DataFrame
+    rows: Mapping[str, slice]
+
+    def __getitem__(self, label: str) -> pd.DataFrame:
+        return self.whole.iloc[self.rows[label]].reset_index(drop=True)
+
+    def __contains__(self, label: object) -> bool:
+        return label in self.rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def only(self, labels: Collection[str]) -> "ForecastTables":
+        kept = {label: self[label] for label in self if label in labels}
+        if len(kept) == len(self):
+            return self
+        whole = pd.concat([self.whole.iloc[:0], *kept.values()], ignore_index=True)
+        return ForecastTables(whole, _end_to_end({s: len(each) for s, each in kept.items()}))
+
+
+class Tabulator:
     def __init__(self, market: Market, folds: list[Fold], level: float) -> None:
         self._level, tested = level, first_origins(folds)
         symbols = filter(tested.__contains__, market.panel.symbols)
@@ -79,28 +114,63 @@ class ForecastTables:
         def interval(symbol: str, views: Views) -> tuple[Floats, Floats] | None:
             if RETURN not in views:
                 return None
-            origins = self._origins[symbol]
-            return conformal_interval(origins.history, origins.rows, views[RETURN], self._level)
+            own = self._origins[symbol]
+            rows = np.arange(len(own.history))[own.rows]
+            return conformal_interval(own.history, rows, views[RETURN], self._level)
 
         forecasts = {s: self._origins[s].with_returns_only(own) for s, own in forecasts.items()}
         return {s: replace(own, interval=interval(s, own.views)) for s, own in forecasts.items()}
 
-    def table(self, label: str, forecasts: Forecasts) -> pd.DataFrame:
-        one = next(iter(forecasts.values()))
-        steps = range(1 if leading(one.views).has_steps else one.horizon, one.horizon + 1)
-        parts = [
-            each.columns(forecasts[s], step) for s, each in self._origins.items() for step in steps
-        ]
-        sizes = [len(each.rows) * len(steps) for each in self._origins.values()]
-        columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
-        symbols = pd.Index(list(self._origins)).repeat(sizes)
-        table = pd.DataFrame({"symbol": symbols, "forecaster": label, **columns}, copy=False)
-        return table[FORECAST_COLUMNS]
+    def tables(self, by_label: Mapping[str, Forecasts]) -> ForecastTables:
+        """The table is a wide study's largest thing, so each column is filled where it stays."""
+        steps = {label: _steps(each) for label, each in by_label.items()}
+        counts = np.array([len(each.times) for each in self._origins.values()])
+        sizes = {label: len(own) * int(counts.sum()) for label, own in steps.items()}
+        columns = {
+            name: np.empty(sum(sizes.values()), _DTYPES.get(name, float))
+            for name in FORECAST_COLUMNS[2:]
+        }
+        start = 0
+        for label, (symbol, origins) in product(by_label, self._origins.items()):
+            for step in steps[label]:
+                rows = slice(start, start := start + len(origins.times))
+                for name, values in origins.columns(by_label[label][symbol], step).items():
+                    columns[name][rows] = values
+        symbols = cache(lambda each: pa.array(self._origins, _TEXT).take(_each(counts * each)))
+        names = {
+            "symbol": _texts(symbols(len(own)) for own in steps.values()),
+            "forecaster": _texts(chain.from_iterable(starmap(_repeated, sizes.items()))),
+        }
+        return ForecastTables(pd.DataFrame(names | columns, copy=False), _end_to_end(sizes))
+
+
+def _steps(forecasts: Forecasts) -> range:
+    one = next(iter(forecasts.values()))
+    return range(1 if leading(one.views).has_steps else one.horizon, one.horizon + 1)
+
+
+def _end_to_end(sizes: Mapping[str, int]) -> dict[str, slice]:
+    edges = pairwise(accumulate(sizes.values(), initial=0))
+    return dict(zip(sizes, starmap(slice, edges), strict=True))
+
+
+def _each(counts: Rows) -> NDArray[np.int32]:
+    return np.arange(len(counts), dtype=np.int32).repeat(counts)
+
+
+def _repeated(text: str, count: int) -> list[pa.Array]:
+    chunk = pa.repeat(pa.scalar(text, _TEXT), min(count, _CHUNK))
+    return [chunk[: count - start] for start in range(0, count, _CHUNK)]
+
+
+def _texts(chunks: Iterable[pa.Array]) -> pd.Series:
+    """A chunk that comes many times takes memory once."""
+    return pd.Series(pa.chunked_array(list(chunks), _TEXT), dtype="str", copy=False)
 
 
 def _up_share(close: Floats, starts: Rows, splits: Rows, step: int) -> Floats:
     """For each training window, the share of its moves over `step` bars that were up."""
-    ups_before = np.cumsum(np.r_[0, close[step:] > close[:-step]])
+    ups_before = np.append(0, close[step:] > close[:-step]).cumsum()
     ends = np.maximum(splits - step, starts)
     ups = ups_before.take(ends, mode="clip") - ups_before.take(starts, mode="clip")
     share: Floats = ups / np.where(ends > starts, ends - starts, np.nan)

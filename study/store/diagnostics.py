@@ -141,12 +141,12 @@ def seed_spread(stages: Stages, scheduler: Scheduler) -> pd.DataFrame:
     owners = {f"{label} (seed {seed})": label for label, seed in by_seed}
     singles = dict(zip(owners, by_seed.values(), strict=True))
     study, market, folds = stages.study, stages.market, stages.folds
-    forecasts, tables = tabulate(study, market, folds, singles)
+    forecasts, tables = tabulate(study, market, folds, {NAIVE: stages.forecasts[NAIVE], **singles})
     record = replace(
         stages,
-        tables={NAIVE: stages.tables[NAIVE], **tables},
+        tables=tables,
         backtests=trade_all(
-            study, market, folds, {**stages.forecasts, **forecasts}, scheduler, list(forecasts)
+            study, market, folds, {**stages.forecasts, **forecasts}, scheduler, list(singles)
         ),
     ).record
     variants = tuple(Variant(label, owner, owner) for label, owner in owners.items())
