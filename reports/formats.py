@@ -3,11 +3,13 @@
 import pandas as pd
 
 from foretest.core import notation as write
-from foretest.core.labels import HOLDING
+from foretest.core.labels import HOLDING, NO_FORECASTER
 from foretest.core.market.calendar import format_time
 from foretest.core.notation import Column, counted, fixed, percent, words
 from foretest.core.run import Run
 from foretest.core.scores import SCORES
+
+PUBLICATION_TITLE = "Before and after publication"
 
 COLUMNS = {name: Column(each.title, each.style, each.meaning) for name, each in SCORES.items()} | {
     "forecast_verdict": Column(
@@ -20,6 +22,9 @@ COLUMNS = {name: Column(each.title, each.style, each.meaning) for name, each in 
         "vs buy & hold",
         write.percentage_points,
         "The net return less that of buy-and-hold, in percentage points.",
+    ),
+    "era": Column(
+        "Era", write.words, "The bars up to the day of a model's publication, or those after it."
     ),
     "bars": Column("Bars", write.whole),
     "unit_root_p": Column(
@@ -67,6 +72,14 @@ def seed_spreads(seeds: pd.DataFrame) -> pd.DataFrame:
         for name in ("mean", "std", "min", "max")
     }
     return seeds.assign(metric=[metric.title for metric in metrics], **written)
+
+
+def before_and_after(run: Run) -> pd.DataFrame:
+    """`Scores.publication`, without the columns that say nothing."""
+    table = run.scores.publication.replace(
+        {"strategy": {"": None}, "forecaster": {NO_FORECASTER: None}}
+    )
+    return table.dropna(axis=1, how="all")
 
 
 def describe_span(run: Run) -> str:

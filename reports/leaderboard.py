@@ -6,7 +6,7 @@ from foretest.core.errors import InputError, suggest
 from foretest.core.kinds import KINDS
 from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, Pair, Verdict
 from foretest.core.run import Run
-from foretest.core.scores import FORECASTS, is_volatility
+from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS, Era, Table, is_volatility
 from foretest.evaluation.backtests.curves import YARDSTICKS
 
 RELATIVE_SCORES = [kind.relative_score for kind in KINDS if kind.relative_score in FORECASTS.scores]
@@ -37,8 +37,24 @@ def leaderboard(run: Run) -> pd.DataFrame:
     held = board.loc[board["strategy"] == HOLDING.strategy, "total_return"]
     board["return_vs_hold"] = board["total_return"].drop(held.index) - held.max()
     ascending = {"sharpe": False, "rmse_vs_naive": True, "rank_ic": False, "qlike_vs_naive": True}
-    ranked = board.sort_values(list(ascending), ascending=list(ascending.values()), kind="stable")
-    return ranked[COLUMNS].reset_index(drop=True)
+    fair = _unseen(board, run, BACKTESTS, "sharpe")
+    fair = _unseen(fair, run, FORECASTERS, *RELATIVE_SCORES, "rank_ic")
+    ranked = fair.sort_values(list(ascending), ascending=list(ascending.values()), kind="stable")
+    return board.loc[ranked.index, COLUMNS].reset_index(drop=True)
+
+
+def _unseen(rows: pd.DataFrame, run: Run, table: Table, *scores: str) -> pd.DataFrame:
+    """For ranking: with those scores from only the bars that each row cannot have seen."""
+    eras = run.scores.publication
+    eras = eras[(eras["strategy"] != "") == (table is BACKTESTS)]
+    if eras.empty:
+        return rows
+    later = eras[eras["era"] == Era.AFTER]
+    found = rows[table.keys].merge(later, "left", table.keys).set_axis(rows.index)
+    saw = pd.MultiIndex.from_frame(rows[table.keys]).isin(
+        pd.MultiIndex.from_frame(eras[table.keys])
+    )
+    return rows.assign(**{name: rows[name].mask(saw, found[name].astype(float)) for name in scores})
 
 
 def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
@@ -77,7 +93,7 @@ def _errors_to_hide(run: Run) -> list[str]:
 
 def ranked_forecasters(run: Run) -> list[str]:
     """By error against their baseline, then scores by rank IC, and the naive forecaster last."""
-    scores = run.scores.forecasters
+    scores = _unseen(run.scores.forecasters, run, FORECASTERS, *RELATIVE_SCORES, "rank_ic")
     ranked = scores.assign(naive=scores["forecaster"] == NAIVE, error=relative_error(scores))
     order = ranked.sort_values(["naive", "error", "rank_ic"], ascending=[True, True, False])
     return list(order["forecaster"])
@@ -91,7 +107,7 @@ def symbol_forecasters(run: Run) -> list[str]:
 
 def rankers(run: Run) -> list[str]:
     """Every score, and each other forecaster that has a rank IC, best first."""
-    scores = run.scores.forecasters.dropna(subset="dates")
+    scores = _unseen(run.scores.forecasters, run, FORECASTERS, "rank_ic").dropna(subset="dates")
     is_better = scores["verdict"] == Verdict.BETTER
     ranked = scores.assign(better=is_better).sort_values(["better", "rank_ic"], ascending=False)
     return list(ranked["forecaster"])
@@ -123,7 +139,7 @@ def ranked_backtests(run: Run) -> list[Pair]:
 
 def contenders(run: Run) -> list[Pair]:
     """The backtests that traded, yardsticks aside: any edges first, and by Sharpe ratio."""
-    scores = run.scores.backtests
+    scores = _unseen(run.scores.backtests, run, BACKTESTS, "sharpe")
     active = scores[_traded(scores) & ~_is_yardstick(scores)]
     ranked = active.assign(
         edge=active["verdict"] == Verdict.EDGE, own=active["forecaster"] != NAIVE

@@ -20,6 +20,7 @@ from foretest.core.labels import HOLDING, POOLED, Pair, Verdict
 from foretest.core.scores import Scores
 from foretest.core.volatility import rival_volatility
 from foretest.evaluation.backtests.metrics import bar_returns
+from foretest.evaluation.publication import Seen, is_seen
 from foretest.features.outside import FeatureError
 from foretest.study.config.study import Study
 from foretest.study.forecasting.job import ForecastJob
@@ -62,7 +63,7 @@ class Claims:
         features, labels = stages.study.features, {label for label, _ in claims}
         for each in stages.study.forecasters:
             if each.label in labels and features.outside_code.intersection(each.features):
-                cuts = _gainful_origins(stages.tables[each.label], ["time"])["time"]
+                cuts = _gainful_origins(_judged(stages, each.label), ["time"])["time"]
                 try:
                     features.check(stages.market.panel, list(cuts), each.features)
                 except (LookAheadError, FeatureError) as error:
@@ -102,7 +103,7 @@ def _refits(stages: Stages, claims: set[tuple[str, str | None]]) -> Iterator[For
     suspects: dict[str, list[pd.DataFrame]] = {}
     for label, symbol in claims:
         if label in outside:
-            table = stages.tables[label]
+            table = _judged(stages, label)
             rows = table if symbol is EVERY_SYMBOL else table[table["symbol"] == symbol]
             suspects.setdefault(label, []).append(
                 _gainful_origins(rows, ["time"]).assign(symbol=POOLED)
@@ -116,6 +117,15 @@ def _refits(stages: Stages, claims: set[tuple[str, str | None]]) -> Iterator[For
     for job, _ in stages.joined.fits:
         if own := _origins_among(job, times.get(job.subject, {})):
             yield replace(job, suspects=own, may_grow=False)
+
+
+def _judged(stages: Stages, label: str) -> pd.DataFrame:
+    """Its forecasts that count. The gain of the others would draw every cut to them."""
+    table, days = (
+        stages.tables[label],
+        {e.label: e.variant.seen_until for e in stages.study.forecasters},
+    )
+    return table[~is_seen(table["time"], days[label])] if days[label] else table
 
 
 def _gainful_origins(forecasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -175,6 +185,7 @@ def _gainful_decisions(stages: Stages, pair: Pair, most: int) -> tuple[pd.Timest
     returns, market = (bar_returns(each["equity"].to_numpy()) for each in (own, hold))
     gains = returns - own["exposure"].mean() * market
     times = pd.DatetimeIndex(own["time"].iloc[:-1])
+    gains[is_seen(times, Seen(stages.record).backtests.get(pair))] = 0
     acted = np.flatnonzero(times.isin(backtest.orders["time"]))
     count = min(_cuts_among(len(gains)), most // 4)
     best_orders = acted[_greatest(np.add.reduceat(gains, acted), count)]

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from os import PathLike
 
-from foretest.core.errors import InputError, Note, RunError
+from foretest.core.errors import InputError, Note, RunError, fewer_notes
 from foretest.core.labels import HOLDING, NAIVE
 from foretest.core.scores import Scores
 from foretest.evaluation.backtests.curves import benchmark_notes
-from foretest.evaluation.score import score
+from foretest.evaluation.publication import judge
 from foretest.reports.result import Result
 from foretest.study.claims import Claims
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.folds import fold_table
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.pipeline import (
     Stages,
@@ -22,7 +23,13 @@ from foretest.study.pipeline import (
     run_stages,
     without_failures,
 )
-from foretest.study.store.diagnostics import all_notes, loss_table, pick_table, seed_spread
+from foretest.study.store.diagnostics import (
+    all_notes,
+    importance_table,
+    loss_table,
+    pick_table,
+    seed_spread,
+)
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import manifest, resolved_config
 from foretest.study.twins import without_twins
@@ -41,6 +48,7 @@ class IncompleteRunError(RunError):
         self.result = result
 
 
+@minding_memory()
 def run(
     config: ConfigLike | Study,
     *,
@@ -81,7 +89,7 @@ def _judge(stages: Stages, scheduler: Scheduler) -> tuple[Stages, Scores]:
     while True:
         _require_something_to_report(stages, scheduler)
         shown = without_twins(stages)
-        scores = score(shown.record, shown.study.config.seed)
+        scores = judge(shown.record, shown.study.config.seed)
         if claims.hold(stages, scores):
             return shown, scores
         stages = without_failures(stages, scheduler)
@@ -114,12 +122,13 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
         scores=scores,
         folds=fold_table(market, stages.folds),
         losses=loss_table(stages),
+        importance=importance_table(stages),
         picks=pick_table(stages),
         seeds=seeds,
         notes=(
             *all_notes(stages),
             *benchmark_notes(stages.record),
-            *scheduler.skipped.values(),
+            *fewer_notes(scheduler.skipped.values()),
             *cache_notes,
         ),
         failures=scheduler.failure_notes(),
@@ -130,4 +139,4 @@ def _result(stages: Stages, scores: Scores, scheduler: Scheduler) -> Result:
 
 
 def _listed(failures: Sequence[Note]) -> str:
-    return "\n".join(f"{failure.subject}: {failure.text}" for failure in failures)
+    return "\n".join(f"{failure.subject}: {failure.text}" for failure in fewer_notes(failures))

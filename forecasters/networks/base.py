@@ -83,6 +83,7 @@ class Network(TrainingSettings, Regressor):
     shrink: bool = True
     """Scale predicted returns down as far as validation fails to bear them out."""
 
+    holds_validation_out: ClassVar[bool] = True
     defaults_for_volatility: ClassVar[Mapping[str, Any]] = {
         "inputs": ("ranges", "ohlcv"),
         "learning_rate": 0.002,
@@ -128,14 +129,28 @@ class Network(TrainingSettings, Regressor):
         return replace(log, notes=split.notes + log.notes + self._notes(log, validation))
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
+        return self.forecast(bars, origins, self._outputs(self.windows(bars, origins)))
+
+    @property
+    def module(self) -> "nn.Module":
+        """Of a fitted network, on the CPU."""
+        return self._module
+
+    def _losses_on(self, samples: Samples) -> Floats:
+        return self._losses_of(self._outputs(samples)[:, -1], samples)
+
+    def _importance_budget(self, train: Samples) -> int:
+        batch = self.batch_size_for(len(train), self.window)
+        an_epoch = self.steps_per_epoch * batch if self.steps_per_epoch else len(train)
+        return min(self.epochs, self.patience) * an_epoch // 4
+
+    def _outputs(self, windows: Windows) -> Floats:
         from foretest.forecasters.networks.trainer import infer
 
-        windows = self.windows(bars, origins)
         with self._running(windows):
             outputs = infer(self._module.to(self.device), windows)
             self._module.cpu()
-        outputs = np.exp(outputs) if self.target == "volatility" else self._weights * outputs
-        return self.forecast(bars, origins, outputs)
+        return np.exp(outputs) if self.target == "volatility" else self._weights * outputs
 
     @contextmanager
     def _running(self, windows: Windows) -> Iterator[None]:

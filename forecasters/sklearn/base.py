@@ -160,6 +160,17 @@ class DirectionClassifier(Supervised):
         return self._predict_recent(bars.iloc[skipped:], origins - skipped)
 
     @property
+    def estimators(self) -> list[Model]:
+        """Of a fitted model, one for each step; None where the close rose always or never."""
+        return [step.model for step in self._steps]
+
+    def _losses_on(self, samples: Samples) -> Floats:
+        return np.asarray((in_chunks(self._steps[-1], samples) - samples.up[:, -1]) ** 2)
+
+    def _importance_budget(self, train: Samples) -> int:
+        return super()._importance_budget(train[: self.max_rows] if self._needs_few_rows else train)
+
+    @property
     def _needs_few_rows(self) -> bool:
         """Whether its time grows faster than its rows. If not, `max_rows` is for each symbol."""
         return True

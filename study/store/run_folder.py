@@ -22,15 +22,16 @@ from foretest.core.errors import InputError, Note
 from foretest.core.labels import Pair, Variant
 from foretest.core.ledgers import LEDGER_TABLES, Ledgers, ledgers_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
-from foretest.core.run import FORECAST_COLUMNS, Run
+from foretest.core.run import FORECAST_COLUMNS, ImportanceColumns, Run
 from foretest.core.scores import Scores, Table
 from foretest.core.settings import Settings
 from foretest.evaluation.backtests.curves import benchmark_notes
-from foretest.evaluation.score import score
+from foretest.evaluation.publication import judge
 from foretest.marketdata.extras.market import saved_extras
 from foretest.reports.result import Result
 from foretest.study.config.study import Resolved, Study
 from foretest.study.jobs.cache import fingerprint, own_source
+from foretest.study.jobs.memory import minding_memory
 from foretest.study.store.parquet import read_stacked, write_stacked
 
 FORMAT_VERSION = 2
@@ -38,6 +39,7 @@ FORMAT_VERSION = 2
 _TABLES = ("forecasts", "folds", "losses", "picks", "seeds")
 
 BARS_FILE = "bars.parquet"
+IMPORTANCE_FILE = "importance.parquet"
 _LIBRARIES = (
     *("arch", "backtrader", "numpy", "optuna", "pandas", "prophet", "pydantic", "quantstats"),
     *("scikit-learn", "scipy", "statsmodels", "torch", "yfinance"),
@@ -47,6 +49,7 @@ _LIBRARIES = (
 def write_run(run: Run, folder: Path) -> None:
     for name in _TABLES:
         getattr(run, name).to_parquet(folder / f"{name}.parquet", index=False)
+    run.importance.to_parquet(folder / IMPORTANCE_FILE, index=False)
     for name in LEDGER_TABLES:
         write_stacked(run.ledgers, name, folder / f"{name}.parquet")
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
@@ -58,6 +61,7 @@ def write_run(run: Run, folder: Path) -> None:
     (folder / "config.yaml").write_text(config, encoding="utf-8")
 
 
+@minding_memory()
 def load_run(folder: str | PathLike[str]) -> Result:
     """Open a run folder."""
     path = Path(folder).expanduser().absolute()
@@ -92,6 +96,7 @@ def _read_run(folder: Path) -> Result:
         path=folder,
         ledgers=_ledgers(folder),
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
+        importance=_importance(folder / IMPORTANCE_FILE),
     )
     run = replace(run, forecasts=run.forecasts.reindex(columns=FORECAST_COLUMNS))  # kinds since
     run.config["broker"].setdefault("maintenance", 0.0)  # an older one had no margin calls
@@ -104,6 +109,11 @@ def _ledgers(folder: Path) -> Ledgers:
     columns = [*Pair._fields, *EquityColumns.names()]
     frames["equity"] = frames["equity"].reindex(columns=columns, fill_value=0.0)
     return ledgers_of(**frames)
+
+
+def _importance(file: Path) -> pd.DataFrame:
+    """An earlier run has none."""
+    return pd.read_parquet(file) if file.exists() else ImportanceColumns.of_rows([])
 
 
 def _summary(run: Run) -> dict[str, Any]:
@@ -142,7 +152,10 @@ def _scores(summary: dict[str, Any]) -> Scores:
     for table in Table:  # a run that was saved earlier lacks the scores that have come since
         name = str(table.name).lower()
         tables[name] = tables.get(name, pd.DataFrame()).reindex(columns=table.columns)
-    return Scores(**{field.name: (summary | tables)[field.name] for field in fields(Scores)})
+    saved = summary | tables
+    return Scores(
+        **{field.name: saved[field.name] for field in fields(Scores) if field.name in saved}
+    )
 
 
 def _notes(rows: list[dict[str, str]]) -> tuple[Note, ...]:
@@ -183,7 +196,7 @@ def _from_format_1(run: Result) -> Result:
     run = replace(run, ledgers=ledgers)
     return replace(
         run,
-        scores=score(run, run.config.get("seed", 0)),
+        scores=judge(run, run.config.get("seed", 0)),
         # The single seeds' equity was not kept, so their ratios cannot be put right.
         seeds=run.seeds[run.seeds["metric"] != "sharpe"] if cash_rate else run.seeds,
         notes=(*run.notes, *benchmark_notes(run), _format_1_note(run)),
