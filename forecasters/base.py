@@ -1,7 +1,7 @@
 """The one interface of every forecaster, built in or the user's."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from datetime import date
@@ -198,6 +198,11 @@ class Forecaster(Settings):
         [(self._symbol, frame)] = bars.bars.items()
         answer = self.predict(frame, origins)
         return answer if isinstance(answer, Forecast) else Forecast(prices=answer)
+
+    def _predict_each(self, panel: Panel, origins: Mapping[str, Rows]) -> Iterator[Forecast]:
+        """For those symbols in turn. Only a model that runs no outside code is asked so."""
+        for symbol in panel.in_turn(origins):
+            yield self._predict_from(panel.part({symbol: slice(None)}), origins[symbol])
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -1,7 +1,7 @@
 """Checked market data, as every later stage receives it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain, pairwise
@@ -18,6 +18,7 @@ from foretest.core.market.facts import FACTS, Fact
 
 PRICE_COLUMNS = ["open", "high", "low", "close"]
 BAR_COLUMNS = (*PRICE_COLUMNS, "volume")
+KEPT_SYMBOLS = 50
 BLANKED_BARS = 512
 """Of a private copy, so many bars after the last are NaN, for a stride that runs past the end."""
 
@@ -187,6 +188,14 @@ class Panel:
     def since(self, time: pd.Timestamp) -> "Panel":
         first = time.to_datetime64()
         return self.part({s: slice(self.stamps(s).searchsorted(first), None) for s in self._places})
+
+    def in_turn(self, symbols: Iterable[str]) -> Iterator[str]:
+        """For reading them one after another, so that only a few take memory at a time."""
+        for number, symbol in enumerate(symbols, 1):
+            yield symbol
+            if not number % KEPT_SYMBOLS:
+                self.block.put_away()
+        self.block.put_away()
 
     def private_copy(self) -> "Panel":
         """For outside code, which may write to its bars or read past their end."""

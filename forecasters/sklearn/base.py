@@ -2,9 +2,10 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from pydantic import Field
 
 from foretest.core.arrays import Floats, Rows
 from foretest.core.kinds import Forecast
-from foretest.core.market.panel import Bars
+from foretest.core.market.panel import Bars, Panel
 from foretest.forecasters.base import FitLog, cap_notes
 from foretest.forecasters.supervised.base import MIN_SAMPLES, Inputs, Supervised, Window
 from foretest.forecasters.supervised.samples import EVERY_ROW, Samples, Selection, Split, Windows
@@ -46,7 +47,11 @@ NO_SPREAD = 1e-9
 
 def table(windows: Windows, rows: Selection = EVERY_ROW) -> Floats:
     """In double precision, so that a forecast does not depend on which others share its batch."""
-    return windows.flat(rows).astype(np.float64)
+    chosen = Windows(windows.features, windows.ends[rows], windows.length)
+    inputs = np.empty((len(chosen), chosen.length * chosen.channels))
+    for some in chosen.chunks():
+        inputs[some] = chosen.flat(some)
+    return inputs
 
 
 def in_chunks(predict: Callable[[Floats], Floats], windows: Windows) -> Floats:
@@ -60,7 +65,7 @@ def latest(samples: Samples, max_rows: int | None, seed: int) -> Samples:
     """
     if max_rows is None or len(samples) <= max_rows:
         return samples
-    recent = np.flatnonzero(samples.times >= np.unique(samples.times)[-max_rows:][0])
+    recent = np.flatnonzero(samples.times >= pd.unique(samples.times)[-max_rows:][0])
     return samples[np.sort(np.random.default_rng(seed).choice(recent, max_rows, replace=False))]
 
 
@@ -156,8 +161,28 @@ class DirectionClassifier(Supervised):
         return FitLog(notes=notes)
 
     def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
-        skipped = self._skipped.get(self.symbol, 0)
-        return self._predict_recent(bars.iloc[skipped:], origins - skipped)
+        recent = self._recent(self.symbol, bars, origins)
+        return self._forecast_from(*recent, self._outputs(self.windows(*recent)))
+
+    def _predict_each(self, panel: Panel, origins: Mapping[str, Rows]) -> Iterator[Forecast]:
+        """The steps of `predict`, with one call of the estimator for several symbols."""
+        symbols, size = panel.in_turn(origins), self._symbols_a_call
+        while batch := list(islice(symbols, size)):
+            shown, windows = panel.part(dict.fromkeys(batch, slice(None))), []
+            recent = {s: self._recent(s, bars, origins[s]) for s, bars in shown.bars.items()}
+            with self._knowing_flaws(shown):
+                for self._symbol in batch:
+                    windows.append(self.windows(*recent[self.symbol]))
+            outputs = self._outputs(Windows.joined(windows))
+            parts = np.split(outputs, np.cumsum([len(each) for each in windows[:-1]], dtype=int))
+            for self._symbol, own in zip(batch, parts, strict=True):
+                forecast = self._forecast_from(*recent[self.symbol], own)
+                yield self._where_readable(forecast, *recent[self.symbol])
+
+    @property
+    def _symbols_a_call(self) -> int:
+        """A matrix product rounds a row by its place, which would break ties between symbols."""
+        return 1
 
     @property
     def estimators(self) -> list[Model]:
@@ -178,7 +203,7 @@ class DirectionClassifier(Supervised):
     def _capped(self, samples: Samples) -> Samples:
         if self._needs_few_rows or self.max_rows is None or len(samples) <= self.max_rows:
             return latest(samples, self.max_rows, self.seed)
-        first = samples.times.searchsorted(np.unique(samples.times)[-self.max_rows :][0])
+        first = samples.times.searchsorted(pd.unique(samples.times)[-self.max_rows :][0])
         return samples[first:]
 
     def _cap_notes(self, samples: Samples) -> tuple[str, ...]:
@@ -188,9 +213,16 @@ class DirectionClassifier(Supervised):
     def _too_old(self, bars: int) -> int:
         return max(bars - (self.max_rows or bars) - SPARE_BARS - int(self.validation), 0)
 
-    def _predict_recent(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
-        windows = self.windows(bars, origins)
-        return Forecast(p_up=np.column_stack([in_chunks(step, windows) for step in self._steps]))
+    def _recent(self, symbol: str, bars: pd.DataFrame, origins: Rows) -> tuple[pd.DataFrame, Rows]:
+        skipped = self._skipped.get(symbol, 0)
+        return bars.iloc[skipped:] if skipped else bars, origins - skipped
+
+    def _outputs(self, windows: Windows) -> Floats:
+        """A row a window, and a column a step."""
+        return np.column_stack([in_chunks(step, windows) for step in self._steps])
+
+    def _forecast_from(self, bars: pd.DataFrame, origins: Rows, outputs: Floats) -> Forecast:
+        return Forecast(p_up=outputs)
 
     def _learn_step(self, split: Split, step: int) -> StepClassifier:
         """A first fit, without the validation samples, measures the skill of the final one."""

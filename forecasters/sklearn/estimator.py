@@ -27,7 +27,7 @@ from foretest.forecasters.sklearn.base import (
 )
 from foretest.forecasters.sklearn.variance import VarianceRegressor
 from foretest.forecasters.supervised.base import Inputs, Regressor, Window
-from foretest.forecasters.supervised.samples import Samples, Split
+from foretest.forecasters.supervised.samples import Samples, Split, Windows
 from foretest.plugins.catalog import find_class
 from foretest.plugins.user_code import UserCode
 
@@ -37,6 +37,12 @@ KNOWN_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 """Their estimators learn from the rows that they are given, and open no file."""
 SLOW_FAMILIES = ("sklearn.svm", "sklearn.neighbors", "sklearn.gaussian", "sklearn.kernel_ridge")
 """Their time grows faster than their rows."""
+TREE_FAMILIES = (
+    *("lightgbm", "xgboost", "catboost", "sklearn.tree"),
+    *(f"sklearn.ensemble.{module}" for module in ("_forest", "_gb", "_hist_gradient_boosting")),
+)
+"""They only compare inputs, so single precision serves, and each call has a high fixed cost."""
+SYMBOLS_A_CALL = 50
 UNCONVERGED = "The estimator had not converged in some training window. See its params."
 
 
@@ -162,6 +168,14 @@ class Estimator(DirectionClassifier, Regressor):
         cls = type(model.steps[-1][1] if hasattr(model, "steps") else model)  # of a pipeline
         return cls.__module__.startswith(SLOW_FAMILIES) and not cls.__name__.startswith("Linear")
 
+    @property
+    def _grows_trees(self) -> bool:
+        return type(self._create()).__module__.startswith(TREE_FAMILIES)
+
+    @property
+    def _symbols_a_call(self) -> int:
+        return SYMBOLS_A_CALL if self._grows_trees else super()._symbols_a_call
+
     def learn(self, split: Split) -> FitLog:
         from sklearn.base import is_classifier
         from sklearn.exceptions import ConvergenceWarning
@@ -178,7 +192,10 @@ class Estimator(DirectionClassifier, Regressor):
 
         model = self._create()
         n_jobs = _unset(model, "n_jobs")
+        # The inputs may be gigabytes, and are its own to write to.
+        copies = ["copy_X"] if model.get_params().get("copy_X") and not self.outside_code() else []
         model.set_params(**dict.fromkeys(_innermost(n_jobs), self.threads))
+        model.set_params(**dict.fromkeys(copies, False))
         try:
             with parallel_config(backend="threading") if n_jobs else nullcontext():
                 model.fit(inputs, labels)
@@ -187,18 +204,21 @@ class Estimator(DirectionClassifier, Regressor):
                 f"{self.estimator.name} could not be fitted: {error}\nChange its params."
             ) from error
         # A forest's threads would add up its trees' forecasts in whatever order they finished.
-        model.set_params(**dict.fromkeys(n_jobs, 1))
+        model.set_params(**dict.fromkeys(n_jobs, 1), **dict.fromkeys(copies, True))
         return model
 
-    def _predict_recent(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
+    def _outputs(self, windows: Windows) -> Floats:
         with catching_warnings():
             if not self._regressors:
-                return super()._predict_recent(bars, origins)
-            windows = self.windows(bars, origins)
+                return super()._outputs(windows)
             outputs = np.column_stack([in_chunks(m.predict, windows) for m in self._regressors])
         if not np.isfinite(outputs).all():
             raise RunError(f"{self.estimator.name} diverged: it predicts NaN. Change its params.")
-        return self.forecast(bars, origins, outputs)
+        return outputs
+
+    def _forecast_from(self, bars: pd.DataFrame, origins: Rows, outputs: Floats) -> Forecast:
+        decode = self.forecast if self._regressors else super()._forecast_from
+        return decode(bars, origins, outputs)
 
     @property
     def estimators(self) -> list[Model]:
@@ -212,7 +232,8 @@ class Estimator(DirectionClassifier, Regressor):
 
     def _regress(self, split: Split) -> FitLog:
         samples = self._capped(split.everything)
-        inputs, targets = table(samples), samples.targets.astype(np.float64)
+        inputs = samples.flat() if self._grows_trees else table(samples)
+        targets = samples.targets.astype(np.float64)
         is_variance = self.target == "volatility"
         fit = partial(VarianceRegressor.fitted, self.fit_model) if is_variance else self.fit_model
         self._regressors = [fit(inputs.copy(), target) for target in targets.T[:-1]]

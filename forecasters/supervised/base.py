@@ -1,21 +1,24 @@
 """The base of every model that learns from windows of inputs: bars in, labelled samples out."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain, compress
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
-from foretest.core.arrays import Flags, Floats, Rows, values_after
+from foretest.core.arrays import Flags, Floats, Rows, as_slice, values_after
 from foretest.core.errors import DataError, suggest
 from foretest.core.kinds import SCORE, VOLATILITY, Forecast
 from foretest.core.labels import POOLED
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import BAR_COLUMNS, Bars, Panel, union_calendar
+from foretest.core.ranks import centred_ranks
 from foretest.core.settings import OneOrMore
 from foretest.features.ready import READY
 from foretest.forecasters.base import FitLog, Forecaster, Importance, NothingToReadError, copied
@@ -29,6 +32,8 @@ MIN_SAMPLES = 10
 
 Inputs = Annotated[tuple[Literal["close", "ohlcv", "indicators", "ranges"], ...], OneOrMore]
 Window = Annotated[int, Field(ge=1, le=1000)]
+Derived = list[tuple[str, Floats | pd.Series]]
+"""By name, all of a symbol's inputs but its features, which are columns of its bars already."""
 
 
 class Supervised(Forecaster):
@@ -57,7 +62,8 @@ class Supervised(Forecaster):
     _encodings: dict[str, Encoding]
     _scalers: dict[str, Scaler]
     """By symbol, or one under `POOLED`."""
-    _members: Mapping[str, Flags] = {}
+    _past: Panel | None = None
+    """While its samples are made."""
     _flaws: Mapping[str, Floats] = {}
     """Of the bars that it is being shown, if it reads their ranges."""
 
@@ -71,20 +77,13 @@ class Supervised(Forecaster):
     def fit_pooled(self, pasts: Bars) -> FitLog:
         """Symbols share one scale where they can, or their differences would be scaled away."""
         self._encodings = {symbol: self._encoding_for(past) for symbol, past in pasts.items()}
-        inputs = {symbol: self._read(symbol, past) for symbol, past in pasts.items()}
-        self._input_names = tuple(next(iter(inputs.values())).columns)
-        warm = {symbol: each.iloc[self._warm_up :] for symbol, each in inputs.items()}
-        warm = {POOLED: pd.concat(warm.values())} if self.serves_new_symbols else warm
-        self._scalers = {name: self._scaler_for(each) for name, each in warm.items()}
-        notes = [
-            _unused(name)
-            for key in warm
-            for name in warm[key].columns[self._scalers[key].gain == 0]
-        ]
-        del warm
-        parts = [self._samples(symbol, past, inputs.pop(symbol)) for symbol, past in pasts.items()]
-        self._members = {}
-        split = self._split(self._labelled(pool(parts)), union_calendar(pasts), notes)
+        derived = {symbol: self._derived(symbol, past) for symbol, past in pasts.items()}
+        self._input_names = (*(name for name, _ in next(iter(derived.values()))), *self.features)
+        notes = self._fit_scalers(pasts, derived)
+        parts = (self._samples(s, pasts[s], derived.pop(s)) for s in self._in_turn(pasts))
+        samples = pool(parts, sum(map(len, pasts.values())), len(self._input_names))
+        self._past, samples = None, self._labelled(samples)
+        split = self._split(samples, union_calendar(pasts), notes)
         return replace(self.learn(split), importance=self._importance(split))
 
     @property
@@ -111,8 +110,9 @@ class Supervised(Forecaster):
 
     def windows(self, bars: pd.DataFrame, origins: Rows) -> Windows:
         """The inputs of each origin, scaled as in training."""
-        features = self._scaler_of(self.symbol)(self._read(self.symbol, bars))
-        return Windows(features, origins, self.window)
+        first = max(origins.min(initial=len(bars)) - self.window + 1, 0)
+        inputs = self._inputs(bars, self._derived(self.symbol, bars), first)
+        return Windows(self._scaler_of(self.symbol)(inputs), origins - first, self.window)
 
     @property
     def serves_new_symbols(self) -> bool:
@@ -123,13 +123,13 @@ class Supervised(Forecaster):
 
     def _fit_to(self, past: Panel) -> Any:
         """A pooled fit learns only from members. A symbol's own fit needs its earlier bars too."""
-        if self.pooled and Fact.MEMBER in past.facts:
-            self._members = {symbol: past.fact(symbol, Fact.MEMBER) > 0 for symbol in past.symbols}
-            if not any(each.any() for each in self._members.values()):
-                raise DataError(
-                    "a pooled model learns only from members of the universe, and its training "
-                    "bars have none. Raise walk_forward.train, or start the universe earlier."
-                )
+        has_universe = self.pooled and Fact.MEMBER in past.facts
+        if has_universe and not any((past.fact(s, Fact.MEMBER) > 0).any() for s in past.symbols):
+            raise DataError(
+                "a pooled model learns only from members of the universe, and its training "
+                "bars have none. Raise walk_forward.train, or start the universe earlier."
+            )
+        self._past = past
         with self._knowing_flaws(past):
             return super()._fit_to(past)
 
@@ -143,10 +143,13 @@ class Supervised(Forecaster):
             self._flaws = {}
 
     def _predict_from(self, bars: Panel, origins: Rows) -> Forecast:
-        """It has no view before it has anything to read."""
         with self._knowing_flaws(bars):
             forecast = super()._predict_from(bars, origins)
-        if (has_view := self._can_read(bars.bars[self.symbol], origins)).all():
+        return self._where_readable(forecast, bars.bars[self.symbol], origins)
+
+    def _where_readable(self, forecast: Forecast, bars: pd.DataFrame, origins: Rows) -> Forecast:
+        """It has no view before it has anything to read."""
+        if (has_view := self._can_read(bars, origins)).all():
             return forecast
         given = {name: values for name, values in vars(forecast).items() if values is not None}
         return Forecast(**{name: np.where(has_view, v.T, np.nan).T for name, v in given.items()})
@@ -155,8 +158,27 @@ class Supervised(Forecaster):
         is_warm = origins >= self._warm_up + self.window - 1
         if not self._reads_only_features:
             return is_warm
-        is_blank = np.isnan(self._feature_values(bars)[origins]).all(axis=1)
-        return np.asarray(is_warm & ~is_blank)
+        first = origins.min(initial=len(bars))
+        is_blank = np.isnan(self._feature_values(bars, first)).all(axis=0)
+        return np.asarray(is_warm & ~is_blank[origins - first])
+
+    def _in_turn(self, symbols: Iterable[str]) -> Iterable[str]:
+        return self._past.in_turn(symbols) if self._past else symbols
+
+    def _fit_scalers(self, pasts: Bars, derived: Mapping[str, Derived]) -> list[str]:
+        """Returns a note on each input that had nothing to say."""
+
+        def fitted(symbols: Iterable[str]) -> Scaler:
+            return self._scaler_for(
+                self._inputs(pasts[s], derived[s], self._warm_up) for s in symbols
+            )
+
+        if self.serves_new_symbols:
+            self._scalers = {POOLED: fitted(self._in_turn(pasts))}
+        else:
+            self._scalers = {symbol: fitted([symbol]) for symbol in self._in_turn(pasts)}
+        idle = (compress(self._input_names, each.gain == 0) for each in self._scalers.values())
+        return list(map(_unused, chain.from_iterable(idle)))
 
     @property
     def _reads_only_features(self) -> bool:
@@ -183,14 +205,14 @@ class Supervised(Forecaster):
     def _encoding_for(self, past: pd.DataFrame) -> Encoding:
         return Returns()
 
-    def _scaler_for(self, inputs: pd.DataFrame) -> Scaler:
+    def _scaler_for(self, inputs: Iterable[Floats]) -> Scaler:
         if self.indicator_set == "paper":
             return Scaler.min_max(inputs, -1.0, 1.0)
         return Scaler.standard(inputs)
 
-    def _read(self, symbol: str, bars: pd.DataFrame) -> pd.DataFrame:
+    def _derived(self, symbol: str, bars: pd.DataFrame) -> Derived:
         encoding = self._encoding_of(symbol)
-        columns: list[tuple[str, Floats | pd.Series]] = []
+        columns: Derived = []
         if "close" in self.inputs or "ohlcv" in self.inputs:
             columns.append(("close", encoding.price_input(bars["close"])))
         if "ohlcv" in self.inputs:
@@ -206,24 +228,29 @@ class Supervised(Forecaster):
             (name, encoding.price_input(_column(bars, name, "other_symbols")))
             for name in self.other_symbols
         ]
-        names, values = [name for name, _ in columns], [values for _, values in columns]
+        return columns
+
+    def _inputs(self, bars: pd.DataFrame, derived: Derived, first: int = 0) -> Floats:
+        """A row an input, and a column for each bar from the `first`."""
+        rows = [np.asarray(values, float)[first:] for _, values in derived]
         if self.features:
-            values.append(self._feature_values(bars))
-        return pd.DataFrame(np.column_stack(values), columns=[*names, *self.features], copy=False)
+            rows.append(self._feature_values(bars, first))
+        return np.vstack(rows) if derived else rows[0]
 
-    def _feature_values(self, bars: pd.DataFrame) -> Floats:
+    def _feature_values(self, bars: pd.DataFrame, first: int) -> Floats:
         """By position, as pandas takes longer to look up names than a ridge takes to forecast."""
-        places = {name: place for place, name in enumerate(bars.columns.tolist())}
-        return np.asarray(bars.to_numpy(float)[:, [places[name] for name in self.features]])
+        places = _places(tuple(bars.columns.to_numpy()), self.features)
+        return np.asarray(bars.to_numpy(float).T[places, first:])
 
-    def _samples(self, symbol: str, past: pd.DataFrame, inputs: pd.DataFrame) -> Samples:
+    def _samples(self, symbol: str, past: pd.DataFrame, derived: Derived) -> Samples:
         close, times = past["close"].to_numpy(), past.index.to_numpy()
         origins = np.arange(len(past) - self.horizon)
-        is_member = self._members[symbol][-len(past) :][origins] if self._members else True
-        origins = origins[self._can_read(past, origins) & is_member]
+        if self.pooled and self._past:
+            origins = origins[self._past.fact(symbol, Fact.MEMBER)[-len(past) :][origins] > 0]
+        origins = origins[self._can_read(past, origins)]
         labels = self._labels(symbol, close, origins)
         return Samples(
-            features=self._scaler_of(symbol)(inputs),
+            features=self._scaler_of(symbol)(self._inputs(past, derived)),
             ends=origins,
             length=self.window,
             targets=labels.astype(np.float32),
@@ -312,7 +339,7 @@ class Regressor(Supervised):
     def _encoding_for(self, past: pd.DataFrame) -> Encoding:
         return Prices.spanning(past["close"].to_numpy()) if self.target == "price" else Returns()
 
-    def _scaler_for(self, inputs: pd.DataFrame) -> Scaler:
+    def _scaler_for(self, inputs: Iterable[Floats]) -> Scaler:
         if self.target == "price":
             return Scaler.min_max(inputs, 0.0, 1.0)
         return super()._scaler_for(inputs)
@@ -332,12 +359,15 @@ class Regressor(Supervised):
         """Ranks with a mean of 0 and a deviation of about 1."""
         if self.target != "rank":
             return samples
-        by_time = pd.Series(samples.targets[:, 0]).groupby(samples.times, sort=False)
-        count = by_time.transform("size").to_numpy()
-        if len(samples) and count.max() < 2:
+        counts = np.bincount(pd.factorize(samples.times.view(np.int64))[0])
+        if len(samples) and counts.max() < 2:
             raise DataError("target is rank, but there are never two symbols to rank. Add some.")
-        ranks = ((by_time.rank().to_numpy() - 0.5) / count - 0.5) * np.sqrt(12)
-        return replace(samples, targets=ranks[:, None].astype(np.float32))[count > 1]
+        is_sample = np.arange(counts.max(initial=0)) < counts[:, None]
+        by_time = np.full(is_sample.shape, np.nan)
+        by_time[is_sample] = samples.targets[:, 0]
+        ranks = centred_ranks(by_time)[is_sample] * np.sqrt(12)
+        has_rivals = as_slice(np.flatnonzero((counts > 1).repeat(counts)))
+        return replace(samples, targets=ranks[:, None].astype(np.float32))[has_rivals]
 
     @model_validator(mode="before")
     @classmethod
@@ -365,6 +395,14 @@ def _column(bars: pd.DataFrame, name: str, setting: str) -> pd.Series:
         extras = [column for column in bars if column not in BAR_COLUMNS]
         raise DataError(f'{setting}: the data has no column "{name}". {suggest(name, extras)}')
     return bars[name].replace([np.inf, -np.inf], np.nan).ffill()
+
+
+@lru_cache(maxsize=16)
+def _places(columns: tuple[str, ...], wanted: tuple[str, ...]) -> slice | list[int]:
+    """A slice where it can be, which copies nothing."""
+    places = list(map(columns.index, wanted))
+    span = slice(places[0], places[0] + len(wanted))
+    return span if columns[span] == wanted else places
 
 
 def _unused(name: str) -> str:

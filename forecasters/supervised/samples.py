@@ -1,6 +1,6 @@
 """Scaled windows of inputs, and their labels. A window is only gathered when it is asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats, Rows
+from foretest.core.arrays import Floats, Rows, as_slice
 from foretest.forecasters.targets import OUTLIER
 
 Singles = NDArray[np.float32]
@@ -24,7 +24,10 @@ CHUNK_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Scaler:
-    """Missing values go to the middle, as does an input that never varied in training."""
+    """Missing values go to the middle, as does an input that never varied in training.
+
+    Inputs have a row each and a column a bar. It learns from them in parts, such as symbols.
+    """
 
     centre: Floats
     gain: Floats
@@ -32,26 +35,51 @@ class Scaler:
     limit: float
 
     @classmethod
-    def standard(cls, inputs: pd.DataFrame) -> Self:
+    def standard(cls, parts: Iterable[Floats]) -> Self:
         """To mean 0 and standard deviation 1, with outliers cut."""
-        return cls._from(inputs.mean(), inputs.std(), middle=0.0, limit=OUTLIER)
+        with np.errstate(all="ignore"):
+            counts, means, squares = np.stack([_moments(part) for part in parts], axis=1)
+            count = counts.sum(axis=0)
+            mean = (counts / count * means).sum(axis=0)
+            variance = (squares + counts * (means - mean) ** 2).sum(axis=0) / (count - 1)
+            return cls._from(mean, np.sqrt(variance), middle=0.0, limit=OUTLIER)
 
     @classmethod
-    def min_max(cls, inputs: pd.DataFrame, low: float, high: float) -> Self:
-        least, most = inputs.min(), inputs.max()
+    def min_max(cls, parts: Iterable[Floats], low: float, high: float) -> Self:
+        ends = np.hstack([np.column_stack(_extremes(part)) for part in parts])
+        least, most = _extremes(ends)
         spread = (most - least) / (high - low)
         return cls._from((least + most) / 2, spread, middle=(low + high) / 2, limit=FAR_OUTSIDE)
 
     @classmethod
-    def _from(cls, centre: pd.Series, spread: pd.Series, *, middle: float, limit: float) -> Self:
-        centres, spreads = centre.to_numpy(), spread.to_numpy()
-        gain = 1 / np.where(spreads > ROUNDING * np.abs(centres), spreads, np.inf)
-        return cls(np.where(np.isnan(centres), 0.0, centres), gain, middle, limit)
+    def _from(cls, centre: Floats, spread: Floats, *, middle: float, limit: float) -> Self:
+        gain = 1 / np.where(spread > ROUNDING * np.abs(centre), spread, np.inf)
+        return cls(np.where(np.isnan(centre), 0.0, centre), gain, middle, limit)
 
-    def __call__(self, inputs: pd.DataFrame) -> Singles:
-        offsets = np.nan_to_num((inputs.to_numpy() - self.centre) * self.gain)
-        scaled = self.middle + offsets.clip(-self.limit, self.limit)
-        return np.ascontiguousarray(scaled, dtype=np.float32)
+    def __call__(self, inputs: Floats) -> Singles:
+        """The result has a row a bar."""
+        scaled = inputs - self.centre[:, None]
+        scaled *= self.gain[:, None]
+        scaled.clip(-self.limit, self.limit, out=scaled)
+        scaled[np.isnan(scaled)] = 0
+        if self.middle:
+            scaled += self.middle
+        return np.ascontiguousarray(scaled.T, dtype=np.float32)
+
+
+def _moments(inputs: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of each input's values: how many there are, their mean, and their squares about it."""
+    is_missing, values = np.isnan(inputs), inputs.copy()
+    count = inputs.shape[1] - np.count_nonzero(is_missing, axis=1)
+    values[is_missing] = 0
+    mean = values.sum(axis=1) / np.maximum(count, 1)
+    values -= mean[:, None]
+    values[is_missing] = 0
+    return count, mean, np.einsum("ij,ij->i", values, values)
+
+
+def _extremes(inputs: Floats) -> list[Floats]:
+    return [pick.reduce(inputs, axis=1, initial=np.nan) for pick in (np.fmin, np.fmax)]
 
 
 @dataclass(frozen=True)
@@ -61,6 +89,14 @@ class Windows:
     ends: Rows
     """The row of `features` at which each window ends: its origin."""
     length: int
+
+    @staticmethod
+    def joined(parts: Sequence["Windows"]) -> "Windows":
+        """Those of several symbols. One that begins before its symbol's bars must go unused."""
+        starts = np.cumsum([0, *(len(part.features) for part in parts[:-1])])
+        ends = [part.ends + start for part, start in zip(parts, starts, strict=True)]
+        features = np.concatenate([part.features for part in parts])
+        return Windows(features, np.concatenate(ends), parts[0].length)
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -110,7 +146,8 @@ class Samples(Windows):
 
     def split_at(self, time: np.datetime64) -> tuple[Self, Self]:
         """The samples whose labels were all known before `time`, and those that start from it."""
-        return self[self.label_times < time], self[self.times >= time]
+        before, after = np.flatnonzero(self.label_times < time), np.flatnonzero(self.times >= time)
+        return self[as_slice(before)], self[as_slice(after)]
 
 
 @dataclass(frozen=True)
@@ -124,16 +161,25 @@ class Split:
     """For the `FitLog`: inputs that had nothing to say."""
 
 
-def pool(parts: Sequence[Samples]) -> Samples:
-    """The samples of several symbols as one set. No window reaches into another symbol."""
-    starts = np.cumsum([0, *(len(part.features) for part in parts[:-1])])
-    pooled = Samples(
-        features=np.concatenate([part.features for part in parts]),
-        ends=np.concatenate([part.ends + start for part, start in zip(parts, starts, strict=True)]),
-        length=parts[0].length,
-        targets=np.concatenate([part.targets for part in parts]),
-        up=np.concatenate([part.up for part in parts]),
-        times=np.concatenate([part.times for part in parts]),
-        label_times=np.concatenate([part.label_times for part in parts]),
-    )
-    return pooled[np.argsort(pooled.times, kind="stable")]
+def pool(parts: Iterable[Samples], bars: int, channels: int) -> Samples:
+    """The samples of several symbols as one set. No window reaches into another symbol.
+
+    The parts are taken one at a time, and have so many bars in all.
+    """
+    features, start, placed = np.empty((bars, channels), np.float32), 0, []
+    for part in parts:
+        features[start : start + len(part.features)] = part.features
+        placed.append(replace(part, features=features, ends=part.ends + start))
+        start += len(part.features)
+    order = _order_of(np.concatenate([part.times for part in placed]))
+    columns = {
+        name: np.concatenate([getattr(part, name) for part in placed])[order]
+        for name in ("ends", "targets", "up", "times", "label_times")
+    }
+    return replace(placed[0], **columns)
+
+
+def _order_of(times: NDArray[np.datetime64]) -> Rows:
+    """Numbered first, as numpy sorts small integers in linear time."""
+    numbers, distinct = pd.factorize(times.view(np.int64), sort=True)
+    return np.asarray(numbers.astype(np.min_scalar_type(len(distinct))).argsort(kind="stable"))

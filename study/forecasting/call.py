@@ -45,7 +45,7 @@ def consult(model: Forecaster, questions: Callable[[Ask], Answer]) -> Answer:
     That takes a deep copy for each. But a pooled model holds something for every symbol, and is
     asked about every symbol, so it first gets the chance to show that it remembers nothing.
     """
-    if model.pooled and not model.trusted:
+    if model.pooled and model.outside_code():
         fitted = copy(asked := copied(model))
 
         def with_attributes_put_back() -> Forecaster:
@@ -82,7 +82,7 @@ def _predict(
 
 
 def _shown_to(model: Forecaster, bars: Panel) -> Panel:
-    return bars if model.trusted else bars.private_copy()
+    return bars.private_copy() if model.outside_code() else bars
 
 
 def _views(forecast: Forecast, bars: Panel, origins: Rows, horizon: int) -> Views:
@@ -152,6 +152,10 @@ def forecast_after(
     origins = {s: np.arange(size, panel.size(s)) for s, size in train_sizes.items()}
     origins = {symbol: rows for symbol, rows in origins.items() if len(rows)}
 
+    if not (model.sees_panel or model.outside_code()):
+        asked = partial(_all_at_once, model, panel, origins)
+        return asked() if model.trusted else seeded(model.seed, asked)
+
     def answer(subject: str, bars: Panel, rows: Rows) -> Views:
         views = ask(bars, rows)
         if check:
@@ -170,6 +174,17 @@ def forecast_after(
         for column, symbol in enumerate(symbols)
         if symbol in rows
     }
+
+
+def _all_at_once(model: Forecaster, panel: Panel, origins: Mapping[str, Rows]) -> dict[str, Views]:
+    """With no outside code to guard against, one question may cover every symbol."""
+    answers = {}
+    forecasts = model._predict_each(panel, origins)
+    for (symbol, rows), forecast in zip(origins.items(), forecasts, strict=True):
+        bars = panel.part({symbol: slice(None)})
+        answers[symbol] = _views(forecast, bars, rows, model.horizon)
+        check_values(answers[symbol], bars, rows, model)
+    return answers
 
 
 def across_symbols(panel: Panel, latest: Mapping[str, Floats]) -> Floats:
