@@ -56,6 +56,7 @@ MODELS = {
     "rank": (RIDGE | {"target": "rank"}, MARKET),
     "network": (NET | {"pooled": True}, MARKET),
     "volatility": (RIDGE | {"target": "volatility"}, {"A": WILD}),
+    "har": ({"model": "har", **READS, "penalty": 1}, {"A": WILD}),
     "volatility network": (NET | {"target": "volatility"}, {"A": WILD}),
     "own": ({"model": Linear}, ONE),
     "own panel": ({"model": ByValue}, MARKET),

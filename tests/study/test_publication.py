@@ -174,3 +174,16 @@ def test_a_leak_after_the_day_cannot_hide_behind_the_gain_before_it():
     checked_alone = [origins[0] for origins in asked if len(origins) == 1 and origins[0] % 100]
     assert winners(result) == {"it"} and len(checked_alone) > 50
     assert np.mean(np.array(checked_alone) > 450) > 0.9
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("column", ["predicted", "p_up", "score", "volatility"])
+@pytest.mark.parametrize("bars_left", [0, 2])
+def test_a_day_at_the_very_end_leaves_nothing_to_win_on(tmp_path, column, bars_left):
+    bars = market(symbols=5, bars=260)
+    day = bars["S000"].index[-1 - bars_left].date()
+    entry = knowing(tmp_path, column, bars, day) | {"published": day}
+    top = {"top": {"rule": "top_k", "k": 1}}
+    result = run({"it": entry, "drift": "drift"}, bars, strategies=top, benchmark="S001")
+    assert "it" not in winners(result) and "before" in set(result.scores.publication["era"])
+    assert rows_of(result.scores.forecasters, forecaster="it")["reason"].str.contains(str(day))[0]
