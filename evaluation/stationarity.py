@@ -1,9 +1,10 @@
 """The augmented Dickey-Fuller test, with a constant and with lags chosen by AIC."""
 
-from math import nan
+from math import ceil, nan
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from foretest.core.arrays import Columns, Floats
 from foretest.core.market.panel import Bars
@@ -12,6 +13,7 @@ from foretest.core.process import using_threads
 MAX_BARS = 20_000
 """Of a longer series, the latest bars are tested."""
 MIN_BARS = 20
+SINGULAR = 1e-8
 
 
 class UnitRootColumns(Columns):
@@ -27,28 +29,44 @@ def dickey_fuller(bars: Bars) -> pd.DataFrame:
     """Two rows a symbol, for its closing `prices` and its log `returns`. A small p-value is
     evidence against a unit root. A series that is too short or too regular gets NaN."""
     rows = []
-    for symbol, frame in bars.items():
-        close = frame["close"].to_numpy()[-MAX_BARS:]
-        for name, series in (("prices", close), ("returns", np.diff(np.log(close)))):
-            statistic, p_value, lags = _test(series)
-            rows.append((symbol, name, statistic, p_value, lags, max(len(series) - lags - 1, 0)))
+    with using_threads(1):  # on regressions this small, more threads only spin
+        for symbol, frame in bars.items():
+            close = frame["close"].to_numpy()[-MAX_BARS:]
+            for name, series in (("prices", close), ("returns", np.diff(np.log(close)))):
+                *scores, lags = _test(series)
+                rows.append((symbol, name, *scores, lags, max(len(series) - lags - 1, 0)))
     return UnitRootColumns.of_rows(rows)
 
 
 def _test(series: Floats) -> tuple[float, float, int]:
-    from arch.unitroot import ADF
-    from arch.utility.exceptions import InfeasibleTestException
+    """Two factorisations in all. The libraries take several times as long, and a report
+    tests up to a hundred symbols."""
     from statsmodels.tsa.adfvalues import mackinnonp
 
     if len(series) < MIN_BARS or np.ptp(series) <= 1e-9 * np.abs(series).max():
         return nan, nan, 0
-    # Standardised, so that no unit of price makes the regression look singular.
-    test = ADF((series - series.mean()) / series.std(), low_memory=True)
-    try:
-        # On regressions this small more threads only spin, and a perfect fit has no log likelihood.
-        with using_threads(1), np.errstate(invalid="ignore", divide="ignore"):
-            statistic = test.stat
-    except InfeasibleTestException:
+    series = (series - series.mean()) / series.std()  # so no unit of price makes it look singular
+    lags = _best_lags(series)
+    regression = _regression(series, lags)
+    # With the lagged level as the last regressor, its t statistic can be read off the triangle.
+    triangle = np.linalg.qr(regression[:, [0, *range(2, lags + 2), 1, -1]], mode="r")
+    if np.abs(np.diag(triangle)).min() < SINGULAR:
         return nan, nan, 0
-    # MacKinnon's published p-value, as in statsmodels. That of arch differs in the third digit.
-    return statistic, float(mackinnonp(statistic)), test.lags
+    noise = abs(triangle[-1, -1]) / np.sqrt(len(regression) - lags - 2)
+    statistic = float(np.sign(triangle[-2, -2]) * triangle[-2, -1] / noise)
+    return statistic, float(mackinnonp(statistic)), lags
+
+
+def _best_lags(series: Floats) -> int:
+    most = min(ceil(12 * (len(series) / 100) ** 0.25), len(series) // 2 - 2)  # Schwert's rule
+    regression = _regression(series, most)
+    explained = np.linalg.qr(regression, mode="r")[:, -1] ** 2
+    residuals = np.cumsum(explained[::-1])[::-1][2:]
+    misfit = len(regression) * np.log(np.maximum(residuals, np.finfo(float).tiny))
+    return int(np.argmin(misfit + 2 * np.arange(len(misfit))))
+
+
+def _regression(series: Floats, lags: int) -> Floats:
+    """Columns: a constant, the lagged level, the lagged changes and, last, the change itself."""
+    changes = sliding_window_view(np.diff(series), lags + 1)[:, ::-1]
+    return np.column_stack([np.ones(len(changes)), series[lags:-1], changes[:, 1:], changes[:, 0]])

@@ -48,6 +48,7 @@ class RunIndex:
         self._cross_section = CrossSection(run.market)
         self._tables: dict[tuple[str, Pair], pd.DataFrame] = {}
         self._dates: dict[str, pd.DataFrame] = {}
+        self._closes: dict[str, pd.Series] = {}
 
     def frame(self, table: pd.DataFrame, **where: Hashable) -> pd.DataFrame:
         """The rows of one of the run's own tables that have these values in these columns."""
@@ -107,12 +108,12 @@ class RunIndex:
         held = self.rows(self.run.scores.backtests, **HOLDING._asdict())
         return float(held["sharpe"][0])
 
-    @cached_property
-    def closes(self) -> dict[str, pd.Series]:
-        """Of each symbol, from the first bar of the backtests on."""
-        start = self.curve(HOLDING).index[0]
-        panel = self.run.market.panel
-        return {name: panel.real_bars(name)["close"].loc[start:] for name in panel.symbols}
+    def closes(self, symbol: str) -> pd.Series:
+        """From the first bar of the backtests on."""
+        if symbol not in self._closes:
+            close = self.run.market.panel.real_bars(symbol)["close"]
+            self._closes[symbol] = close.loc[self.curve(HOLDING).index[0] :]
+        return self._closes[symbol]
 
     @cached_property
     def yardsticks(self) -> dict[str, pd.Series]:

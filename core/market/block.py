@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from foretest.core.arrays import Floats
 from foretest.core.errors import RunError
 
-MOST_IN_MEMORY = 2**23
-"""Values. Features beyond these wait in a temporary file, as only a few are in use at a time."""
+MOST_IN_MEMORY = 2**25
+"""Values, of 8 bytes each. Features that come to more wait in a temporary file."""
 HASHED_TOGETHER = 2**16
 
 

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, Rows, as_slice
 from foretest.core.errors import Note, suggest
-from foretest.core.market.block import Block
+from foretest.core.market.block import MOST_IN_MEMORY, Block
 from foretest.core.market.facts import FACTS, Fact
 
 PRICE_COLUMNS = ["open", "high", "low", "close"]
 BAR_COLUMNS = (*PRICE_COLUMNS, "volume")
-KEPT_SYMBOLS = 50
 BLANKED_BARS = 512
 """Of a private copy, so many bars after the last are NaN, for a stride that runs past the end."""
 
@@ -152,6 +151,15 @@ class Panel:
             for symbol, frame in self.bars.items()
         }
 
+    def long_table(self) -> pd.DataFrame:
+        """`symbol`, `time`, the columns and the facts, with a row a bar. It copies no number."""
+        keys = {
+            "symbol": pd.Index(self.symbols).repeat([self.size(each) for each in self._places]),
+            "time": self._end_to_end(0).view("datetime64[us]"),
+        }
+        columns = {str(name): self.column(name) for name in (*self.columns, *self.facts)}
+        return pd.DataFrame(keys | columns, copy=False)
+
     def calendar_rows(self, symbol: str) -> Rows:
         """For each of its bars, the row in `calendar`."""
         return self._calendar_rows[symbol]
@@ -191,9 +199,10 @@ class Panel:
 
     def in_turn(self, symbols: Iterable[str]) -> Iterator[str]:
         """For reading them one after another, so that only a few take memory at a time."""
+        kept = max(len(self._places) * MOST_IN_MEMORY // self.block.values.size, 1)
         for number, symbol in enumerate(symbols, 1):
             yield symbol
-            if not number % KEPT_SYMBOLS:
+            if not number % kept:
                 self.block.put_away()
         self.block.put_away()
 

@@ -159,8 +159,10 @@ class Supervised(Forecaster):
         if not self._reads_only_features:
             return is_warm
         first = origins.min(initial=len(bars))
-        is_blank = np.isnan(self._feature_values(bars, first)).all(axis=0)
-        return np.asarray(is_warm & ~is_blank[origins - first])
+        values, rows = self._feature_values(bars, first), origins - first
+        is_blank = np.isnan(values[0, rows])  # one feature clears most rows
+        is_blank[is_blank] = np.isnan(values[:, rows[is_blank]]).all(axis=0)
+        return np.asarray(is_warm & ~is_blank)
 
     def _in_turn(self, symbols: Iterable[str]) -> Iterable[str]:
         return self._past.in_turn(symbols) if self._past else symbols

@@ -69,13 +69,14 @@ class Scaler:
 
 def _moments(inputs: Floats) -> tuple[Floats, Floats, Floats]:
     """Of each input's values: how many there are, their mean, and their squares about it."""
-    is_missing, values = np.isnan(inputs), inputs.copy()
-    count = inputs.shape[1] - np.count_nonzero(is_missing, axis=1)
-    values[is_missing] = 0
+    values, bars = np.array(inputs, order="C"), inputs.shape[1]
+    missing = np.flatnonzero(np.isnan(values))
+    count = bars - np.bincount(missing // max(bars, 1), minlength=len(inputs))
+    values.put(missing, 0)
     mean = values.sum(axis=1) / np.maximum(count, 1)
     values -= mean[:, None]
-    values[is_missing] = 0
-    return count, mean, np.einsum("ij,ij->i", values, values)
+    values.put(missing, 0)
+    return count, mean, np.square(values, out=values).sum(axis=1)
 
 
 def _extremes(inputs: Floats) -> list[Floats]:

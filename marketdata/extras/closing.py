@@ -21,7 +21,7 @@ Ticks = NDArray[np.int64]
 INSTANT = 1
 """A date stands for the instant after its midnight: no bar of the day before reaches that."""
 
-_LOCAL, _UTC, _LENGTH = "closes locally", "closes in utc", "bar length"
+CLOSING_COLUMNS = _LOCAL, _UTC, _LENGTH = "closes locally", "closes in utc", "bar length"
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Closes:
     """Of the bars before resampling, or 0 if they have only dates."""
 
     @classmethod
-    def taken_from(cls, bars: pd.DataFrame) -> Self:
-        """Removes the columns that `with_closes` added."""
-        utc = bars.pop(_UTC).to_numpy(np.int64) if _UTC in bars else None
-        return cls(bars.pop(_LOCAL).to_numpy(np.int64), utc, int(bars.pop(_LENGTH).iloc[0]))
+    def of(cls, bars: pd.DataFrame) -> Self:
+        """From the columns that `with_closes` added."""
+        utc = bars[_UTC].to_numpy(np.int64) if _UTC in bars else None
+        return cls(bars[_LOCAL].to_numpy(np.int64), utc, int(bars[_LENGTH].iloc[0]))
 
 
 def with_closes(bars: Bars, settings: DataSettings) -> dict[str, pd.DataFrame]:

@@ -9,7 +9,7 @@ from foretest.core.errors import Note
 from foretest.core.market.calendar import bars_per_year
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Bars, Market, Panel, union_calendar
-from foretest.marketdata.extras.closing import Closes, with_closes
+from foretest.marketdata.extras.closing import CLOSING_COLUMNS, Closes, with_closes
 from foretest.marketdata.extras.inputs import Columns, input_columns
 from foretest.marketdata.extras.leaks import leak_notes
 from foretest.marketdata.extras.universe import (
@@ -32,7 +32,7 @@ def ready_for_extras(
 
 def market_of(bars: Bars, benchmark: Bars, settings: DataSettings, notes: list[Note]) -> Market:
     timed = bars if _needs_closes(settings) else {}
-    closes = {symbol: Closes.taken_from(each) for symbol, each in timed.items()}
+    closes = {symbol: Closes.of(each) for symbol, each in timed.items()}
     inputs = input_columns(bars, closes, settings, notes)
     members, outsiders = (
         membership(settings.universe, closes, settings.last_name, notes)
@@ -69,7 +69,10 @@ def _needs_closes(settings: DataSettings) -> bool:
 
 
 def _with(symbol: str, bars: pd.DataFrame, columns: dict[str, Columns]) -> pd.DataFrame:
-    if not (new := {name: each[symbol] for name, each in columns.items() if symbol in each}):
+    new = {name: each[symbol] for name, each in columns.items() if symbol in each}
+    if not new and not any(name in bars for name in CLOSING_COLUMNS):
         return bars
-    # All at once, as pandas is slow to add columns one by one.
-    return pd.DataFrame(dict(zip(bars, bars.to_numpy().T, strict=True)) | new, bars.index)
+    # All at once, as pandas is slow to add and remove columns one by one.
+    own = zip(bars.columns.tolist(), bars.to_numpy().T, strict=True)
+    kept = {name: values for name, values in own if name not in CLOSING_COLUMNS}
+    return pd.DataFrame(kept | new, bars.index, copy=False)

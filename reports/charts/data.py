@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from foretest.core.arrays import Rows, as_slice
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, keep_evenly
-from foretest.reports.view import View
+from foretest.reports.view import Excerpt, View
 
 MOST_FOLDS = 60
 MOST_CORRELATED_INPUTS = 20
@@ -13,22 +14,23 @@ MOST_CORRELATED_SYMBOLS = 100
 
 
 def folds(view: View) -> Figure | None:
-    every = view.index.frame(view.run.folds, symbol=view.symbol).dropna(subset="train_start")
-    if every.empty:
+    every = view.index.rows(view.run.folds, symbol=view.symbol)
+    if not len(trained := np.flatnonzero(~np.isnat(every["train_start"]))):
         return None
-    shown = every.iloc[keep_evenly(MOST_FOLDS, len(every))]
+    shown = trained[keep_evenly(MOST_FOLDS, len(trained))]
     traces = [
-        _spans("Training", shown, "train", "#b9cfe9"),
-        _spans("Test", shown, "test", parts.ORANGE),
+        _spans("Training", every, shown, "train", "#b9cfe9"),
+        _spans("Test", every, shown, "test", parts.ORANGE),
     ]
-    title = f"Fold ({len(shown)} of {len(every):,} shown)" if len(shown) < len(every) else "Fold"
-    y = parts.count_axis(title, len(every), autorange="reversed")
+    sample = f" ({len(shown)} of {len(trained):,} shown)" if len(shown) < len(trained) else ""
+    y = parts.count_axis(f"Fold{sample}", len(trained), autorange="reversed")
     return parts.figure(traces, {"type": "date"}, y, hovermode="closest")
 
 
 def input_correlation(view: View) -> Figure | None:
-    varying = view.bars.loc[:, view.bars.max() > view.bars.min()]
-    return _correlation(varying.iloc[:, :MOST_CORRELATED_INPUTS])
+    values = view.bars.to_numpy()
+    varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+    return _correlation(view.bars.iloc[:, as_slice(varying[:MOST_CORRELATED_INPUTS])])
 
 
 def symbol_correlation(view: View) -> Figure | None:
@@ -43,15 +45,15 @@ def _correlation(columns: pd.DataFrame) -> Figure | None:
     return parts.heat_map(table, ".2f", parts.ORANGE_TO_BLUE, (-1, 1))
 
 
-def _spans(name: str, shown: pd.DataFrame, part: str, colour: str) -> Trace:
+def _spans(name: str, every: Excerpt, shown: Rows, part: str, colour: str) -> Trace:
     """A thick line a fold, from its first bar to its last."""
-    start, end = shown[f"{part}_start"].to_numpy(), shown[f"{part}_end"].to_numpy()
-    fold = shown["fold"].to_numpy(dtype=float)
+    start, end, bars = (every[f"{part}_{column}"][shown] for column in ("start", "end", "bars"))
+    fold = every["fold"][shown].astype(float)
     return {
         "name": name,
         "x": np.column_stack([start, end, end]).ravel(),
         "y": np.column_stack([fold, fold, np.full(len(fold), np.nan)]).ravel(),
-        "customdata": np.repeat(shown[f"{part}_bars"].to_numpy(), 3),
+        "customdata": np.repeat(bars, 3),
         "mode": "lines",
         "line": {"color": colour, "width": min(18, 150 / len(fold))},
         "hovertemplate": f"{name}, fold %{{y}}: %{{customdata:,}} bars<br>%{{x}}<extra></extra>",

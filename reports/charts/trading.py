@@ -147,7 +147,7 @@ def fills(view: View) -> Figure | None:
     kept = parts.keep_evenly(min(view.points, MOST_MARKERS), rows.count)
     time, price, size = (rows[name][kept] for name in ("time", "price", "size"))
     sample = f" (a sample, of {rows.count:,} fills)" if len(kept) < rows.count else ""
-    close = view.index.closes[view.symbol]
+    close = view.index.closes(view.symbol)
     points = max(view.points, min(2000, CLOSES_IN_ALL // len(view.run.market.bars)))
     name = "Close" if rows.count else "Close (this backtest never traded this symbol)"
     traces = [line(name, close.index, close, parts.GREY, points, width=1)]

@@ -187,7 +187,7 @@ class TearsheetJob(Job[str]):
 
 @dataclass(frozen=True)
 class UnitRootJob(Job[pd.DataFrame]):
-    """A job, so that a repeated study is spared arch's slow import."""
+    """A job, so that a repeated study is spared statsmodels' slow import."""
 
     bars: Bars
 

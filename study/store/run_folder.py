@@ -163,9 +163,8 @@ def _notes(rows: list[dict[str, str]]) -> tuple[Note, ...]:
 
 
 def _long_bars(market: Market) -> pd.DataFrame:
-    return pd.concat(
-        {**market.panel.bars_with_facts(), **market.benchmark}, names=["symbol"]
-    ).reset_index()
+    compared = [bars.reset_index().assign(symbol=name) for name, bars in market.benchmark.items()]
+    return pd.concat([market.panel.long_table(), *compared], ignore_index=True)
 
 
 def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
