@@ -13,7 +13,7 @@ from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import FACTS
 from foretest.core.market.panel import BAR_COLUMNS, Bars
 from foretest.marketdata.actions.columns import tells_of_actions
-from foretest.marketdata.extras.closing import INSTANT, Closes, Ticks
+from foretest.marketdata.extras.closing import CLOSING_COLUMNS, INSTANT, Closes, Ticks
 from foretest.marketdata.extras.lists import some_of
 from foretest.marketdata.extras.series import EVERYONE, Series, read_series
 from foretest.marketdata.extras.settings import InputSettings, duration
@@ -53,7 +53,8 @@ def input_columns(
 
 
 def _taken(bars: Bars, column: str) -> Columns:
-    extras = {name for each in bars.values() for name in each} - {*BAR_COLUMNS, *FACTS}
+    extras = {name for each in bars.values() for name in each}
+    extras -= {*BAR_COLUMNS, *FACTS, *CLOSING_COLUMNS}
     if (own := plain_name(column)) not in extras:
         raise DataError(f'The bars have no column "{column}". {suggest(own, sorted(extras))}')
     return {
