@@ -16,7 +16,7 @@ from foretest.core.market.panel import Market
 from foretest.core.run import Record
 from foretest.features.levels import level_notes
 from foretest.marketdata.load import load_market
-from foretest.strategies.checks import check_calendar
+from foretest.strategies.checks import check_calendar, check_groups
 from foretest.study.config.study import Study
 from foretest.study.folds import Fold, make_folds, pin_holdout
 from foretest.study.forecasting.joining import Joined, join_fits
@@ -66,6 +66,7 @@ def load_data(study: Study) -> tuple[Study, Market, list[Fold]]:
     for strategy in study.strategies:
         with study.source.at("strategies", strategy.variant.family):
             check_calendar(strategy.settings, market.calendar)
+            check_groups(strategy.settings, market.panel)
     pinned = config.model_copy(update={"walk_forward": pin_holdout(market, config.walk_forward)})
     folds = make_folds(market, pinned.walk_forward, study.takes_new_symbols)
     _require_members(market, folds)

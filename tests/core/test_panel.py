@@ -68,3 +68,31 @@ def test_outside_code_can_neither_spoil_the_bars_nor_stride_into_later_ones(bars
     close[:] = 0
     for each in (panel, panel.private_copy()):
         assert each.bars["A"].equals(bars["A"])
+
+
+def test_a_column_has_the_symbols_end_to_end(bars):
+    whole = Panel.of(bars)
+    for panel in (whole, whole.head({"A": 30, "holes": 5})):
+        expected = pd.concat(panel.bars, names=["symbol"]).reset_index()
+        np.testing.assert_array_equal(panel.column("close"), expected["close"])
+        pd.testing.assert_frame_equal(panel.long_table()[list(expected)], expected)
+
+
+def test_the_calendar_holds_every_time_once(bars):
+    panel = Panel.of(bars | {"weekend": random_walk(9, start="2000-01-08", freq="7D")})
+    assert list(panel.calendar) == sorted({t for each in panel.bars.values() for t in each.index})
+    for symbol, frame in panel.bars.items():
+        assert panel.calendar[panel.calendar_rows(symbol)].equals(frame.index)
+
+
+def test_columns_in_a_file_come_back_after_they_are_put_away(bars, monkeypatch):
+    panel = Panel.of(bars)
+    in_memory = panel.with_columns(["twice"], [2 * panel.column("close")])
+    monkeypatch.setattr("foretest.core.market.block.MOST_IN_MEMORY", 0)
+    in_file = panel.with_columns(["twice"], [2 * panel.column("close")])
+    assert not in_file.block.values.flags.owndata
+    private = in_file.head({"A": 30}).private_copy()
+    for each in (in_file, private):
+        each.block.put_away()
+    assert in_file["twice"].equals(2 * panel["close"]) and in_file.digest == in_memory.digest
+    assert np.isnan(as_strided(private.values("A", "twice"), shape=(50,))[30:]).all()
