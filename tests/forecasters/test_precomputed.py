@@ -109,8 +109,8 @@ def test_a_file_without_symbols_serves_only_one(reading):
     ("text", "message"),
     [
         ("", "is empty"),
-        ("time,predicted,close\n2020-01-07,,1\n", "no value under predicted, p_up or score"),
-        ("time,yhat\n2020-01-07,1\n", "no column predicted, p_up or score, only time, yhat"),
+        ("time,predicted,close\n2020-01-07,,1\n", "no value under predicted, p_up, score or vol"),
+        ("time,yhat\n2020-01-07,1\n", "no column predicted, .* or volatility, only time, yhat"),
         ("ds,predicted\n2020-01-07,1\n", "no column time, .*the bar a forecast was made at"),
         ("date,timestamp,p_up\n2020-01-07,2020-01-08,1\n", "both date and timestamp could be"),
         ("symbol,time,predicted,Predicted\nA,2020-01-07,1,2\n", 'two columns "predicted"'),

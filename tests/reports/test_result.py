@@ -42,7 +42,8 @@ def test_a_notebook_shows_odd_names_and_failures_as_text(odd_result, odd_names):
 
 def test_every_figure_can_be_drawn_from_a_saved_run(result):
     loaded = foretest.load_run(result.path)
-    for name in set(loaded.figure_names) - {panel.name for panel in RANKINGS}:
+    of_other_kinds = {"volatility", "volatility_calibration", *(panel.name for panel in RANKINGS)}
+    for name in set(loaded.figure_names) - of_other_kinds:
         figure = loaded.figure(name)
         assert figure.data
         assert figure.to_json()

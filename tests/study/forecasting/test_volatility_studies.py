@@ -94,7 +94,7 @@ def test_it_is_saved_printed_and_compared(saved):
 
 
 def test_its_charts_are_at_its_own_horizon(saved):
-    *_, forecast = saved.figure("volatility", forecaster="week").data
+    *_, forecast = foretest.load_run(saved.path).figure("volatility", forecaster="week").data
     yearly = said(saved, "week")[:-5] * np.sqrt(saved.market.bars_per_year)
     np.testing.assert_allclose(forecast.y, yearly, rtol=1e-4)
     (loss_saved,) = saved.figure("cumulative_error", forecaster="week").data
