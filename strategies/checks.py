@@ -14,7 +14,6 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, ImportString, create_model
 
 from foretest.core.errors import ConfigError
-from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Panel
 from foretest.core.settings import Settings, infer_types
 from foretest.sim.bt.strategy import own_params, setting_name
@@ -22,6 +21,7 @@ from foretest.sim.settings import FeedSettings
 from foretest.strategies.base import Strategy
 from foretest.strategies.rules import Quantile
 from foretest.strategies.settings import RuleSettings, decision_bars
+from foretest.strategies.weighers import require_groups
 
 TELLING_TYPES = (float, str, date, datetime, time, timedelta)
 Switch = Annotated[bool | int | float | None, BeforeValidator(infer_types)]
@@ -98,12 +98,8 @@ def _reads(function: FunctionType, setting: str) -> bool:
 
 def check_groups(settings: Settings, panel: Panel) -> None:
     """Refuse to be neutral across groups that the data does not have."""
-    is_neutral = isinstance(settings, Quantile.Settings) and settings.neutral
-    if is_neutral and Fact.GROUP not in panel.facts:
-        raise ConfigError(
-            "neutral is set, but the symbols have no groups. Name a table of symbols and their "
-            "groups in data.groups, or remove neutral."
-        )
+    if isinstance(settings, Quantile.Settings) and settings.neutral:
+        require_groups(panel)
 
 
 def check_calendar(settings: Settings, calendar: pd.DatetimeIndex) -> None:

@@ -11,6 +11,7 @@ from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import ConfigError
 from foretest.core.kinds import DECIMALS, DIRECTION, Kind, leading
 from foretest.core.market.facts import Fact
+from foretest.core.market.panel import Panel
 from foretest.sim.engine.sizing import DUST
 from foretest.sim.venue.outlook import Outlook
 from foretest.sim.venue.venue import Run
@@ -133,11 +134,7 @@ class Quantile(Weigher):
 
     def _groups(self, leans: Floats, rows: Rows, members: Rows) -> Iterator[tuple[Columns, Floats]]:
         """Each with the members that are ever in it, and their leans while they are."""
-        if Fact.GROUP not in self.run.venue.panel.facts:
-            raise ConfigError(
-                "neutral is set, but the symbols have no groups. Name a table of symbols and "
-                "their groups in data.groups, or remove neutral."
-            )
+        require_groups(self.run.venue.panel)
         groups = cross_sections(self.run.venue.groups, rows, members)
         for group in np.unique(groups):
             columns = np.flatnonzero((groups == group).any(axis=0))
@@ -192,3 +189,11 @@ class BuyAndHold(Weigher):
                 self._bought[symbol] = weight + change
                 self._behind[symbol] *= weight / self._bought[symbol]
                 holdings[int(symbol)].target.renew()
+
+
+def require_groups(panel: Panel) -> None:
+    if Fact.GROUP not in panel.facts:
+        raise ConfigError(
+            "neutral is set, but the symbols have no groups. Name a table of symbols and their "
+            "groups in data.groups, or remove neutral."
+        )
