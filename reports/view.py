@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats, Rows, as_slice
+from foretest.core.arrays import Floats, Rows, as_slice, stretches
 from foretest.core.backtest import frame_of
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
@@ -48,6 +48,7 @@ class RunIndex:
         self._cross_section = CrossSection(run.market)
         self._tables: dict[tuple[str, Pair], pd.DataFrame] = {}
         self._dates: dict[str, pd.DataFrame] = {}
+        self._closes: dict[str, pd.Series] = {}
 
     def frame(self, table: pd.DataFrame, **where: Hashable) -> pd.DataFrame:
         """The rows of one of the run's own tables that have these values in these columns."""
@@ -60,19 +61,25 @@ class RunIndex:
         found = self._find(table, where)
         return Excerpt(self._columns[id(table)], as_slice(found), len(found))
 
+    def forecasts(self, forecaster: str) -> pd.DataFrame:
+        """Its rows of the forecasts table."""
+        return self.run.forecasts.iloc[self._forecast_rows.get((forecaster,), slice(0))]
+
+    @cached_property
+    def _forecast_rows(self) -> dict[tuple[str, ...], slice]:
+        return dict(stretches(self.run.forecasts, "forecaster"))
+
     def outcomes(self, forecaster: str) -> dict[tuple[str, int], Outcomes]:
         """By symbol and step, just as they were scored. What has no view at all is left out."""
         if forecaster not in self._outcomes:
-            own = self.frame(self.run.forecasts, forecaster=forecaster)
-            blocks = filter(len, split_outcomes(own, self.run.market))
+            blocks = filter(len, split_outcomes(self.forecasts(forecaster), self.run.market))
             self._outcomes[forecaster] = {(each.symbol, each.step): each for each in blocks}
         return self._outcomes[forecaster]
 
     def ranks_by_date(self, forecaster: str) -> pd.DataFrame:
         """Of a forecaster that has a rank IC. They are too many to keep among the scores."""
         if forecaster not in self._dates:
-            own = self.frame(self.run.forecasts, forecaster=forecaster)
-            (ranking,) = self._cross_section.rankings(own)
+            (ranking,) = self._cross_section.rankings(self.forecasts(forecaster))
             self._dates[forecaster] = ranking.by_date()
         return self._dates[forecaster]
 
@@ -101,12 +108,12 @@ class RunIndex:
         held = self.rows(self.run.scores.backtests, **HOLDING._asdict())
         return float(held["sharpe"][0])
 
-    @cached_property
-    def closes(self) -> dict[str, pd.Series]:
-        """Of each symbol, from the first bar of the backtests on."""
-        start = self.curve(HOLDING).index[0]
-        panel = self.run.market.panel
-        return {name: panel.real_bars(name)["close"].loc[start:] for name in panel.symbols}
+    def closes(self, symbol: str) -> pd.Series:
+        """From the first bar of the backtests on."""
+        if symbol not in self._closes:
+            close = self.run.market.panel.real_bars(symbol)["close"]
+            self._closes[symbol] = close.loc[self.curve(HOLDING).index[0] :]
+        return self._closes[symbol]
 
     @cached_property
     def yardsticks(self) -> dict[str, pd.Series]:

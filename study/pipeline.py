@@ -13,15 +13,16 @@ from foretest.core.ledgers import Ledgers
 from foretest.core.market.calendar import YEAR, bars_per_year, format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Market
+from foretest.core.memory import give_back
 from foretest.core.run import Record
 from foretest.features.levels import level_notes
 from foretest.marketdata.load import load_market
-from foretest.strategies.checks import check_calendar
+from foretest.strategies.checks import check_calendar, check_groups
 from foretest.study.config.study import Study
 from foretest.study.folds import Fold, make_folds, pin_holdout
 from foretest.study.forecasting.joining import Joined, join_fits
 from foretest.study.forecasting.stage import forecast_all
-from foretest.study.forecasting.table import ForecastTables
+from foretest.study.forecasting.table import ForecastTables, Tabulator
 from foretest.study.instruments import with_instruments
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.trading import ReplayOutput, fail_unsized, trade_all
@@ -36,7 +37,7 @@ class Stages:
     folds: list[Fold]
     joined: Joined
     forecasts: Mapping[str, Forecasts]
-    tables: Mapping[str, pd.DataFrame]
+    tables: ForecastTables
     backtests: Mapping[Pair, ReplayOutput]
     twin_notes: tuple[Note, ...] = ()
 
@@ -49,7 +50,7 @@ class Stages:
             self.market,
             tuple(each.variant for each in resolved if each.label in self.tables),
             tuple(each.variant for each in study.strategies if each.label in traded),
-            pd.concat(self.tables.values(), ignore_index=True),
+            self.tables.whole,
             self.ledgers,
         )
 
@@ -66,6 +67,7 @@ def load_data(study: Study) -> tuple[Study, Market, list[Fold]]:
     for strategy in study.strategies:
         with study.source.at("strategies", strategy.variant.family):
             check_calendar(strategy.settings, market.calendar)
+            check_groups(strategy.settings, market.panel)
     pinned = config.model_copy(update={"walk_forward": pin_holdout(market, config.walk_forward)})
     folds = make_folds(market, pinned.walk_forward, study.takes_new_symbols)
     _require_members(market, folds)
@@ -104,8 +106,10 @@ def require_scorable(market: Market, folds: list[Fold]) -> None:
 
 def run_stages(study: Study, market: Market, folds: list[Fold], scheduler: Scheduler) -> Stages:
     joined = forecast_all(study, market, folds, scheduler)
+    give_back()
     forecasts, tables = tabulate(study, market, folds, joined.by_label)
     backtests = trade_all(study, market, folds, forecasts, scheduler)
+    give_back()
     return Stages(study, market, folds, joined, forecasts, tables, backtests)
 
 
@@ -119,7 +123,7 @@ def without_failures(stages: Stages, scheduler: Scheduler) -> Stages:
     return replace(
         stages,
         joined=joined,
-        tables={label: stages.tables[label] for label in joined.by_label},
+        tables=stages.tables.only(joined.by_label),
         backtests={
             pair: output
             for pair, output in stages.backtests.items()
@@ -130,7 +134,7 @@ def without_failures(stages: Stages, scheduler: Scheduler) -> Stages:
 
 def tabulate(
     study: Study, market: Market, folds: list[Fold], joined: Mapping[str, Forecasts]
-) -> tuple[dict[str, Forecasts], dict[str, pd.DataFrame]]:
-    builder = ForecastTables(market, folds, study.config.interval)
-    forecasts = {label: builder.with_intervals(each) for label, each in joined.items()}
-    return forecasts, {label: builder.table(label, each) for label, each in forecasts.items()}
+) -> tuple[dict[str, Forecasts], ForecastTables]:
+    tabulator = Tabulator(market, folds, study.config.interval)
+    forecasts = {label: tabulator.with_intervals(each) for label, each in joined.items()}
+    return forecasts, tabulator.tables(forecasts)
