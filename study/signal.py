@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foretest.core.arrays import stretches
 from foretest.core.backtest import pending_frame
 from foretest.core.errors import InputError, Note, RunError
 from foretest.core.kinds import KINDS, RETURN, SCORE
@@ -193,7 +194,7 @@ def _last_forecasts(stages: Stages, gone: Set[str]) -> pd.DataFrame:
 
 def _standing(table: pd.DataFrame, calendar: pd.DatetimeIndex) -> pd.DataFrame:
     """Each symbol's last forecasts. Between weekly scores, the ones that the rules still trade."""
-    last = table.groupby(["symbol", "step"]).tail(1)
+    last = table.iloc[[rows.stop - 1 for _, rows in stretches(table, "symbol", "step")]]
     scored = table["time"].to_numpy()[~np.isnan(table[SCORE.column].to_numpy())]
     if not len(scored) or last[[kind.column for kind in KINDS]].notna().any(axis=None):
         return last

@@ -1,8 +1,7 @@
 """Each symbol at its last close, in the units in which a broker quotes it."""
 
 from collections.abc import Mapping
-from copy import copy
-from math import floor, inf, log10, trunc
+from math import floor, inf, log10, nan, trunc
 
 import pandas as pd
 
@@ -10,7 +9,9 @@ from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import instrument_of
 from foretest.core.market.panel import Panel
 from foretest.core.market.rates import DEFAULT_CURRENCY, currency_of
-from foretest.sim.engine.terms import CLOSE, Terms, terms_of
+from foretest.sim.engine.terms import Terms
+from foretest.sim.native.records import Memory
+from foretest.sim.venue.terms import terms_of
 from foretest.study.config.model import Config
 
 SMALLEST_WORTH = 0.01
@@ -21,16 +22,15 @@ class Quote:
     """Sizes are in quoted units, prices in `currency`, and money in the account's currency."""
 
     def __init__(self, panel: Panel, symbol: str, terms: Terms, currency: str) -> None:
-        self._panel, self._symbol, self._terms = panel, symbol, copy(terms)
-        if terms.rates:
-            self._terms.convert(terms.rates[CLOSE][-1])
+        self._panel, self._symbol, self._terms = panel, symbol, terms
+        self._rate = self._rate_at(panel.calendar[-1])
         self.currency = currency
         self.factor = float(panel.fact(symbol, Fact.FACTOR)[-1])
         self.adjusted_close = self._adjusted_close(-1)
         self.close = self.adjusted_close * self.factor
-        self.value = self._terms.value(self.close)
+        self.value = terms.value(self.close, self._rate)
         """Of one unit. For a future it is the notional."""
-        self.has_lots = terms.lot is not None
+        self.has_lots = bool(terms.lot)
         self.lot = terms.lot or _finest_lot(self.value)
         volume = panel.values(symbol, "volume")[-1] / self.factor
         self.most_traded = terms.volume_share * volume if terms.volume_share else inf
@@ -43,19 +43,22 @@ class Quote:
     def value_at(self, time: pd.Timestamp) -> float:
         """What one of today's units was worth at that close."""
         bar = self._panel.times(self._symbol).searchsorted(time, "right") - 1
-        close = self._adjusted_close(bar) * self.factor
+        return self._terms.value(self._adjusted_close(bar) * self.factor, self._rate_at(time))
+
+    def _rate_at(self, time: pd.Timestamp) -> float:
         rates = self._terms.rates
-        rate = rates[CLOSE][self._panel.calendar.get_loc(time)] if rates else 1.0
-        return float(abs(close) * self._terms.multiplier * rate)
+        return rates.at_close[int(self._panel.calendar.get_loc(time))] if rates else 1.0
 
     def margin(self, size: float, price: float | None = None) -> float:
         """The equity that such a position takes up."""
-        return abs(size) * self._terms.margin(self.close if price is None else price)
+        return abs(size) * self._terms.margin(self.close if price is None else price, self._rate)
 
     def cost(self, size: float, price: float | None = None) -> float:
         """The commission and slippage of such a trade."""
-        at = self.close if price is None else price
-        return self._terms.quote(at, size, 1.0, None)[2] if size else 0.0
+        terms, market = self._terms, self.close if price is None else price
+        paid = terms.price_paid(market, size, nan)
+        slippage = abs(size) * terms.value(paid - market, self._rate)
+        return slippage + terms.fee(size, paid, self._rate, 1.0, False) if size else 0.0
 
     def whole(self, size: float, slack: float = 1e-9) -> float:
         """Rounded towards zero to whole lots, unless it lacks only `slack` of one."""
@@ -78,7 +81,7 @@ def account_currency(config: Config) -> str:
 
 def quotes_of(panel: Panel, config: Config) -> Mapping[str, Quote]:
     account, instruments = account_currency(config), config.instruments
-    terms = terms_of(panel, instruments, config.broker)
+    terms = terms_of(Memory.new(), panel, instruments, config.broker)
     return {
         symbol: Quote(
             panel, symbol, own, currency_of(symbol, instrument_of(symbol, instruments), account)
