@@ -113,7 +113,7 @@ class Garch(Forecaster):
         kept = max(self.max_rows or len(past), needed)
         self._skipped, self._recursion = max(len(past) - kept, 0), None
         returns = self._returns(past)
-        if (variance := np.mean(returns**2)) <= FLOOR**2:
+        if (variance := float(np.mean(returns**2))) <= FLOOR**2:
             return FitLog(notes=(FLAT,))
         process = GARCH(o=int(self.asymmetric))
         shocks = StudentsT() if self.distribution == "t" else Normal()
@@ -140,4 +140,4 @@ class Garch(Forecaster):
         return Forecast(volatility=np.sqrt(variances[origins - self._skipped - 1].clip(FLOOR**2)))
 
     def _returns(self, bars: pd.DataFrame) -> Floats:
-        return np.diff(np.log(bars["close"].to_numpy()[self._skipped :]))
+        return np.asarray(np.diff(np.log(bars["close"].to_numpy()[self._skipped :])))

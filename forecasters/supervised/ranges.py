@@ -35,7 +35,7 @@ def bar_variances(bars: pd.DataFrame, flaws: Floats) -> Floats:
     before = np.r_[np.nan, close[:-1]]
     is_real = (high > low) & (flaws.astype(int) & UNREAL_RANGE == 0)
     reach = np.maximum(high, before) - np.minimum(low, before)
-    return np.where(is_real, reach**2 / PARKINSON, (close - before) ** 2)
+    return np.asarray(np.where(is_real, reach**2 / PARKINSON, (close - before) ** 2))
 
 
 def range_inputs(bars: pd.DataFrame, flaws: Floats) -> dict[str, Floats]:
