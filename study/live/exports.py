@@ -4,7 +4,7 @@ A misread size becomes a real order, so whatever could be read in two ways is re
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from foretest.core.arrays import Floats
 from foretest.core.errors import DataError, Note
 from foretest.marketdata.extras.lists import some_of
 from foretest.tables.frames import read_frame
@@ -197,12 +198,8 @@ def _sections(reading: Reading) -> Iterator[_Section]:
 
 def _lists_trades(section: _Section) -> bool:
     """A column of buttons may be called Action too."""
-    cells = (cell for at in section.named(_OF_TRADES.__contains__) for cell in section.column(at))
-    return len(set(cells) - {""}) > 1 or any(
-        is_number(cell) or _key(cell) in _SIDE_OF
-        for at in section.named(_OF_TRADES.__contains__)
-        for cell in section.column(at)
-    )
+    cells = {cell for at in section.named(_OF_TRADES.__contains__) for cell in section.column(at)}
+    return len(cells - {""}) > 1 or any(is_number(cell) or _key(cell) in _SIDE_OF for cell in cells)
 
 
 def _lots(section: _Section, is_known: Callable[[str], bool], notes: list[Note]) -> Iterator[Lot]:
@@ -211,9 +208,12 @@ def _lots(section: _Section, is_known: Callable[[str], bool], notes: list[Note])
     section = _without_details(section).only(lambda row: _holds(row, symbol, columns, is_known))
     if not section.rows:
         return
-    sizes = sum(side(_numbers(section, at, notes)) for at, side in columns.items())
+    sizes = np.zeros(len(section.rows))
+    for at, are_shorts in columns.items():
+        numbers = _numbers(section, at, notes)
+        sizes += -abs(numbers) if are_shorts else numbers
     accounts = section.named(_ACCOUNTS.__contains__)
-    for (line, row), size in zip(section.rows.items(), np.atleast_1d(sizes).tolist(), strict=True):
+    for (line, row), size in zip(section.rows.items(), sizes.tolist(), strict=True):
         name = _tidied(row[symbol])
         if _is_missing(name):
             raise section.error(line, "a size has no symbol. Add it, or remove the row.")
@@ -248,8 +248,8 @@ def _symbol_column(section: _Section, is_known: Callable[[str], bool]) -> int:
     return best
 
 
-def _size_columns(section: _Section, symbol: int) -> dict[int, Callable[..., np.ndarray]]:
-    """Each with what makes it a signed size. Longs and shorts may have a column each."""
+def _size_columns(section: _Section, symbol: int) -> dict[int, bool]:
+    """Each with whether it holds shorts, as longs and shorts may have a column each."""
     ranks = {
         at: rank
         for at, name in enumerate(section.names)
@@ -265,18 +265,17 @@ def _size_columns(section: _Section, symbol: int) -> dict[int, Callable[..., np.
             f'{section.origin.name}: both "{first}" and "{second}" could be the number of units '
             "held. Remove or rename one."
         )
-    return dict.fromkeys(longs, np.positive) | dict.fromkeys(shorts[:1], lambda each: -abs(each))
+    return dict.fromkeys(longs, False) | dict.fromkeys(shorts[:1], True)
 
 
 def _without_details(section: _Section) -> _Section:
     """Where a row sums up a symbol's lots, they would count twice."""
-    for at in range(len(section.names)):
-        if {"summary", "lot"} <= {cell.casefold() for cell in section.column(at)}:
-            return section.only(lambda row, at=at: row[at].casefold() == "summary")  # type: ignore[misc]
-    return section
+    levels = ({cell.casefold() for cell in section.column(at)} for at in range(len(section.names)))
+    at = next((at for at, own in enumerate(levels) if {"summary", "lot"} <= own), None)
+    return section if at is None else section.only(lambda row: row[at].casefold() == "summary")
 
 
-def _holds(row: Row, symbol: int, sizes: Sequence[int], is_known: Callable[[str], bool]) -> bool:
+def _holds(row: Row, symbol: int, sizes: Iterable[int], is_known: Callable[[str], bool]) -> bool:
     """As opposed to a remark, cash, a total, or a lot that is listed by date under its symbol."""
     name, has_size = _tidied(row[symbol]), any(re.search(r"\d", row[at]) for at in sizes)
     is_sum = _SUMS.search(" ".join(row) if _is_missing(name) else name)
@@ -285,7 +284,7 @@ def _holds(row: Row, symbol: int, sizes: Sequence[int], is_known: Callable[[str]
     return has_size and not is_sum and not is_spelled_date(name)
 
 
-def _numbers(section: _Section, at: int, notes: list[Note]) -> np.ndarray:
+def _numbers(section: _Section, at: int, notes: list[Note]) -> Floats:
     title, origin = section.names[at], section.origin
     for line, row in section.rows.items():
         if _MONEY.search(row[at]):

@@ -81,8 +81,8 @@ def forecast_totals(forecasts: pd.DataFrame, times: pd.DatetimeIndex) -> dict[st
         codes, labels = rows["forecaster"].iloc[1:].factorize()
         cells = codes * (len(times) + 1) + times.to_numpy().searchsorted(time[1:])
         pieces = np.bincount(cells, weighted, len(labels) * (len(times) + 1))
-        for label, own in zip(labels, pieces.reshape(-1, len(times) + 1), strict=True):
-            sums[label] += own
+        for label, added in zip(labels, pieces.reshape(-1, len(times) + 1), strict=True):
+            sums[label] += added
     return {label: _listed(own[:-1].cumsum()) for label, own in sums.items()}
 
 
