@@ -34,7 +34,7 @@ class Best(BaseModel):
     label: str | None = None
     total_return: float | None = None
     sharpe: float | None = None
-    verdict: Verdict | None = None
+    verdict: str | None = None
 
 
 class Maker(StrEnum):
@@ -133,7 +133,7 @@ def _strongest(scores: pd.DataFrame) -> Finding | None:
     found = scores[scores["verdict"].isin([Verdict.BETTER, Verdict.EDGE])]
     if found.empty:
         return None
-    row = found.loc[found["p_value"].idxmin()]
+    row = found.fillna({"p_value": 1.0}).sort_values("p_value", kind="stable").iloc[0]
     label = Pair(*row[list(Pair._fields)]).label if "strategy" in row else row["forecaster"]
     return Finding(label=label, p_value=row["p_value"])
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from replays import FREE, ohlc, script
+from small_studies import command, write_study
 from synthetic import random_walk
 
 import foretest
@@ -395,3 +396,15 @@ def test_any_account_ends_where_the_backtest_does_if_the_open_is_the_close(seed)
         held[symbol] += size
     assert list(held.values()) == pytest.approx(after.positions["size"][:4].tolist(), abs=2)
     assert listed(signal(rule(*days), known, held, 0.999 * equity, broker, config)) == []
+
+
+def test_the_command_reads_an_export_with_an_alias(tmp_path):
+    write_study(tmp_path, {}, ohlc(*[100] * 203), strategies={"hold": "buy_and_hold"}, broker=WHOLE)
+    (tmp_path / "held.csv").write_text("Ticker,Shares\nA.L,30\n")
+    account = ["--holdings", "held.csv", "--equity", "5000", "--alias", "A.L=A", "--follow", "hold"]
+    options = ["--max-age", "99999d", "--json"]
+    done = command("signal", "study.yaml", *account, *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert [(each["symbol"], each["size"]) for each in json.loads(done.stdout)["orders"]] == [
+        ("A", 20)
+    ]
