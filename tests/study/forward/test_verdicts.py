@@ -1,0 +1,123 @@
+"""What a forward test says of forecasts that are right, and of those that only came late."""
+
+import json
+from datetime import timedelta
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from daily_looks import record_of, toss_study
+from journals import keep, track
+from small_studies import rows_of
+from synthetic import ar1_returns, bars_from_returns, random_walk
+
+import foretest
+from foretest.core.errors import InputError
+from foretest.core.kinds import KINDS
+from foretest.core.labels import Pair
+from foretest.evaluation.forward.verdicts import FIXED_SAMPLE, claims, judge
+from foretest.study.forward.journal import Journal
+
+
+class Momentum(foretest.Forecaster):
+    """The last return, said in any kind."""
+
+    trusted: ClassVar[bool] = True
+    says: str = "log_returns"
+    sign: int = 1
+
+    def predict(self, bars, origins):
+        move = self.sign * np.log(bars["close"]).diff().to_numpy()[origins]
+        steps = np.ones(self.horizon)
+        said = {
+            "log_returns": 0.7 * move[:, None] * steps,
+            "p_up": 0.5 + 0.25 * np.sign(move)[:, None] * steps,
+            "score": move,
+            "volatility": np.sqrt(0.8 * move**2 + 4e-5),
+        }
+        return foretest.Forecast(**{self.says: said[self.says]})
+
+
+def trending(count, symbols=1):
+    returns = {f"S{n}": ar1_returns(count, 0.9, volatility=0.006, seed=n) for n in range(symbols)}
+    return {symbol: bars_from_returns(each) for symbol, each in returns.items()}
+
+
+def config_of(bars, forecasters):
+    return {
+        "data": {"files": bars},
+        "walk_forward": {"train": 30, "test": 1000},
+        "forecasters": forecasters,
+        "strategies": {"swing": {"rule": "threshold", "short": True}},
+    }
+
+
+COUNT = 110
+EVERY_KIND = {kind.field: {"model": Momentum, "says": kind.field, "horizon": 2} for kind in KINDS}
+
+
+def test_every_kind_is_scored_as_in_a_run(tmp_path):
+    bars = {symbol: random_walk(38, seed=seed) for seed, symbol in enumerate("ABCDE")}
+    config = config_of(bars, EVERY_KIND)
+    keep(tmp_path / "journal", config, bars["A"].index[30:])
+    live, backtest = track(tmp_path / "journal"), foretest.run(config, save=False, jobs=1)
+    results = rows_of(live.forward.results, strategy="").set_index("forecaster")
+    for kind in KINDS:
+        own, theirs = (
+            rows_of(each.scores.forecasters, forecaster=kind.field)[kind.relative_score].item()
+            for each in (live, backtest)
+        )
+        assert own == pytest.approx(theirs) == results["live"][kind.field]
+
+
+def test_real_skill_of_every_kind_is_better_and_its_opposite_worse():
+    opposite = {"opposite": {"model": Momentum, "sign": -1}}
+    record = record_of(config_of(trending(500, 5), EVERY_KIND | opposite))
+    verdicts = {pair: judge(pair, claim, 20).verdict for pair, claim in claims(record).items()}
+    assert {verdicts[Pair(kind.field, "")] for kind in KINDS} == {"better"}
+    assert {verdicts[Pair(k.field, "swing")] for k in KINDS if k.is_traded} == {"edge"}
+    assert {verdicts[Pair("opposite", strategy)] for strategy in ("", "swing")} == {"worse"}
+
+
+def test_holding_a_rising_market_at_random_is_no_edge():
+    for seed in range(3):
+        record = record_of(toss_study(seed, 750, drift=1.0, hold=21))
+        pair = Pair("toss", "rule")
+        assert record.ledgers[pair]["equity"]["equity"][-1] > 150_000
+        assert judge(pair, claims(record)[pair], 1).verdict == "no_evidence"
+
+
+def rewritten(source, target, delay):
+    """The same entries, each written so much later."""
+    journal, seal = Journal.open(target, create=True), ""
+    for each in Journal.open(source).read():
+        changes = {"written": each.entry.written + delay, "previous": seal}
+        seal = journal.append(each.entry.model_copy(update=changes)).seal
+    return target
+
+
+def test_the_same_entries_earn_a_verdict_only_if_they_were_on_time(tmp_path):
+    bars = trending(COUNT)
+    config = config_of(bars, {"last": {"model": Momentum, "says": "p_up"}})
+    keep(tmp_path / "journal", config, bars["S0"].index[30:], cache=False)
+    result = track(tmp_path / "journal")
+    assert rows_of(result.scores.forecasters, forecaster="last")["verdict"].item() == "better"
+    assert "last have done better" in result.scores.headline
+    assert rows_of(result.forward.results, strategy="")["gain_low"].item() > 0
+
+    early = track(rewritten(tmp_path / "journal", tmp_path / "early", timedelta(days=-30)))
+    late = rewritten(tmp_path / "journal", tmp_path / "late", timedelta(days=3))
+    late = track(late, out=tmp_path / "run")
+    for each in (early, late):
+        assert each.equity.equals(result.equity)
+        assert set(each.forward.results["verdict"]) == {"no_different", "no_evidence"}
+        assert "no verdict" in each.scores.headline
+
+    summary = json.loads((late.path / "summary.json").read_text())
+    rows = [row for table in summary["column_types"] for row in summary[table]]
+    assert {row.get(name) for row in rows for name in FIXED_SAMPLE} == {None}
+    assert {row.get("verdict") for row in rows}.isdisjoint({"better", "edge", "worse"})
+    page = (late.path / "report.html").read_text()
+    assert "more than luck explains (p" not in page
+    with pytest.raises(InputError, match="is a forward test"):
+        foretest.compare([late.path, early], save=False)
