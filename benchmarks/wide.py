@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -70,8 +71,9 @@ def measure(side: str, *arguments: object, python: str = sys.executable) -> Cost
 
 def measure_study(config: dict) -> Cost:
     """The whole command with nothing cached: checks, verdicts, the run folder and the report."""
+    shutil.rmtree("cache", ignore_errors=True)
     Path("study.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
-    cost = measure("foretest", "study.yaml", "--jobs=1", "--no-cache", "--out=run", "--overwrite")
+    cost = measure("foretest", "study.yaml", "--jobs=1", "--out=run", "--overwrite")
     scores = json.loads(Path("run/summary.json").read_bytes())["forecasters"]
     return cost._replace(rank_ic=next(row["rank_ic"] for row in scores if row["rank_ic"]))
 
@@ -216,6 +218,8 @@ def main() -> None:
     else:
         parser.error(f"{options.row} needs the folder of sp500.parquet.")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["FORETEST_CACHE_DIR"] = str(Path("cache").absolute())
+        measure("compile_engine")
         for line in lines:
             print(line, flush=True)
 

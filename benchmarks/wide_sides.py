@@ -30,6 +30,13 @@ def time_lightgbm() -> None:
     lightgbm.train = lightgbm.sklearn.train = timed
 
 
+def compile_engine() -> None:
+    """That happens once an install, and is not timed."""
+    from foretest.sim.replay import prepare_engine
+
+    prepare_engine(print)
+
+
 def foretest(*arguments: str) -> None:
     if "lightgbm" in Path(arguments[0]).read_text(encoding="utf-8"):
         time_lightgbm()

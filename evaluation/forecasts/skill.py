@@ -134,6 +134,9 @@ def confidence_sets(outcomes: Sequence[Outcomes], seed: int) -> dict[tuple[str, 
             for name, own in group(blocks, lambda block: block.forecaster).items()
             if all(len(block) == bars[block.step] for block in own)
         }
+        if len(rivals) == 1:
+            members[symbol, next(iter(rivals))] = True
+            continue
         steps = min(len(own) for own in rivals.values())
         count = min(len(block) for own in rivals.values() for block in own[:steps])
         losses = [sum(b.losses(RETURN)[0][:count] for b in own[:steps]) for own in rivals.values()]
