@@ -22,6 +22,12 @@ REPEATED = 3
 _KEYS = ["symbol", "time"]
 
 
+def last_bars(panel: Panel) -> dict[str, np.datetime64]:
+    """Of each symbol but those that ended long ago."""
+    lasts, begins = {symbol: panel.stamps(symbol)[-1] for symbol in panel.symbols}, _warm_up(panel)
+    return {symbol: time for symbol, time in lasts.items() if time >= begins}
+
+
 def bars_to_record(
     market: Market,
     instruments: Mapping[str, Instrument],
@@ -29,36 +35,26 @@ def bars_to_record(
     new: Collection[str],
 ) -> Table:
     """Those of the `new` symbols since their `known` ones, and the benchmark's beside them."""
-    panel, calendar = market.panel, market.calendar
-    begins = calendar[-min(WARM_UP, len(calendar))]
-    rows = {
-        symbol: slice(
-            max(panel.times(symbol).searchsorted(known[symbol], "right") - REPEATED, 0)
-            if symbol in known
-            else panel.times(symbol).searchsorted(begins),
-            None,
-        )
-        for symbol in new
-    }
-    has_funding = any(each.funding for each in instruments.values())
-    columns = panel.columns if has_funding else (*BAR_COLUMNS, *market.inputs)
-    parts = [_long(panel.part(rows), columns)]
+    panel, begins = market.panel, _warm_up(market.panel)
+
+    def first_row(symbol: str) -> int:
+        if symbol not in known:
+            return int(panel.stamps(symbol).searchsorted(begins))
+        return max(int(panel.stamps(symbol).searchsorted(known[symbol], "right")) - REPEATED, 0)
+
+    table = panel.part({symbol: slice(first_row(symbol), None) for symbol in new}).long_table()
+    unused = set(panel.columns) - {*BAR_COLUMNS, *market.inputs}
+    unused -= {each.funding for each in instruments.values()}
     for symbol, bars in market.benchmark.items():
-        first = max(bars.index.searchsorted(parts[0]["time"].min()) - REPEATED, 0)
-        parts.append(_long(Panel.of({symbol: bars.iloc[first:]}), BAR_COLUMNS))
-    return {str(name): each.to_numpy() for name, each in pd.concat(parts).items()}
+        first = max(bars.index.searchsorted(table["time"].min()) - REPEATED, 0)
+        compared = Panel.of({symbol: bars[list(BAR_COLUMNS)].iloc[first:]}).long_table()
+        table = pd.concat([table, compared])
+    return {str(name): each.to_numpy() for name, each in table.items() if name not in unused}
 
 
-def _long(panel: Panel, columns: Sequence[str]) -> pd.DataFrame:
-    symbols = panel.symbols
-    return pd.DataFrame(
-        {
-            "symbol": np.array(symbols, object).repeat([panel.size(each) for each in symbols]),
-            "time": np.concatenate([panel.times(each).to_numpy() for each in symbols]),
-            **{name: np.concatenate([panel.values(s, name) for s in symbols]) for name in columns},
-            **{f.value: np.concatenate([panel.fact(s, f) for s in symbols]) for f in panel.facts},
-        }
-    )
+def _warm_up(panel: Panel) -> np.datetime64:
+    first: np.datetime64 = panel.calendar.to_numpy()[-WARM_UP:][0]
+    return first
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class History:
         """Entry by symbol: a price as it was quoted then, over the same price in `market`."""
         recorded = self.recorded.rename_axis("_entry").reset_index()
         then = recorded.groupby(["_entry", "symbol"]).tail(REPEATED + 1)
-        now = then[_KEYS].merge(_long(self.market.panel, ["close"]), "left", _KEYS)["close"]
+        now = then[_KEYS].merge(self.market.panel.long_table(), "left", _KEYS)["close"]
         groups = then.assign(close=then["close"] / now.to_numpy()).groupby(["_entry", "symbol"])
         factors = groups["close"].median() * groups[Fact.FACTOR.value].last()
         return factors.unstack().reindex([each.number for each in entries]).ffill().fillna(1.0)

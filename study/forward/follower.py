@@ -239,7 +239,8 @@ def _holds(position: Position, account: bt.Strategy, feed: Any) -> bool:
     if not (size and position.size):
         return bool(size == position.size)
     weight = account.broker.getvalue([feed]) / account.broker.getvalue()
-    return min(abs(size / position.size - 1), abs(weight / position.weight - 1)) <= TOLERANCE
+    both = zip((size, weight), position, strict=True)
+    return any(abs(own - theirs) <= TOLERANCE * abs(theirs) for own, theirs in both)
 
 
 def _identity(order: Order) -> Hashable:

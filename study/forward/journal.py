@@ -106,6 +106,18 @@ class Entry(BaseModel):
 
         return {name: np.asarray(values, dtype(name)) for name, values in table.items()}
 
+    def renamed(self, names: Mapping[str, str]) -> "Entry":
+        def latest(symbol: str) -> str:
+            return latest(names[symbol]) if symbol in names else symbol
+
+        tables = {name: getattr(self, name) for name in _TABLES if names}
+        changes = {
+            name: table | {"symbol": np.array(list(map(latest, table["symbol"])), object)}
+            for name, table in tables.items()
+            if "symbol" in table
+        }
+        return self.model_copy(update=changes)
+
 
 def stacked(entries: Sequence[Entry], name: str) -> pd.DataFrame:
     """One table of all these entries, indexed by their numbers. A column may have come later."""

@@ -24,7 +24,7 @@ from foretest.core.settings import Settings
 from foretest.evaluation.forward.expectation import Expectation, measures
 from foretest.features.outside import PythonFeature
 from foretest.study.config.study import Study, revised
-from foretest.study.forward.bars import bars_to_record
+from foretest.study.forward.bars import bars_to_record, last_bars
 from foretest.study.forward.deadlines import Deadlines, as_times
 from foretest.study.forward.journal import STOPS, Entry, Journal, Sealed, Setup, Table
 from foretest.study.jobs.cache import own_source
@@ -48,12 +48,12 @@ def record(journal: Journal, study: Study, stages: Stages) -> Note:
     `study` is as the user gave it, since what the bars settle may change with each of them.
     """
     setup, panel = _setup(study, stages), stages.market.panel
-    last_bars = {symbol: panel.times(symbol)[-1] for symbol in panel.symbols}
+    lasts = last_bars(panel)
     while True:
         last = journal.last()
         before = last.entry if last and not setup.changes_since(last.entry.setup) else None
-        known = dict(zip(*before.last_bars.values(), strict=True)) if before else {}
-        new = {s: time for s, time in last_bars.items() if s not in known or time > known[s]}
+        known = _known(before) if before else {}
+        new = {s: time for s, time in lasts.items() if s not in known or time > known[s]}
         if before and (not new or panel.calendar[-1] < before.time):
             reached = format_time(pd.Timestamp(before.time))
             return Note("journal", f"Nothing was added, as entry {before.number} has {reached}.")
@@ -64,9 +64,9 @@ def record(journal: Journal, study: Study, stages: Stages) -> Note:
             stretch=before.stretch if before else last.entry.stretch + 1 if last else 1,
             time=panel.calendar[-1],
             setup=setup,
-            last_bars={"symbol": list(newest), "time": pd.DatetimeIndex(list(newest.values()))},
-            bars=(bars := bars_to_record(stages.market, study.config.instruments, known, new)),
-            forecasts=_forecasts(stages, {s: new[s] for s in new.keys() & set(bars["symbol"])}),
+            last_bars={"symbol": list(newest), "time": list(newest.values())},
+            bars=bars_to_record(stages.market, stages.study.config.instruments, known, new),
+            forecasts=_forecasts(stages, new),
             accounts=_accounts(stages),
             positions=_positions(stages),
             orders=_orders(stages),
@@ -75,6 +75,10 @@ def record(journal: Journal, study: Study, stages: Stages) -> Note:
         )
         if sealed := journal.append(entry):
             return Note("journal", " ".join(_receipt(sealed, last, stages)))
+
+
+def _known(entry: Entry) -> dict[str, np.datetime64]:
+    return dict(zip(entry.last_bars["symbol"], entry.last_bars["time"], strict=True))
 
 
 def _receipt(sealed: Sealed, last: Sealed | None, stages: Stages) -> Iterator[str]:
@@ -94,9 +98,9 @@ def _receipt(sealed: Sealed, last: Sealed | None, stages: Stages) -> Iterator[st
         yield deadlines.assumption
 
 
-def _forecasts(stages: Stages, origins: Mapping[str, pd.Timestamp]) -> Table:
+def _forecasts(stages: Stages, origins: Mapping[str, np.datetime64]) -> Table:
     table, panel = stages.record.forecasts, stages.market.panel
-    latest = _columns(table[table["time"].isin(set(origins.values()))])
+    latest = _columns(table[table["time"].to_numpy() >= min(origins.values())])
     is_new = [
         origins.get(s) == time for s, time in zip(latest["symbol"], latest["time"], strict=True)
     ]

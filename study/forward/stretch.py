@@ -34,7 +34,9 @@ class Stretch:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return [each.entry for each in self.sealed]
+        """With each symbol under its present name."""
+        renamed = self.sealed[-1].entry.setup.config["data"]["renamed"] or {}
+        return [each.entry.renamed(renamed) for each in self.sealed]
 
     @property
     def number(self) -> int:

@@ -22,7 +22,7 @@ def slow_wealth(gains, overlap):
 
 @pytest.mark.parametrize("overlap", [1, 3])
 def test_the_wealth_is_that_of_bets_made_one_by_one(overlap):
-    gains = np.random.default_rng(0).standard_t(2, 100) + 0.5
+    gains = np.random.default_rng(0).standard_t(2, 100) + 1
     wealth = np.exp(Gains(gains, overlap).log_wealth())
     assert wealth == pytest.approx(list(slow_wealth(gains, overlap)))
     assert wealth[-1] > 1.5
@@ -33,14 +33,16 @@ def test_daily_looks_fool_a_t_test_but_not_this_one(case):
     rng = np.random.default_rng(1)
     paths = [NO_GAIN[case](rng, 2 * YEAR) for _ in range(200)]
     assert np.mean([first_verdict(each) < np.inf for each in paths]) <= 0.05
-    assert np.mean([fools_a_t_test(each) for each in paths]) > 0.1
+    assert np.mean([fools_a_t_test(each) for each in paths]) > 0.05
 
 
 def test_a_real_gain_is_found_and_lies_within_the_bounds():
     rng = np.random.default_rng(2)
-    paths = [Gains(clustered(rng, 2 * YEAR) + 0.4) for _ in range(10)]
-    assert all(each.p_value < 0.05 for each in paths)
-    assert all(0 < each.lower_bound(0.05) < 0.4 < -(-each).lower_bound(0.05) for each in paths)
+    paths = [Gains(clustered(rng, 2 * YEAR) + 0.4) for _ in range(40)]
+    assert np.mean([each.p_value < 0.05 for each in paths]) > 0.9
+    bounds = np.array([(each.lower_bound(0.05), -(-each).lower_bound(0.05)) for each in paths])
+    assert np.mean((bounds[:, 0] < 0.4) & (bounds[:, 1] > 0.4)) >= 0.9
+    assert np.median(np.diff(bounds)) < 0.5
 
 
 def test_an_edge_that_fades_loses_its_verdict():

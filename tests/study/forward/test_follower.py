@@ -83,7 +83,7 @@ def test_a_plain_strategy_trades_the_orders_that_it_placed(tmp_path):
 def test_symbols_have_holidays_join_end_and_overlap(tmp_path):
     bars = {symbol: random_walk(44, seed=seed) for seed, symbol in enumerate("ABCG")}
     bars["A"] = bars["A"].drop(BARS.index[[33, 38]])
-    bars["B"], bars["C"] = bars["B"].iloc[:35], bars["C"].iloc[33:]
+    bars["B"], bars["C"] = bars["B"].iloc[:36], bars["C"].iloc[33:]
     config = {
         "data": in_files(tmp_path, bars) | {"delisting_return": -0.3, "renamed": {}},
         "instruments": {
@@ -92,7 +92,7 @@ def test_symbols_have_holidays_join_end_and_overlap(tmp_path):
         },
         "walk_forward": {"train": FIRST, "test": 100},
         "forecasters": {"moves": {"model": "factor", "formula": "returns"}},
-        "strategies": {"best": {"rule": "top_k", "k": 2}},
+        "strategies": {"best": {"rule": "top_k", "k": 2}, "all": {"rule": "top_k", "k": 4}},
     }
 
     live = assert_as_backtest(tmp_path, config, BARS.index[FIRST:], after=timedelta(hours=24.1))
@@ -157,3 +157,13 @@ def test_a_late_entry_is_traded_but_cannot_erase_a_loss_from_the_verdict(tmp_pat
     [row] = rows_of(result.forward.results, strategy="s").itertuples()
     assert (row.live, row.on_time) == pytest.approx((0, -0.2))
     assert list(result.forward.entries["timing"] == "late") == [0, 0, 1, 0, 0]
+
+
+def test_a_renamed_ticker_stays_one_holding(tmp_path):
+    bars = ohlc(100, 100, 110, 120, 130, 140)
+    rows = bars.assign(symbol=["OLD"] * 3 + ["NEW"] * 3)
+    for day, renamed in [(1, {}), (3, {}), (4, {"OLD": "NEW"}), (6, {"OLD": "NEW"})]:
+        data = {"files": rows[:day], "renamed": renamed, "delisting_return": -0.5}
+        config = {"data": data, "strategies": {"long": "buy_and_hold"}, "broker": FREE}
+        keep(tmp_path, config, bars.index[[day - 1]])
+    assert track(tmp_path).forward.results["live"].to_numpy() == pytest.approx(0.4)

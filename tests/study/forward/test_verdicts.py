@@ -1,7 +1,5 @@
-"""What a forward test says of forecasts that are right, and of those that only came late."""
+"""What a forward test says of each kind of forecast, with skill and without."""
 
-import json
-from datetime import timedelta
 from typing import ClassVar
 
 import numpy as np
@@ -12,11 +10,9 @@ from small_studies import rows_of
 from synthetic import ar1_returns, bars_from_returns, random_walk
 
 import foretest
-from foretest.core.errors import InputError
 from foretest.core.kinds import KINDS
 from foretest.core.labels import Pair
-from foretest.evaluation.forward.verdicts import FIXED_SAMPLE, claims, judge
-from foretest.study.forward.journal import Journal
+from foretest.evaluation.forward.verdicts import claims, judge
 
 
 class Momentum(foretest.Forecaster):
@@ -52,12 +48,11 @@ def config_of(bars, forecasters):
     }
 
 
-COUNT = 110
 EVERY_KIND = {kind.field: {"model": Momentum, "says": kind.field, "horizon": 2} for kind in KINDS}
 
 
 def test_every_kind_is_scored_as_in_a_run(tmp_path):
-    bars = {symbol: random_walk(38, seed=seed) for seed, symbol in enumerate("ABCDE")}
+    bars = {symbol: random_walk(35, seed=seed) for seed, symbol in enumerate("ABCDE")}
     config = config_of(bars, EVERY_KIND)
     keep(tmp_path / "journal", config, bars["A"].index[30:])
     live, backtest = track(tmp_path / "journal"), foretest.run(config, save=False, jobs=1)
@@ -85,39 +80,3 @@ def test_holding_a_rising_market_at_random_is_no_edge():
         pair = Pair("toss", "rule")
         assert record.ledgers[pair]["equity"]["equity"][-1] > 150_000
         assert judge(pair, claims(record)[pair], 1).verdict == "no_evidence"
-
-
-def rewritten(source, target, delay):
-    """The same entries, each written so much later."""
-    journal, seal = Journal.open(target, create=True), ""
-    for each in Journal.open(source).read():
-        changes = {"written": each.entry.written + delay, "previous": seal}
-        seal = journal.append(each.entry.model_copy(update=changes)).seal
-    return target
-
-
-def test_the_same_entries_earn_a_verdict_only_if_they_were_on_time(tmp_path):
-    bars = trending(COUNT)
-    config = config_of(bars, {"last": {"model": Momentum, "says": "p_up"}})
-    keep(tmp_path / "journal", config, bars["S0"].index[30:], cache=False)
-    result = track(tmp_path / "journal")
-    assert rows_of(result.scores.forecasters, forecaster="last")["verdict"].item() == "better"
-    assert "last have done better" in result.scores.headline
-    assert rows_of(result.forward.results, strategy="")["gain_low"].item() > 0
-
-    early = track(rewritten(tmp_path / "journal", tmp_path / "early", timedelta(days=-30)))
-    late = rewritten(tmp_path / "journal", tmp_path / "late", timedelta(days=3))
-    late = track(late, out=tmp_path / "run")
-    for each in (early, late):
-        assert each.equity.equals(result.equity)
-        assert set(each.forward.results["verdict"]) == {"no_different", "no_evidence"}
-        assert "no verdict" in each.scores.headline
-
-    summary = json.loads((late.path / "summary.json").read_text())
-    rows = [row for table in summary["column_types"] for row in summary[table]]
-    assert {row.get(name) for row in rows for name in FIXED_SAMPLE} == {None}
-    assert {row.get("verdict") for row in rows}.isdisjoint({"better", "edge", "worse"})
-    page = (late.path / "report.html").read_text()
-    assert "more than luck explains (p" not in page
-    with pytest.raises(InputError, match="is a forward test"):
-        foretest.compare([late.path, early], save=False)

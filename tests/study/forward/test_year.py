@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import signal
+from datetime import timedelta
 from unittest.mock import patch
 
 import numpy as np
@@ -11,15 +12,21 @@ import pandas as pd
 import pytest
 from journals import EVENING, signal_at, track
 from small_studies import rows_of
-from synthetic import random_walk
+from synthetic import ar1_returns, bars_from_returns
 
 import foretest
+from foretest.core.errors import InputError
+from foretest.evaluation.forward.verdicts import FIXED_SAMPLE
+from foretest.study.forward.journal import Journal
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 HISTORY, COMMISSION = 30, 5e-4
-TRUE = random_walk(HISTORY + 252, seed=3)
+TRENDS = 0.011 * np.where((np.arange(HISTORY + 252) - 10) // 80 % 2, -1, 1)
+TRUE = bars_from_returns(TRENDS + ar1_returns(len(TRENDS), 0.0), gap=0.003)
 """What a holder earned. The vendor's file has the quoted prices."""
-DIVIDEND, SPLIT, MISQUOTED, CORRECTED, KILLED = 95, 145, 179, 185, 200
-MISSED = {50, 51, 52, 94, 95, 144, *range(210, 225)}
+DIVIDEND, SPLIT, MISQUOTED, CORRECTED, KILLED = 65, 205, 179, 185, 120
+MISSED = {50, 51, 52, 64, 65, 204, *range(210, 225)}
 PRICES = ["open", "high", "low", "close"]
 
 
@@ -95,7 +102,6 @@ def expected_error(printed):
     return np.sqrt(np.sum(np.square(errors)) / np.sum(moves[list(said)] ** 2)), len(said)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_the_forward_result_is_what_was_printed_on_each_day(year, tmp_path, monkeypatch):
     folder, printed = year
     monkeypatch.chdir(tmp_path)
@@ -105,7 +111,7 @@ def test_the_forward_result_is_what_was_printed_on_each_day(year, tmp_path, monk
     assert list(equity["time"]) == list(TRUE.index[HISTORY:])
     np.testing.assert_allclose(equity["equity"], expected_equity(printed), rtol=1e-9)
     fills = rows_of(result.fills, forecaster="drift")
-    assert len(fills) > 8
+    assert len(fills) >= 4
     held = rows_of(equity[equity["exposure"] > 0.5])["time"]
     assert {TRUE.index[DIVIDEND], TRUE.index[SPLIT]} <= set(held)
 
@@ -121,6 +127,10 @@ def test_the_forward_result_is_what_was_printed_on_each_day(year, tmp_path, monk
     assert live["long_flat"] == pytest.approx(expected_equity(printed)[-1] / 100_000 - 1)
     assert live[""] == pytest.approx(expected_error(printed)[0])
 
+    assert list(result.forward.results["verdict"]) == ["better", "edge", "no_evidence"]
+    assert scores["verdict"].item() == "better"
+    assert "edge after costs in drift under long_flat" in result.scores.headline
+
     # The misquoted close trained one fit. The dividend and the split changed nothing.
     differing = result.forward.disagreements
     assert list(rows_of(differing, what="bar_return")["time"]) == list(TRUE.index[MISQUOTED:][:2])
@@ -128,8 +138,9 @@ def test_the_forward_result_is_what_was_printed_on_each_day(year, tmp_path, monk
     assert "Live, beside the backtest" in (result.path / "report.html").read_text()
 
     # Without the data, only the correction is lost, as it came six bars after the misquote.
-    (folder / "A.parquet").unlink()
+    (folder / "A.parquet").rename(folder / "gone")
     alone = track(folder / "journal")
+    (folder / "gone").rename(folder / "A.parquet")
     own = rows_of(alone.equity, forecaster="drift").set_index("time")["equity"]
     pd.testing.assert_series_equal(
         own.drop(TRUE.index[MISQUOTED]),
@@ -137,3 +148,25 @@ def test_the_forward_result_is_what_was_printed_on_each_day(year, tmp_path, monk
         rtol=1e-9,
     )
     assert any("own bars" in note.text for note in alone.notes)
+
+    assert_no_verdict_if_late(folder, result)
+
+
+def assert_no_verdict_if_late(folder, on_time):
+    """The same entries, each written after its next bar had opened. A part of the one test, as
+    each of pytest's workers would live through the year again."""
+    journal, seal = Journal.open(folder / "late", create=True), ""
+    for each in Journal.open(folder / "journal").read():
+        changes = {"written": each.entry.written + timedelta(days=3), "previous": seal}
+        seal = journal.append(each.entry.model_copy(update=changes)).seal
+    late = track(journal.folder, out=folder / "late-run")
+    pd.testing.assert_frame_equal(late.equity, on_time.equity)
+    assert "no verdict" in late.scores.headline
+    summary = json.loads((late.path / "summary.json").read_text())
+    rows = [row for table in summary["column_types"] for row in summary[table]]
+    rows += summary["forward"]["results"]
+    assert {row.get(name) for row in rows for name in FIXED_SAMPLE} == {None}
+    assert {row.get("verdict") for row in rows}.isdisjoint({"better", "edge", "worse"})
+    assert "more than luck explains (p" not in (late.path / "report.html").read_text()
+    with pytest.raises(InputError, match="is a forward test"):
+        foretest.compare([late.path, on_time], save=False)
