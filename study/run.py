@@ -32,6 +32,7 @@ from foretest.study.store.diagnostics import (
 )
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import manifest, resolved_config
+from foretest.study.trials.count import with_earlier_trials
 from foretest.study.twins import without_twins
 
 
@@ -77,6 +78,7 @@ def run(
         stages, scores = _judge(run_stages(study, market, folds, scheduler), scheduler)
         result = _result(stages, scores, scheduler)
         if destination:
+            result = with_earlier_trials(result, destination.path.parent, scheduler.cache)
             result = publish(result, destination, study.config.tearsheets, scheduler)
     if result.failures:
         raise IncompleteRunError(result)
