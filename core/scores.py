@@ -41,7 +41,7 @@ class Era(StrEnum):
     AFTER = "after"
 
 
-PUBLICATION_COLUMNS = [
+PUBLICATION_COLUMNS: list[str] = [
     *("forecaster", "strategy", "published", "era", "n"),
     *(kind.relative_score for kind in KINDS),
     *("hit_ratio", "total_return", "return_vs_hold", "sharpe"),

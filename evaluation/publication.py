@@ -20,7 +20,7 @@ from foretest.core.kinds import KINDS
 from foretest.core.labels import HOLDING, NAIVE, UNKNOWN_DAY, Pair, Verdict
 from foretest.core.run import Record
 from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS, PUBLICATION_COLUMNS, Era, Scores
-from foretest.evaluation.backtests.curves import equity_curves
+from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
 from foretest.evaluation.backtests.table import backtest_table, deflated_sharpes, performance_table
 from foretest.evaluation.score import headline, listed, overfitting_of, score
 
@@ -127,7 +127,8 @@ class Seen:
 def _backtests_after(seen: Seen, seed: int) -> tuple[pd.DataFrame, float | None]:
     """The table of each backtest on its own unseen bars, and the overfitting probability of the
     longest of those spans that has one."""
-    tables, chances, own_curves = [], [], {}
+    tables, chances = [], []
+    own_curves: dict[Pair, EquityCurve] = {}
     for day in [None, *sorted(set(seen.backtests.values()))]:
         if record := seen.backtests_in(Era.AFTER, day):
             table = backtest_table(record, curves := equity_curves(record), seed)
