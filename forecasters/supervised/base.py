@@ -101,9 +101,9 @@ class Supervised(Forecaster):
         losses = shuffled_losses(split.validation, asked._losses_on, budget, self.seed)
         return Importance.of(self._input_names, losses, held_out=self.holds_validation_out)
 
-    @abstractmethod
     def _losses_on(self, samples: Samples) -> Floats:
-        """Of each sample, at the last step."""
+        """Of each sample, at the last step. A model that does not say gets no importance."""
+        return np.full(len(samples), np.nan)
 
     def _importance_budget(self, train: Samples) -> int:
         """How many forecasts take a small share of the time of a fit."""
