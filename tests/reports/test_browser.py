@@ -127,7 +127,9 @@ def test_the_selectors_switch_the_forecasts_that_are_drawn(page, result):
 
     assert "panel-prices" not in for_sides
     assert "panel-calibration" not in for_prices
-    assert for_prices | for_sides == {f"panel-{p.name}" for p in PANELS if p not in RANKINGS}
+    of_other_studies = {"publication", "volatility", "volatility_calibration"}
+    expected = {panel.name for panel in PANELS if panel not in RANKINGS} - of_other_studies
+    assert for_prices | for_sides == {f"panel-{name}" for name in expected}
 
 
 def test_a_name_in_the_leaderboard_opens_its_ranking(browser, ranked, tmp_path):
