@@ -25,7 +25,8 @@ from foretest.study.forecasting.job import ForecastJob
 from foretest.study.jobs.job import Failure, Job
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.pipeline import Stages
-from foretest.study.trading import ReplayJob, replay_jobs
+from foretest.study.replays import ReplayJob
+from foretest.study.trading import replay_jobs
 
 CUTS_A_ROOT = 2
 """Of each kind, times the root of the number of bars."""

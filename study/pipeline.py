@@ -24,7 +24,8 @@ from foretest.study.forecasting.stage import forecast_all
 from foretest.study.forecasting.table import ForecastTables
 from foretest.study.instruments import with_instruments
 from foretest.study.jobs.scheduler import Scheduler
-from foretest.study.trading import ReplayOutput, fail_unsized, trade_all
+from foretest.study.replays import ReplayOutput
+from foretest.study.trading import fail_unsized, trade_all
 
 
 @dataclass(frozen=True)

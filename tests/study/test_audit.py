@@ -85,7 +85,7 @@ def test_the_first_changed_bar_of_a_one_bar_shift_is_the_cut():
 
 
 def test_the_audit_itself_catches_a_strategy_that_reads_a_raw_array(monkeypatch):
-    monkeypatch.setattr("foretest.study.trading.check_strategy", lambda *_: None)
+    monkeypatch.setattr("foretest.study.replays.check_strategy", lambda *_: None)
     [finding] = foretest.audit(study(BARS, {}, strategies={"peek": RawArray}), jobs=1).findings
     assert finding.subject == "peek"
     assert "orders first changed" in finding.text
