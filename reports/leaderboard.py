@@ -133,7 +133,7 @@ def find_backtest(run: Run, forecaster: str | None, strategy: str | None) -> Pai
 
 
 def pairs_of(table: pd.DataFrame) -> list[Pair]:
-    return list(map(Pair, table["forecaster"], table["strategy"]))
+    return list(map(Pair, table["forecaster"].tolist(), table["strategy"].tolist()))
 
 
 def _without_filler(board: pd.DataFrame, run: Run) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from foretest.core.run import Run
 from foretest.evaluation.backtests.curves import Benchmark
 from foretest.evaluation.forecasts.outcomes import Outcomes, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection
+from foretest.reports.leaderboard import contenders
 
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -41,6 +42,8 @@ class RunIndex:
 
     def __init__(self, run: Run, unit_roots: pd.DataFrame | None = None) -> None:
         self.run, self.unit_roots = run, unit_roots
+        self.shared: dict[Hashable, Any] = {}
+        """What many views draw alike."""
         self._groups: dict[tuple[Hashable, ...], dict[Hashable, Rows]] = {}
         self._columns: dict[int, Callable[[str], NDArray[Any]]] = {}
         self._outcomes: dict[str, dict[tuple[str, int], Outcomes]] = {}
@@ -88,6 +91,10 @@ class RunIndex:
         """A backtest's equity, by time."""
         rows = self.run.ledgers[backtest]["equity"]
         return pd.Series(rows["equity"], pd.DatetimeIndex(rows["time"]), copy=False)
+
+    @cached_property
+    def contenders(self) -> list[Pair]:
+        return contenders(self.run)
 
     @cached_property
     def held_sharpe(self) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 from foretest.core.labels import HOLDING, NO_FORECASTER, Pair, Variant
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure
-from foretest.reports.leaderboard import contenders, pairs_of, ranked_forecasters, relative_error
+from foretest.reports.leaderboard import pairs_of, ranked_forecasters, relative_error
 from foretest.reports.view import View
 
 # A smaller difference never shows in full colour.
@@ -39,14 +39,23 @@ def ic_grid(view: View) -> Figure | None:
 
 def sharpe_grid(view: View) -> Figure | None:
     """Of the chosen backtest's grid or, if it has none, of the best backtest's that has."""
-    run, scores = view.run, view.run.scores.backtests
+    run, shared = view.run, view.index.shared
     gridded = _gridded(run.forecasters), _gridded(run.strategies)
     if not any(gridded):
         return None
-    keys = [view.backtest, *contenders(run)]
+    keys = [view.backtest, *view.index.contenders]
     chosen = next(
         (key for key in keys if key.forecaster in gridded[0] or key.strategy in gridded[1]), HOLDING
     )
+    families = tuple(map(_family_of, (run.forecasters, run.strategies), chosen))
+    if (sharpe_grid, families) not in shared:
+        shared[sharpe_grid, families] = _sharpe_map(view, chosen, gridded)
+    figure: Figure | None = shared[sharpe_grid, families]
+    return figure
+
+
+def _sharpe_map(view: View, chosen: Pair, gridded: tuple[set[str], set[str]]) -> Figure | None:
+    run, scores = view.run, view.run.scores.backtests
     forecasters = _family(run.forecasters, chosen.forecaster)
     strategies = _family(run.strategies, chosen.strategy)
     table = _lay_out(
@@ -85,9 +94,13 @@ def _unvaried(backtest: Pair, gridded: tuple[set[str], set[str]]) -> str:
     return "".join(name for name in fixed if name != NO_FORECASTER)
 
 
+def _family_of(variants: Sequence[Variant], label: str) -> str:
+    return next((variant.family for variant in variants if variant.label == label), label)
+
+
 def _family(variants: Sequence[Variant], label: str) -> dict[str, Point]:
     """The variants that share a grid with this one, itself included."""
-    family = next((variant.family for variant in variants if variant.label == label), None)
+    family = _family_of(variants, label)
     return {label: []} | {
         variant.label: [(f"{family}: {name}", str(value)) for name, value in variant.grid.items()]
         for variant in variants

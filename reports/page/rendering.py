@@ -122,15 +122,15 @@ def table(frame: pd.DataFrame, most_rows: int, which: str = "first") -> Table | 
         return None
     shown = frame.iloc[:most_rows]
     hidden = {"reason"} if "verdict" in frame else set()
-    names = [name for name in frame if name not in hidden and shown[name].notna().any()]
+    names = [name for name in frame.columns[shown.notna().to_numpy().any(0)] if name not in hidden]
     return Table([cells(shown, name) for name in names], cut_note(len(shown), len(frame), which))
 
 
 def cells(frame: pd.DataFrame, name: str) -> Cells:
-    values = frame[name].tolist()
-    texts = map(column(name).write, values)
+    values = frame[name]
+    texts = map(column(name).write, values.tolist())
     if not name.endswith("verdict"):
-        return Cells(name, [Cell(text) for text in texts], is_numeric(frame[name]))
+        return Cells(name, [Cell(text) for text in texts], is_numeric(values))
     reasons = frame[name.replace("verdict", "reason")].fillna("")
     verdicts = frame[name].fillna("")
     return Cells(name, [Cell(*parts) for parts in zip(texts, verdicts, reasons, strict=True)])

@@ -1,5 +1,6 @@
 """The tables and summaries of the page."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -150,10 +151,11 @@ def trades(view: View) -> Table | None:
 
 
 def order_outcomes(view: View) -> Table | None:
-    orders = view.of_backtest("orders").rename(columns={"reason": "cause"})
-    counts = orders.groupby(["status", "cause"], dropna=False).size().reset_index(name="orders")
-    counts = counts.sort_values("orders", ascending=False).replace({"cause": {"": None}})
-    return table(counts[["orders", "status", "cause"]], _rows(view) // 4, "commonest")
+    orders = view.of_backtest("orders")
+    counts = Counter(zip(orders["status"].tolist(), orders["reason"].tolist(), strict=True))
+    rows = [(count, status, cause or None) for (status, cause), count in counts.most_common()]
+    outcomes = pd.DataFrame(rows, columns=["orders", "status", "cause"])
+    return table(outcomes, _rows(view) // 4, "commonest")
 
 
 def unfilled_orders(view: View) -> Table | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +13,7 @@ from foretest.core.backtest import Ledger, Text, length
 from foretest.core.labels import Pair
 from foretest.core.ledgers import Ledgers, stack
 
-ROWS_A_GROUP = 2**17
+ROWS_A_GROUP = 2**16
 
 
 def write_stacked(ledgers: Ledgers, name: str, path: Path) -> None:
@@ -50,7 +51,7 @@ def _in_groups(ledgers: Ledgers, name: str) -> Iterator[Ledgers]:
 def _as_arrow(column: Any) -> pa.Array:
     """What is NaN or NaT becomes null, as other readers expect."""
     if not isinstance(column, Text):
-        return pa.array(column, from_pandas=True)
+        return pa.array(column, from_pandas=bool(np.isnan(column).any()))
     codes = pa.array(column.codes.astype("int32", copy=False), mask=column.codes < 0)
     return pa.DictionaryArray.from_arrays(codes, pa.array(column.labels, pa.string()), safe=False)
 
