@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from foretest.strategies.base import Strategy as Strategy
     from foretest.study.audit import audit as audit
     from foretest.study.compare import compare as compare
+    from foretest.study.fit import fit as fit
     from foretest.study.run import run as run
     from foretest.study.signal import signal as signal
     from foretest.study.store.run_folder import load_run as load_run
@@ -29,6 +30,7 @@ _HOMES = {
     "Strategy": "strategies.base",
     "audit": "study.audit",
     "compare": "study.compare",
+    "fit": "study.fit",
     "load_bars": "marketdata.load",
     "load_run": "study.store.run_folder",
     "run": "study.run",

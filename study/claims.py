@@ -15,10 +15,12 @@ import pandas as pd
 
 from foretest.core.arrays import Floats, Rows
 from foretest.core.errors import LookAheadError
-from foretest.core.kinds import leading_column
+from foretest.core.kinds import VOLATILITY, leading_column
 from foretest.core.labels import HOLDING, POOLED, Pair, Verdict
 from foretest.core.scores import Scores
+from foretest.core.volatility import rival_volatility
 from foretest.evaluation.backtests.metrics import bar_returns
+from foretest.evaluation.publication import Seen, is_seen
 from foretest.features.outside import FeatureError
 from foretest.study.config.study import Study
 from foretest.study.forecasting.job import ForecastJob
@@ -62,7 +64,7 @@ class Claims:
         features, labels = stages.study.features, {label for label, _ in claims}
         for each in stages.study.forecasters:
             if each.label in labels and features.outside_code.intersection(each.features):
-                cuts = _gainful_origins(stages.tables[each.label], ["time"])["time"]
+                cuts = _gainful_origins(_judged(stages, each.label), ["time"])["time"]
                 try:
                     features.check(stages.market.panel, list(cuts), each.features)
                 except (LookAheadError, FeatureError) as error:
@@ -102,7 +104,7 @@ def _refits(stages: Stages, claims: set[tuple[str, str | None]]) -> Iterator[For
     suspects: dict[str, list[pd.DataFrame]] = {}
     for label, symbol in claims:
         if label in outside:
-            table = stages.tables[label]
+            table = _judged(stages, label)
             rows = table if symbol is EVERY_SYMBOL else table[table["symbol"] == symbol]
             suspects.setdefault(label, []).append(
                 _gainful_origins(rows, ["time"]).assign(symbol=POOLED)
@@ -118,6 +120,15 @@ def _refits(stages: Stages, claims: set[tuple[str, str | None]]) -> Iterator[For
             yield replace(job, suspects=own, may_grow=False)
 
 
+def _judged(stages: Stages, label: str) -> pd.DataFrame:
+    """Its forecasts that count. The gain of the others would draw every cut to them."""
+    table, days = (
+        stages.tables[label],
+        {e.label: e.variant.seen_until for e in stages.study.forecasters},
+    )
+    return table[~is_seen(table["time"], days[label])] if days[label] else table
+
+
 def _gainful_origins(forecasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     move = np.log(forecasts["actual"] / forecasts["close"])
     kind, values = leading_column(forecasts)
@@ -125,12 +136,24 @@ def _gainful_origins(forecasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     if kind.is_relative:
         lean = lean.groupby(forecasts["time"]).rank(pct=True) - 0.5
         move = (move - move.groupby(forecasts["time"]).transform("mean")).mask(lean.isna())
-    by_step = forecasts[keys].assign(
-        gain=lean * move, move=move if "symbol" in keys else move.abs()
-    )
+    gain = lean * move if kind.is_traded else _qlike_saved(forecasts)
+    by_step = forecasts[keys].assign(gain=gain, move=move if "symbol" in keys else move.abs())
     origins = by_step.groupby(keys, as_index=False)[["gain", "move"]].sum()
     gains, moves = origins["gain"].to_numpy(), origins["move"].to_numpy()
     return origins.iloc[_suspects(gains, moves, _cuts_among(len(origins)))]
+
+
+def _qlike_saved(forecasts: pd.DataFrame) -> pd.Series:
+    """Near enough to choose by: it knows only the closes in the table."""
+
+    def saved(rows: pd.DataFrame) -> pd.Series:
+        close, origins = rows["close"].where(rows["close"] > 0).to_numpy(), np.arange(len(rows))
+        label = VOLATILITY.label(close, origins, rows["step"].iloc[0])
+        both = rival_volatility(close), rows[VOLATILITY.column].to_numpy()
+        rival, own = (VOLATILITY.loss(each, label) for each in both)
+        return pd.Series(rival - own, rows.index)
+
+    return pd.concat(saved(rows) for _, rows in forecasts.groupby("symbol", observed=True))
 
 
 def _origins_among(job: ForecastJob, times: Mapping[str, pd.Series]) -> dict[str, list[int]]:
@@ -163,6 +186,7 @@ def _gainful_decisions(stages: Stages, pair: Pair, most: int) -> tuple[pd.Timest
     returns, market = (bar_returns(each["equity"].to_numpy()) for each in (own, hold))
     gains = returns - own["exposure"].mean() * market
     times = pd.DatetimeIndex(own["time"].iloc[:-1])
+    gains[is_seen(times, Seen(stages.record).backtests.get(pair))] = 0
     acted = np.flatnonzero(times.isin(backtest.orders["time"]))
     count = min(_cuts_among(len(gains)), most // 4)
     best_orders = acted[_greatest(np.add.reduceat(gains, acted), count)]

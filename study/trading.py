@@ -7,11 +7,12 @@ from math import ceil
 from typing import Any
 
 from foretest.core.errors import ConfigError
-from foretest.core.kinds import VOLATILITY, Forecasts
-from foretest.core.labels import BUY_AND_HOLD, NO_FORECASTER, Pair
+from foretest.core.kinds import VOLATILITY, Forecasts, leading
+from foretest.core.labels import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Pair
 from foretest.core.market.panel import Market
 from foretest.sim.replay import runs_in_batches
 from foretest.sim.settings import BrokerSettings
+from foretest.strategies.checks import needs_forecasts
 from foretest.study.config.study import Resolved, Study
 from foretest.study.folds import Fold, first_origins
 from foretest.study.instruments import once_rates_are_known
@@ -19,10 +20,11 @@ from foretest.study.jobs.cache import fingerprint
 from foretest.study.jobs.job import Failure, derive_seed
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.replays import ReplayJob, ReplayOutput, SweepJob
+from foretest.study.store.shelf import Shelf
 
 BARS_A_BATCH = 20_000_000
-MOST_IN_A_BATCH = 250
-"""Both leave a long sweep enough batches to share among workers."""
+MOST_IN_A_BATCH = 100
+"""Both keep a batch small in memory, and leave a long sweep enough to share among workers."""
 
 
 def trade_all(
@@ -55,15 +57,23 @@ def trade_all(
 
 
 def _run(jobs: list[ReplayJob], scheduler: Scheduler) -> dict[Pair, ReplayOutput]:
+    shelf = Shelf()
+
+    def shelved(output: Any) -> list[ReplayOutput | Failure]:
+        return [
+            each if isinstance(each, Failure) else replace(each, backtest=shelf.keep(each.backtest))
+            for each in (output if isinstance(output, list) else [output])
+        ]
+
     batched: list[Any] = list(_batched(jobs))
     outputs = {}
-    for job, output in zip(batched, scheduler.run("Replays", batched), strict=True):
-        is_sweep = isinstance(job, SweepJob)
-        for each, own in zip(job.jobs, output or (), strict=False) if is_sweep else [(job, output)]:
-            if isinstance(own, Failure):
-                scheduler.fail(own)
-            elif own:
-                outputs[each.pair] = own
+    for job, found in zip(batched, scheduler.run("Replays", batched, shelved), strict=True):
+        members = job.jobs if isinstance(job, SweepJob) else [job]
+        for member, output in zip(members, found, strict=True) if found else ():
+            if isinstance(output, Failure):
+                scheduler.fail(output)
+            else:
+                outputs[member.pair] = output
     return outputs
 
 
@@ -136,8 +146,8 @@ def replay_jobs(
             study.config.data.longer_bars if strategy.plugin.is_outside_code else (),
             forecasts.get(strategy.volatility_from),
         )
-        for label, strategy in _pairs(study, traded or list(forecasts))
-        if _can_size(strategy, forecasts)
+        for label, strategy in _pairs(study, traded_labels(study, forecasts))
+        if _can_size(strategy, forecasts) and (not traded or label in (*traded, NO_FORECASTER))
     ]
 
 
@@ -149,9 +159,18 @@ def _broker(study: Study, strategy: Resolved) -> BrokerSettings:
     )
 
 
+def traded_labels(study: Study, forecasts: Mapping[str, Forecasts]) -> list[str]:
+    """A forecaster of volatility takes no side. Beside only such, `naive` is nobody's yardstick."""
+    kinds = {label: leading(next(iter(each.values())).views) for label, each in forecasts.items()}
+    labels = [label for label in kinds if kinds[label].is_traded]
+    is_idle = labels == [NAIVE] and len(kinds) > 1 and NAIVE not in study.config.forecasters
+    return [] if is_idle or not study.config.forecasters else labels
+
+
 def _pairs(study: Study, labels: Sequence[str]) -> list[tuple[str, Resolved]]:
     def reads_forecasts(strategy: Resolved) -> bool:
-        return bool(study.config.forecasters) and strategy.plugin.name != BUY_AND_HOLD
+        is_offered = bool(labels) and strategy.plugin.name != BUY_AND_HOLD
+        return is_offered or needs_forecasts(strategy.plugin.cls)
 
     return [
         *((label, each) for label in labels for each in study.strategies if reads_forecasts(each)),

@@ -12,7 +12,7 @@ from foretest.core.notation import MISSING, amount, plain
 from foretest.core.run import Run
 from foretest.core.scores import BACKTESTS, FORECASTS
 from foretest.evaluation.stationarity import dickey_fuller
-from foretest.reports.formats import column, seed_spreads
+from foretest.reports.formats import before_and_after, column, seed_spreads
 from foretest.reports.leaderboard import (
     FORECAST_COLUMNS,
     RELATIVE_SCORES,
@@ -42,7 +42,15 @@ RANKING_SCORES = [
     *("dates", "rank_ic", "rank_ic_open", "ic_ratio", "ic_ratio_open", "group_ic", "group_ic_open"),
     *("spread_bps", "spread_open_bps", "alpha_bps", "rank_turnover"),
 ]
-PHONE_COLUMNS = {"rmse_vs_naive", "rank_ic", "hit_ratio", "total_return", "sharpe", "verdict"}
+PHONE_COLUMNS = {
+    "rmse_vs_naive",
+    "qlike_vs_naive",
+    "rank_ic",
+    "hit_ratio",
+    "total_return",
+    "sharpe",
+    "verdict",
+}
 MOST_PICKS = 24
 SECTIONS = {"forecaster": "#forecasts", "ranking": "#rankings", "backtest": "#trading"}
 INTERVALS = {"hit_ratio": ("hit_low", "hit_high"), "sharpe": ("sharpe_low", "sharpe_high")}
@@ -132,6 +140,10 @@ def picks(view: View) -> Table | None:
 
 def seeds(view: View) -> Table | None:
     return table(seed_spreads(view.run.seeds), MOST_ROWS)
+
+
+def publication(view: View) -> Table | None:
+    return table(before_and_after(view.run), MOST_ROWS)
 
 
 def backtest_summary(view: View) -> Summary:

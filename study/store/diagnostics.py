@@ -11,15 +11,16 @@ from foretest.core.backtest import Table, are_equal, length
 from foretest.core.errors import Note, fewer_notes, merged_notes
 from foretest.core.kinds import RETURN, leading
 from foretest.core.labels import NAIVE, POOLED, Variant
-from foretest.core.run import LossColumns, PickColumns, SeedColumns
+from foretest.core.run import ImportanceColumns, LossColumns, PickColumns, SeedColumns
 from foretest.evaluation.score import describe
 from foretest.sim.replay import RANKING_LASTS
+from foretest.strategies.checks import needs_forecasts
 from foretest.study.config.study import as_text
 from foretest.study.folds import joining_notes
 from foretest.study.forecasting.joining import FinishedFit
 from foretest.study.jobs.scheduler import Scheduler
 from foretest.study.pipeline import Stages, tabulate
-from foretest.study.trading import trade_all
+from foretest.study.trading import trade_all, traded_labels
 
 
 def loss_table(stages: Stages) -> pd.DataFrame:
@@ -31,6 +32,15 @@ def loss_table(stages: Stages) -> pd.DataFrame:
         )
     ]
     return LossColumns.of_rows(rows)
+
+
+def importance_table(stages: Stages) -> pd.DataFrame:
+    rows = [
+        (job.subject, job.symbol, job.fold, name, share, output.log.importance.held_out)
+        for job, output in _first_seed(stages)
+        for name, share in output.log.importance.by_input.items()
+    ]
+    return ImportanceColumns.of_rows(rows)
 
 
 def pick_table(stages: Stages) -> pd.DataFrame:
@@ -65,6 +75,7 @@ def all_notes(stages: Stages) -> tuple[Note, ...]:
         *stages.twin_notes,
         *_replay_notes(stages),
         *fewer_notes(_deaf_strategies(stages)),
+        *_unfed_strategies(stages),
     ]
     return tuple(dict.fromkeys(notes))
 
@@ -119,10 +130,22 @@ def _deaf_strategies(stages: Stages) -> Iterator[Note]:
     fills: dict[str, list[Table]] = {}
     for (_, strategy), output in stages.backtests.items():
         fills.setdefault(strategy, []).append(output.backtest.tables["fills"])
+    traded = len(stages.tables.keys() & traded_labels(stages.study, stages.forecasts))
     for strategy, (first, *others) in fills.items():
-        is_under_all = others and len(others) + 1 == len(stages.tables)
+        is_under_all = others and len(others) + 1 == traded
         if length(first) and is_under_all and all(are_equal(first, each) for each in others):
             yield Note(strategy, "It trades alike under every forecaster: none earned its result.")
+
+
+def _unfed_strategies(stages: Stages) -> Iterator[Note]:
+    study = stages.study
+    for each in () if traded_labels(study, stages.forecasts) else study.strategies:
+        if each.variant.family in study.config.strategies and needs_forecasts(each.plugin.cls):
+            yield Note(
+                each.variant.family,
+                "It was not run, as it trades forecasts, and one of volatility takes no side. Add "
+                "a forecaster of prices, directions or scores.",
+            )
 
 
 def seed_spread(stages: Stages, scheduler: Scheduler) -> pd.DataFrame:
