@@ -141,8 +141,9 @@ def tune_own_process() -> None:
 
 @cache
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, so the system would clear a network's memory anew for
-    every step. That can take almost half the time. It costs memory, so only networks ask."""
+    """glibc hands large blocks back at once, so the system would clear the memory anew for every
+    step of a network, or batch of a sweep. That can take almost half the time. It costs memory, so
+    only they ask."""
     if _is_own and platform.libc_ver()[0] == "glibc":
         for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, KEPT_BYTES)

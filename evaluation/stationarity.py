@@ -1,9 +1,10 @@
 """The augmented Dickey-Fuller test, with a constant and with lags chosen by AIC."""
 
-from math import nan
+from math import ceil, nan, sqrt
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from foretest.core.arrays import Columns, Floats
 from foretest.core.market.panel import Bars
@@ -12,6 +13,7 @@ from foretest.core.process import using_threads
 MAX_BARS = 20_000
 """Of a longer series, the latest bars are tested."""
 MIN_BARS = 20
+SINGULAR = 1e-9
 
 
 class UnitRootColumns(Columns):
@@ -36,19 +38,29 @@ def dickey_fuller(bars: Bars) -> pd.DataFrame:
 
 
 def _test(series: Floats) -> tuple[float, float, int]:
-    from arch.unitroot import ADF
-    from arch.utility.exceptions import InfeasibleTestException
+    """As statsmodels' `adfuller`, which takes 30 times as long. arch's would import matplotlib."""
     from statsmodels.tsa.adfvalues import mackinnonp
 
     if len(series) < MIN_BARS or np.ptp(series) <= 1e-9 * np.abs(series).max():
         return nan, nan, 0
     # Standardised, so that no unit of price makes the regression look singular.
-    test = ADF((series - series.mean()) / series.std(), low_memory=True)
-    try:
-        # On regressions this small more threads only spin, and a perfect fit has no log likelihood.
-        with using_threads(1), np.errstate(invalid="ignore", divide="ignore"):
-            statistic = test.stat
-    except InfeasibleTestException:
-        return nan, nan, 0
-    # MacKinnon's published p-value, as in statsmodels. That of arch differs in the third digit.
-    return statistic, float(mackinnonp(statistic)), test.lags
+    series = (series - series.mean()) / series.std()
+    most = min(ceil(12 * (len(series) / 100) ** 0.25), (len(series) - 4) // 2)
+    with using_threads(1):  # on regressions this small, more threads only spin
+        # Its last column holds the squared error of the regression on each first few columns.
+        factor = np.linalg.qr(_regression(series, most), mode="r")
+        if np.abs(factor.diagonal()).min() < SINGULAR:
+            return nan, nan, 0
+        errors = np.cumsum(factor[:1:-1, -1] ** 2)[::-1]
+        lags = int(np.argmin((len(series) - 1 - most) * np.log(errors) + 2 * np.arange(most + 1)))
+        columns = _regression(series, lags)[:, [0, *range(2, lags + 2), 1, -1]]
+        (pivot, gain), (_, error) = np.linalg.qr(columns, mode="r")[-2:, -2:]
+    statistic = float(np.sign(pivot) * gain / abs(error)) * sqrt(len(columns) - lags - 2)
+    return statistic, float(mackinnonp(statistic)), lags
+
+
+def _regression(series: Floats, lags: int) -> Floats:
+    """The columns: a constant, the level, that many earlier changes, and the coming change."""
+    changes = sliding_window_view(np.diff(series), lags + 1)
+    earlier = changes[:, :-1][:, ::-1]
+    return np.column_stack([np.ones(len(changes)), series[lags:-1], earlier, changes[:, -1]])

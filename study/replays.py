@@ -20,7 +20,7 @@ from foretest.core.labels import Pair
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Panel
 from foretest.core.market.timeframes import Timeframe
-from foretest.core.process import private
+from foretest.core.process import keep_freed_memory, private
 from foretest.core.settings import Settings
 from foretest.evaluation.backtests.metrics import returns_over_cash, sharpe_ratio
 from foretest.sim.replay import Revisions, Variant, replay, replay_all
@@ -190,6 +190,7 @@ class SweepJob(Job[list[ReplayOutput | Failure]]):
 
     def run(self) -> list[ReplayOutput | Failure]:
         """A variant that fails takes no other with it."""
+        keep_freed_memory()
         outputs: list[ReplayOutput | Failure] = []
         finished = WeakKeyDictionary[Backtest, Backtest]()  # idle variants share one
         while remaining := self.jobs[len(outputs) :]:

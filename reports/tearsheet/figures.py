@@ -1,6 +1,6 @@
 """The tables of a tearsheet: quantstats' statistics, steered round its assumptions.
 
-Importing this imports quantstats, which takes over a second.
+Importing this imports quantstats, which takes a while.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from quantstats import stats
 
 from foretest.core.market.calendar import format_time, is_intraday
 from foretest.core.notation import Column, fine_percent, ratio, whole
 from foretest.evaluation.backtests.metrics import bar_returns
+from foretest.reports.tearsheet.library import stats
 
 WORST_DRAWDOWNS = 10
 FEWEST_DAYS = 5

@@ -70,10 +70,7 @@ def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
 
 
 def render_tearsheet(sheet: TearsheetInput) -> str:
-    import matplotlib
-
-    # Importing quantstats restyles matplotlib for good, and using it warns of what it handles.
-    with matplotlib.rc_context(), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):  # quantstats warns of what it handles
         from foretest.reports.tearsheet.figures import contents
 
         shown = contents(sheet.equity, sheet.equity_over_cash, sheet.bars_per_year, sheet.traded)

@@ -4,6 +4,7 @@ Entries are pickles, so the cache is for one user. Run folders never hold any.
 """
 
 import hashlib
+import io
 import json
 import os
 import pickle
@@ -35,8 +36,9 @@ _PLAIN = ("builtins", "datetime", "pathlib", "numpy", "pandas")
 
 LIMIT_VARIABLE, DEFAULT_GIGABYTES = "FORETEST_CACHE_GB", 5
 SMALL_BYTES = 2_000_000
-BYTES_A_SECOND = 100_000_000
-"""At which an entry is written and read back. A large one that is made faster is not kept."""
+BYTES_A_SECOND = 25_000_000
+"""A larger entry that is made faster than this is not kept. It would save little time, or none,
+and would push out many fits."""
 TRIMMED_TO = 0.9
 """Of the limit, so that the next entries fit without another look at all the files."""
 
@@ -103,10 +105,7 @@ class Cache:
         """`seconds` is how long it took to make."""
         if key is None or not self.writable:
             return
-        arrays: list[pickle.PickleBuffer] = []  # measured without being copied
-        size = len(pickle.dumps(value, protocol=5, buffer_callback=arrays.append))
-        size += sum(memoryview(each).nbytes for each in arrays)
-        if size > min(self.limit / 2, max(SMALL_BYTES, seconds * BYTES_A_SECOND)):
+        if _is_larger(value, min(self.limit / 2, max(SMALL_BYTES, seconds * BYTES_A_SECOND))):
             return
         body = json.dumps(self._versions).encode() + b"\n" + pickle.dumps(value)
         try:
@@ -131,6 +130,26 @@ class Cache:
     def _path(self, key: str) -> Path:
         assert self.folder
         return self.folder / key[:2] / key[2:]
+
+
+def _is_larger(value: Any, allowed: float) -> bool:
+    """By the bytes of its arrays, which are not copied for this, and of all else once pickled."""
+    in_arrays = 0
+
+    class Measurer(pickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            nonlocal in_arrays
+            if not isinstance(part, np.ndarray):
+                return NotImplemented
+            if (in_arrays := in_arrays + part.nbytes) > allowed:
+                raise OverflowError
+            return tuple, ()
+
+    try:
+        Measurer(rest := io.BytesIO()).dump(value)
+    except OverflowError:
+        return True
+    return in_arrays + rest.tell() > allowed
 
 
 class _File(NamedTuple):

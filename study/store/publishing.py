@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from importlib.metadata import version
 from itertools import chain, count, islice
 from os import PathLike
 from pathlib import Path
@@ -184,10 +185,13 @@ class TearsheetJob(Job[str]):
     def run(self) -> str:
         return render_tearsheet(self.sheet)
 
+    def inputs(self) -> Any:
+        return self, version("quantstats")  # it is not imported under its own name
+
 
 @dataclass(frozen=True)
 class UnitRootJob(Job[pd.DataFrame]):
-    """A job, so that a repeated study is spared arch's slow import."""
+    """A job, so that a repeated study is spared statsmodels' slow import."""
 
     bars: Bars
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from foretest.core.backtest import Backtest, Table
 
-IN_MEMORY_BYTES = 50_000_000
+IN_MEMORY_BYTES = 200_000_000
 SMALLEST_BYTES = 1000
 """A column that is any smaller takes less room than its address."""
 
@@ -31,13 +31,14 @@ class _Place(NamedTuple):
 class Shelf:
     def __init__(self) -> None:
         self._room = IN_MEMORY_BYTES
+        self._latest: dict[str, Table] = {}
         self._lock = threading.Lock()
         self._kept = weakref.WeakKeyDictionary[Backtest, Backtest]()
 
     def keep(self, backtest: Backtest) -> Backtest:
         """One with the same tables. Variants that shared a backtest still do."""
         if backtest not in self._kept:
-            tables = {name: self._shelved(table) for name, table in backtest.tables.items()}
+            tables = {name: self._shelved(name, table) for name, table in backtest.tables.items()}
             self._kept[backtest] = replace(backtest, tables=tables)
         return self._kept[backtest]
 
@@ -48,8 +49,14 @@ class Shelf:
             self._file.readinto(values.view(np.uint8))  # type: ignore[attr-defined]
         return values
 
-    def _shelved(self, table: Table) -> Table:
-        large = {name: each for name, each in table.items() if _is_large(each)}
+    def _shelved(self, title: str, table: Table) -> Table:
+        """A column that the variants share, such as the times, stays where it is."""
+        before, self._latest[title] = self._latest.get(title, {}), table
+        large = {
+            name: each
+            for name, each in table.items()
+            if _is_large(each) and each is not before.get(name)
+        }
         self._room -= sum(each.nbytes for each in large.values())
         if large and self._room < 0:
             with suppress(OSError):  # on a full disk, memory has to do
