@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foretest.core.backtest import Ledger, Text, length
+from foretest.core.backtest import Ledger, Table, Text, length
 from foretest.core.labels import Pair
 from foretest.core.ledgers import Ledgers, stack
 
@@ -17,10 +17,8 @@ ROWS_A_GROUP = 2**16
 
 
 def write_stacked(ledgers: Ledgers, name: str, path: Path) -> None:
-    groups = (
-        pa.table({column: _as_arrow(values) for column, values in stack(some, name).items()})
-        for some in _in_groups(ledgers, name)
-    )
+    # Every value of the longest table is there, and saying so saves a third of the time.
+    groups = (_as_arrow(stack(some, name), name != "equity") for some in _in_groups(ledgers, name))
     first = next(groups)
     with pq.ParquetWriter(
         path,
@@ -48,11 +46,20 @@ def _in_groups(ledgers: Ledgers, name: str) -> Iterator[Ledgers]:
     yield group
 
 
-def _as_arrow(column: Any) -> pa.Array:
+def _as_arrow(table: Table, may_have_gaps: bool) -> pa.Table:
+    arrays = {name: _array(column, may_have_gaps) for name, column in table.items()}
+    fields = [pa.field(name, each.type, may_have_gaps) for name, each in arrays.items()]
+    return pa.table(arrays, pa.schema(fields))
+
+
+def _array(column: Any, may_have_gaps: bool) -> pa.Array:
     """What is NaN or NaT becomes null, as other readers expect."""
     if not isinstance(column, Text):
-        return pa.array(column, from_pandas=bool(np.isnan(column).any()))
-    codes = pa.array(column.codes.astype("int32", copy=False), mask=column.codes < 0)
+        return pa.array(column, from_pandas=may_have_gaps and bool(np.isnan(column).any()))
+    is_gap = column.codes < 0
+    codes = pa.array(
+        column.codes.astype("int32", copy=False), mask=is_gap if is_gap.any() else None
+    )
     return pa.DictionaryArray.from_arrays(codes, pa.array(column.labels, pa.string()), safe=False)
 
 
