@@ -23,7 +23,7 @@ from foretest.core.market.timeframes import Timeframe
 from foretest.core.process import keep_freed_memory, private
 from foretest.core.settings import Settings
 from foretest.evaluation.backtests.metrics import returns_over_cash, sharpe_ratio
-from foretest.sim.replay import Revisions, Variant, replay, replay_all
+from foretest.sim.replay import Revisions, Variant, prepare_engine, replay, replay_all
 from foretest.sim.settings import BrokerSettings
 from foretest.study.blindness import is_blind
 from foretest.study.config.study import Resolved, revised
@@ -111,6 +111,9 @@ class ReplayJob(Job[ReplayOutput]):
         can_tell = self.may_be_spared and not strategy.search
         return can_tell and is_blind(strategy.plugin.cls, strategy.settings)
 
+    def prepare(self, say: Callable[[str], None]) -> None:
+        prepare_engine(say)
+
     def inputs(self) -> Any:
         rule = self.strategy.plugin, self.strategy.settings, self.strategy.search
         bars = self.panel.digest, self.digest, self.starts, self.fold_starts, self.suspects
@@ -127,7 +130,7 @@ class ReplayJob(Job[ReplayOutput]):
         if self._is_outside_code and revisions and not self.suspects:  # else, checked already
             backtest = _with_picks_checked(backtest, quietly, settings, revisions)
         if self._is_outside_code and not backtest.read_raw_arrays and self._is_blind():
-            return ReplayOutput(_finished(backtest), picks, was_spared=True)
+            return ReplayOutput(backtest, picks, was_spared=True)
         if self._is_outside_code:
             check_strategy(
                 lambda cut: self._until(cut)._replay(settings, revisions),
@@ -136,7 +139,7 @@ class ReplayJob(Job[ReplayOutput]):
                 self.seed,
                 self.suspects,
             )
-        return ReplayOutput(_finished(backtest), picks)
+        return ReplayOutput(backtest, picks)
 
     def _replay(self, settings: Settings, revisions: Revisions = ()) -> Backtest:
         call = partial(
@@ -184,6 +187,9 @@ class SweepJob(Job[list[ReplayOutput | Failure]]):
         each = self.jobs[0].needs
         return each._replace(seconds=each.seconds * len(self.jobs), count=len(self.jobs))
 
+    def prepare(self, say: Callable[[str], None]) -> None:
+        prepare_engine(say)
+
     def inputs(self) -> Any:
         named = [(job.subject, job.strategy.settings.model_dump_json()) for job in self.jobs]
         return self.jobs[0].inputs(), repr(named)
@@ -192,12 +198,13 @@ class SweepJob(Job[list[ReplayOutput | Failure]]):
         """A variant that fails takes no other with it."""
         keep_freed_memory()
         outputs: list[ReplayOutput | Failure] = []
+        # Making its tables lets the engine's records go.
         finished = WeakKeyDictionary[Backtest, Backtest]()  # idle variants share one
         while remaining := self.jobs[len(outputs) :]:
             try:
                 for backtest in _replay_all(remaining):
                     if backtest not in finished:
-                        finished[backtest] = _finished(backtest)
+                        finished[backtest] = replace(backtest, tables=dict(backtest.tables))
                     outputs.append(ReplayOutput(finished[backtest], {}))
             except ForetestError as error:
                 outputs.append(Failure.of(self.jobs[len(outputs)].subject, error))
@@ -217,11 +224,6 @@ def _replay_all(jobs: Sequence[ReplayJob]) -> Iterator[Backtest]:
         delisting_return=first.delisting_return,
         volatility=first.volatility,
     )
-
-
-def _finished(backtest: Backtest) -> Backtest:
-    """With all its tables worked out, so that the engine's own records can go."""
-    return replace(backtest, tables={name: dict(each) for name, each in backtest.tables.items()})
 
 
 @contextmanager

@@ -68,6 +68,9 @@ class Job(ABC, Generic[Output]):
         """Which of its subject's jobs this is."""
         return ""
 
+    def prepare(self, say: Callable[[str], None]) -> None:
+        """Called in the study's own process, for the first of a stage's jobs that is not cached."""
+
     def inputs(self) -> Any:
         """All else that the output depends on."""
         return self

@@ -182,6 +182,8 @@ class Scheduler:
         pending = [job for job in jobs if outcomes[id(job)] is None]
         costly = sum(job.needs.count for job in jobs if not job.needs.is_instant)
         cached = sum(job.needs.count for job in jobs if outcomes[id(job)] is not None)
+        for job in pending[:1]:
+            job.prepare(say_once)
         with self.progress.stage(stage, costly, cached) as advance:
             for job, outcome in self._finished(pending):
                 outcomes[id(job)] = (

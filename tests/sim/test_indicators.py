@@ -1,5 +1,6 @@
 """Indicators have backtrader's values, and neither they nor the feeds show the future."""
 
+import math
 from array import array
 from math import isnan
 
@@ -10,6 +11,7 @@ from replays import fills, forecasts_of, ohlc, run, run_stock, script
 from synthetic import random_walk
 
 from foretest.core.errors import ConfigError, LookAheadError, RunError
+from foretest.sim.bt.averages import exact_sums
 
 BARS = random_walk(130)
 
@@ -235,3 +237,14 @@ def test_a_timer_rings_once_on_a_daily_bar_and_trades_at_the_next_open(when, che
             self.buy()
 
     assert fills(run(Timed, ohlc(1, 2, 3, 4, 5))) == [(8, 1, 3), (9, 1, 4)]
+
+
+@pytest.mark.parametrize("period", [1, 7, 200])
+def test_the_quick_sums_of_an_average_are_exact_or_are_not_given(period):
+    rng = np.random.default_rng(period)
+    prices = 100 * np.exp(rng.normal(0, 0.05, 3000).cumsum())
+    for values in (prices, prices**2, np.diff(prices), prices.round(2)):
+        windows = np.lib.stride_tricks.sliding_window_view(values, period)
+        assert exact_sums(values, period).tolist() == list(map(math.fsum, windows))
+    for odd in (np.nan, np.inf, 1e-30):
+        assert exact_sums(np.r_[prices, odd], period) is None

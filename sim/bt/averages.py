@@ -1,0 +1,48 @@
+"""backtrader's simple average, to the last bit, in a time that does not grow with its period.
+
+It adds up each window anew, which is most of a replay of a strategy that is built on averages.
+"""
+
+from functools import partial
+from math import frexp, ldexp
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+
+from foretest.core.arrays import Floats
+
+PRECISION_BITS = 52
+
+
+def hasten(node: Any) -> None:
+    """If it is such an average."""
+    if type(node).once is bt.ind.Average.once and node.p.period > 0:
+        node.once = partial(_average, node)
+
+
+def _average(node: Any, start: int, end: int) -> None:
+    period = node.p.period
+    values = np.array(node.data.array[start + 1 - period : end], dtype=float)
+    if len(values) == end - start - 1 + period and (sums := exact_sums(values, period)) is not None:
+        np.frombuffer(node.line.array)[start:end] = sums / period
+    else:
+        bt.ind.Average.once(node, start, end)
+
+
+def exact_sums(values: Floats, period: int) -> Floats | None:
+    """`math.fsum` of each window; None if the values are too unlike in size, or not finite.
+
+    Each value is split in two parts, on grids so coarse that their running sums need no rounding.
+    """
+    largest = float(np.abs(values).max(initial=0))
+    if not 1e-100 < largest < 1e100:
+        return None
+    bits = PRECISION_BITS - len(values).bit_length()
+    sums, rest = np.zeros(len(values) + 1 - period), values
+    for part in (1, 2):
+        grid = ldexp(1.0, frexp(largest)[1] - part * bits)
+        on_grid = np.rint(rest / grid) * grid
+        running = np.concatenate([[0.0], on_grid.cumsum()])
+        sums, rest = sums + (running[period:] - running[:-period]), rest - on_grid
+    return None if rest.any() else sums
