@@ -14,6 +14,7 @@ from foretest.evaluation.backtests.metrics import ROUNDING, volatility
 from foretest.evaluation.significance import (
     MIN_OBSERVATIONS,
     SIZE,
+    MeanTest,
     condense,
     family_wise,
     format_evidence,
@@ -23,6 +24,7 @@ from foretest.evaluation.significance import (
 )
 
 RIVAL = "buy-and-hold scaled to its"
+MULTIPLES = ("mean exposure so far", "mean exposure", "beta")
 RESTS_INSIDE_BARS = (
     "Its gain rests on prices inside bars: it shows no edge once the trades that they set off "
     "are counted at their bar's close. Test it on finer bars."
@@ -33,6 +35,7 @@ UNTESTED = {
 }
 NEGLIGIBLE = 1e-9
 """Returns closer than this differ only by rounding."""
+FIRST_BARS = 200
 
 
 @dataclass(frozen=True)
@@ -86,19 +89,19 @@ class Yardstick:
             centred = self._returns - self._returns.mean()
             self._beta_weights = centred / (centred @ centred)
 
-    def excess_returns(self, own: Floats, curve: EquityCurve) -> dict[str, Floats]:
-        """The curve's `own` returns less a multiple of these, by the name of that multiple.
+    def excess_returns(self, own: Floats, curve: EquityCurve) -> Floats:
+        """For each row of the curve's `own` returns, it less each of the `MULTIPLES` of these.
 
         Each multiple alone can be fooled. The whole run's mean exposure is hindsight, which
         flatters contrarian rules. The mean so far lags, which flatters a rule that buys late into a
         rising market. Both miss what is held only between closes, and a taste for wild symbols.
         """
         so_far = _summed_exposure(curve) / self._exposure
-        return {
-            "mean exposure so far": own - so_far * self._returns,
-            "mean exposure": own - so_far[-1] * self._returns,
-            "beta": own - (self._beta_weights @ own) * self._returns,
-        }
+        excess = np.empty((len(own), len(MULTIPLES), len(so_far)))
+        excess[:, 0] = own - so_far * self._returns
+        excess[:, 1] = own - so_far[-1] * self._returns
+        excess[:, 2] = own - (own @ self._beta_weights)[:, None] * self._returns
+        return excess
 
 
 def edge_verdicts(curves: Sequence[EquityCurve], hold: EquityCurve, seed: int) -> pd.DataFrame:
@@ -146,32 +149,37 @@ def _enter(curve: EquityCurve, hold: Yardstick) -> _Entry | _Finding:
     if not is_long_enough(hold.active_bars):
         return _Finding("Buy-and-hold could not buy, so there is no yardstick. Raise the cash.")
     returns, inside_bars = curve.trading_returns, curve.intrabar_returns
-    as_filled = _contest(hold.excess_returns(returns, curve))
-    if as_filled is None:
+    own = np.array([returns, returns - inside_bars] if inside_bars.any() else [returns])
+    contests = _contests(hold.excess_returns(own, curve))
+    if (as_filled := contests[0]) is None:
         return _Finding("Its returns hardly ever differ from a multiple of buy-and-hold's.")
-    if not inside_bars.any():
-        return _Entry(as_filled, as_filled)
-    at_closes = _contest(hold.excess_returns(returns - inside_bars, curve))
-    return _Entry(as_filled, at_closes or replace(as_filled, p_above=1.0))
+    return _Entry(as_filled, contests[-1] or replace(as_filled, p_above=1.0))
 
 
-def _contest(excesses: Mapping[str, Floats]) -> _Contest | None:
-    """None if the returns are too like a multiple of buy-and-hold's to test."""
-    if not all(map(_varies, excesses.values())):
-        return None
-    tests = dict(zip(excesses, mean_tests(np.array([*excesses.values()])), strict=True))
+def _contests(excesses: Floats) -> list[_Contest | None]:
+    """None for returns that are too like a multiple of buy-and-hold's to test."""
+    tests = iter(mean_tests(excesses.reshape(-1, excesses.shape[-1])))
+    tested = [(own, dict(zip(MULTIPLES, tests, strict=False))) for own in excesses]
+    return [_contest(own, its) if all(map(_varies, own)) else None for own, its in tested]
+
+
+def _contest(excess: Floats, tests: Mapping[str, MeanTest]) -> _Contest:
     hardest = max(tests, key=lambda multiple: tests[multiple].p_above)
     return _Contest(
         p_above=tests[hardest].p_above,
         p_below=max(test.p_below for test in tests.values()),
         unbeaten=[multiple for multiple, test in tests.items() if test.mean <= 0],
-        excess=condense(excesses[hardest]),
+        excess=condense(excess[MULTIPLES.index(hardest)]),
     )
 
 
 def _varies(excess: Floats) -> bool:
-    differing = int(np.count_nonzero(np.abs(excess) > NEGLIGIBLE))
-    return is_long_enough(differing) and bool(excess.max() - excess.min() > NEGLIGIBLE)
+    """Most series show it within their first bars."""
+    return any(
+        is_long_enough(int(np.count_nonzero(np.abs(part) > NEGLIGIBLE)))
+        and part.max() - part.min() > NEGLIGIBLE
+        for part in (excess[:FIRST_BARS], excess)
+    )
 
 
 def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -> _Finding:

@@ -137,9 +137,9 @@ class _CostFree:
         value, traded, costs = (_floats(equity, name) for name in ("equity", "traded", "costs"))
         turnover = per_equity(traded[1:], value)
         growth = 1 + bar_returns(value) + per_equity(costs[1:], value)
-        trading = turnover > 0
-        idle_growth = float(np.maximum(growth[~trading], 0).prod()) if value[0] > 0 else 0.0
-        return _CostFree(growth[trading], turnover[trading], idle_growth)
+        trading, idle = np.flatnonzero(turnover > 0), np.maximum(growth, 0)
+        idle[trading] = 1.0
+        return _CostFree(growth[trading], turnover[trading], float(idle.prod() * (value[0] > 0)))
 
     def total_return(self, bps: float) -> float:
         net = np.maximum(self.growth - bps / BPS * self.turnover, 0)

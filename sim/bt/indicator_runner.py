@@ -15,8 +15,8 @@ from backtrader.linebuffer import _LineForward
 from backtrader.lineiterator import MultiCoupler, SingleCoupler
 
 from foretest.core.errors import LookAheadError, RunError
-from foretest.sim.bt.averages import hasten
 from foretest.sim.bt.lines import Line, MissingLine
+from foretest.sim.bt.shortcuts import shortcuts
 from foretest.sim.bt.timelines import Clock, History, Timeline
 
 Node = Any
@@ -178,10 +178,9 @@ def _compute_in_full(indicators: list[Node]) -> None:
     """They read whole arrays, but only backwards, so that is not held against the strategy."""
     read = [line for each in indicators for node in tree(each) for line in inputs(node)]
     unread = [line for line in read if isinstance(line, Line) and not line.was_read_raw]
-    for indicator in indicators:
-        for node in tree(indicator):
-            hasten(node)
-        indicator._once()
+    with shortcuts(node for each in indicators for node in tree(each)):
+        for indicator in indicators:
+            indicator._once()
     for line in unread:
         line.was_read_raw = False
 

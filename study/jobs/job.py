@@ -1,8 +1,8 @@
 """A job: a pure function of its fields, which is why it can be cached and run anywhere."""
 
+import os
 import random
 import sys
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -100,6 +100,7 @@ class Failure:
 class Done(Generic[Output]):
     output: Output
     seconds: float
+    """Of the processor, so that a busy machine does not make it look costly."""
     modules: frozenset[str]
     """Those that its process had loaded by the end."""
 
@@ -113,10 +114,15 @@ def attempt(job: Job[Output]) -> Done[Output] | Failure:
                 stack.enter_context(private(lambda: code, UserCode.load))
             if not job.needs.is_instant:
                 stack.enter_context(using_threads(job.needs.threads))
-            started = time.perf_counter()
-            return Done(job.run(), time.perf_counter() - started, loaded_modules())
+            started = _processor_seconds()
+            return Done(job.run(), _processor_seconds() - started, loaded_modules())
         except (Exception, SystemExit) as error:
             return Failure.of(job.subject, error, job.place)
+
+
+def _processor_seconds() -> float:
+    own = os.times()
+    return own.user + own.system + own.children_user + own.children_system
 
 
 def attempt_here(job: Job[Output]) -> Done[Output] | Failure:

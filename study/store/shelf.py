@@ -17,7 +17,7 @@ import numpy as np
 
 from foretest.core.backtest import Backtest, Table
 
-IN_MEMORY_BYTES = 200_000_000
+IN_MEMORY_BYTES = 350_000_000
 SMALLEST_BYTES = 1000
 """A column that is any smaller takes less room than its address."""
 

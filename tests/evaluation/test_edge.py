@@ -4,7 +4,7 @@ from records import equity_rows, make_record
 from synthetic import ar1_returns, bars_from_returns, random_walk
 
 from foretest.evaluation.backtests.curves import equity_curves
-from foretest.evaluation.backtests.edge import Yardstick, edge_verdicts
+from foretest.evaluation.backtests.edge import MULTIPLES, Yardstick, edge_verdicts
 from foretest.evaluation.significance import mean_test
 
 NOISE, SIGNAL = ar1_returns(2000, 0.0), ar1_returns(2000, 0.2)
@@ -20,6 +20,11 @@ def accounts_of(bars, *rows):
     return [*accounts, hold], hold
 
 
+def excess_of(curve, hold):
+    [rows] = Yardstick(hold).excess_returns(curve.returns[None], curve)
+    return dict(zip(MULTIPLES, rows, strict=True))
+
+
 def verdict(bars, *rows):
     """Of the first."""
     return edge_verdicts(*accounts_of(bars, *rows), seed=0).iloc[0]
@@ -30,7 +35,7 @@ def test_each_bar_is_measured_against_the_mean_exposure_before_it():
     (mine, hold), _ = accounts_of(bars, account(bars, weights))
     market, own = hold.returns, weights[:-1] * hold.returns
     known = np.r_[weights[0], weights]  # at the closes before each bar; the first stands in twice
-    excess = Yardstick(hold).excess_returns(mine.returns, mine)
+    excess = excess_of(mine, hold)
     so_far = [known[: bar + 1].mean() for bar in range(49)]
     assert excess["mean exposure so far"] == pytest.approx(own - so_far * market)
     assert excess["mean exposure"] == pytest.approx(own - so_far[-1] * market)
@@ -63,7 +68,7 @@ def test_hindsight_does_not_flatter_a_slow_contrarian():
         bars = random_walk(1000, seed=seed)
         accounts, hold = accounts_of(bars, account(bars, bars["close"] < 100))
         ours.append(edge_verdicts(accounts, hold, seed)["verdict"][0] == "edge")
-        excess = Yardstick(hold).excess_returns(accounts[0].returns, accounts[0])
+        excess = excess_of(accounts[0], hold)
         hindsight.append(mean_test(excess["mean exposure"]).p_above)
     assert sum(ours) <= 9 < sum(p_value <= 0.05 for p_value in hindsight)
 
@@ -71,7 +76,7 @@ def test_hindsight_does_not_flatter_a_slow_contrarian():
 def test_buying_late_into_a_rising_market_is_no_edge():
     late = account(RISING, np.arange(2000) > 1000)
     (mine, hold), _ = accounts_of(RISING, late)
-    lagging = Yardstick(hold).excess_returns(mine.returns, mine)["mean exposure so far"]
+    lagging = excess_of(mine, hold)["mean exposure so far"]
     assert lagging.mean() / lagging.std() * np.sqrt(2000) > 4
     assert verdict(RISING, late)["verdict"] == "no_evidence"
 

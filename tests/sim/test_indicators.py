@@ -11,7 +11,7 @@ from replays import fills, forecasts_of, ohlc, run, run_stock, script
 from synthetic import random_walk
 
 from foretest.core.errors import ConfigError, LookAheadError, RunError
-from foretest.sim.bt.averages import exact_sums
+from foretest.sim.bt.shortcuts import exact_sums
 
 BARS = random_walk(130)
 

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import pickle
 from collections import deque
+from dataclasses import replace
 
 import backtrader as bt
 import numpy as np
@@ -54,6 +56,17 @@ def test_each_variant_of_a_saved_sweep_is_what_it_is_alone(tmp_path, monkeypatch
             )
     sizes = pq.read_table(tmp_path / "run" / "orders.parquet")["size"]
     assert sizes.null_count == saved.orders["size"].isna().sum() > 0
+
+
+def test_a_sweep_that_is_kept_on_disk_gives_the_same_result(monkeypatch):
+    in_memory = run(BARS, {"f": Follow}, strategies=STOPS)
+    monkeypatch.setattr("foretest.study.store.shelf.IN_MEMORY_BYTES", 0)
+    on_disk = run(BARS, {"f": Follow}, strategies=STOPS)
+    assert not any(isinstance(ledger["equity"], dict) for ledger in on_disk.ledgers.values())
+    ledgers = pickle.loads(pickle.dumps(on_disk.ledgers))
+    for result in (on_disk, replace(on_disk, ledgers=ledgers)):
+        for name in (*LEDGER_TABLES, "leaderboard"):
+            pd.testing.assert_frame_equal(getattr(result, name), getattr(in_memory, name))
 
 
 def test_a_variant_that_fails_takes_no_other_with_it():

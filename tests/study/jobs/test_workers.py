@@ -202,7 +202,8 @@ def cluster(tmp_path_factory):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, cluster):
-    config = write_study(tmp_path, {"mine": "mine.py:Gated"}, code=CODE, strategies=PLAIN)
+    swept = PLAIN | {"stops": {"rule": "threshold", "grid": {"stop_loss": [0.01, 0.02]}}}
+    config = write_study(tmp_path, {"mine": "mine.py:Gated"}, code=CODE, strategies=swept)
     process = start_command(
         "run", config, "--cluster", cluster.address, "--out", "out", "--no-cache", cwd=tmp_path
     )

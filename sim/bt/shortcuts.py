@@ -1,10 +1,14 @@
-"""backtrader's simple average, to the last bit, in a time that does not grow with its period.
+"""Quicker ways to do two things that take most of the time of backtrader's indicators.
 
-It adds up each window anew, which is most of a replay of a strategy that is built on averages.
+It adds up each window of an average anew, and lengthens a line one value at a time. The values
+here are the same, to the last bit.
 """
 
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from math import frexp, ldexp
+from math import frexp, ldexp, nan
 from typing import Any
 
 import backtrader as bt
@@ -15,10 +19,27 @@ from foretest.core.arrays import Floats
 PRECISION_BITS = 52
 
 
-def hasten(node: Any) -> None:
-    """If it is such an average."""
-    if type(node).once is bt.ind.Average.once and node.p.period > 0:
-        node.once = partial(_average, node)
+@contextmanager
+def shortcuts(nodes: Iterable[Any]) -> Iterator[None]:
+    """For those indicators and operations, while they are computed in one pass."""
+    methods = []
+    for node in nodes:
+        methods += [(line, "forward", _forward) for line in node.lines]
+        if type(node).once is bt.ind.Average.once and node.p.period > 0:
+            methods.append((node, "once", _average))
+    for owner, name, method in methods:
+        setattr(owner, name, partial(method, owner))
+    try:
+        yield
+    finally:
+        for owner, name, _ in methods:
+            vars(owner).pop(name, None)
+
+
+def _forward(line: Any, value: float = nan, size: int = 1) -> None:
+    line.idx += size
+    line.lencount += size
+    line.array.extend(array("d", [value]) * size)
 
 
 def _average(node: Any, start: int, end: int) -> None:
