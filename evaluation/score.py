@@ -1,6 +1,7 @@
 """From what happened in a study to its tables of scores, and its verdict in a few sentences."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ from foretest.evaluation.forecasts.direction import (
 from foretest.evaluation.forecasts.outcomes import Outcomes, group, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection, RankOutcomes
 from foretest.evaluation.forecasts.skill import (
+    Comparison,
     compare_losses,
     compare_ranks,
     confidence_sets,
@@ -44,10 +46,11 @@ MAX_NAMES = 3
 def score(record: Record, seed: int) -> Scores:
     """Every score, test and verdict, as if no model had seen a test bar: `publication.judge` allows
     for those that have. `seed` fixes the bootstraps."""
+    rankings = rank_scores(record)  # first, so that its large tables are gone before the rest come
     outcomes = split_outcomes(record.forecasts, record.market)
     totals = fold_totals(outcomes)
     steps = step_table(outcomes, totals)
-    forecasters, ranks = forecaster_tables(record, outcomes, totals)
+    forecasters = forecaster_table(record, outcomes, totals, rankings)
     hit_ratios = forecasters.set_index("forecaster")["hit_ratio"]
     curves = equity_curves(record)
     backtests = backtest_table(record, curves, seed)
@@ -58,7 +61,7 @@ def score(record: Record, seed: int) -> Scores:
         forecasters=forecasters,
         folds=by_fold_table(outcomes, totals),
         pairs=pair_table(outcomes, hit_ratios, record.forecasters),
-        ranks=ranks,
+        ranks=pd.DataFrame(rankings.by_step, columns=RANKS.columns),
         backtests=backtests[BACKTESTS.columns],
         trials=len(trials),
         overfitting_probability=overfitting_of(record, trials),
@@ -96,26 +99,40 @@ def step_table(outcomes: Sequence[Outcomes], totals: pd.DataFrame) -> pd.DataFra
     return table[FORECASTS.columns]
 
 
-def forecaster_tables(
-    record: Record, outcomes: Sequence[Outcomes], totals: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`forecasters` and `ranks`. Any forecaster may have a rank IC, but it decides only a score's
-    verdict. All the verdicts are one family."""
+class RankScores(NamedTuple):
+    """Any forecaster may have a rank IC, but it decides only a score's verdict."""
+
+    by_label: dict[str, dict[str, float]]
+    comparisons: dict[str, Comparison]
+    by_step: list[dict[str, object]]
+
+
+def rank_scores(record: Record) -> RankScores:
+    scores = RankScores({}, {}, [])
+    for ranking in CrossSection(record.market).rankings(record.forecasts):
+        scores.by_label[label := ranking.forecaster] = ranking.scores()
+        if ranking.kind.is_relative:
+            scores.by_label[label] |= _hits(ranking.from_close)
+            scores.comparisons[label] = compare_ranks(ranking)
+        scores.by_step.extend(ranking.by_step())
+    return scores
+
+
+def forecaster_table(
+    record: Record, outcomes: Sequence[Outcomes], totals: pd.DataFrame, rankings: RankScores
+) -> pd.DataFrame:
+    """All the verdicts are one family."""
     families = group(outcomes, lambda block: block.forecaster)
     errors = _with_intervals(accuracy(totals, FORECASTERS.keys), list(families.values()))
-    rows = errors.to_dict("index")
+    rows, ranked = errors.to_dict("index"), rankings.by_label
     comparisons = {label: compare_losses(blocks) for label, blocks in families.items()}
-    by_step: list[dict[str, object]] = []
-    for ranking in CrossSection(record.market).rankings(record.forecasts):
-        if ranking.kind.is_relative:
-            rows[ranking.forecaster] = _hits(ranking.from_close)
-            comparisons[ranking.forecaster] = compare_ranks(ranking)
-        rows[ranking.forecaster] |= ranking.scores()
-        by_step += ranking.by_step()
+    comparisons |= rankings.comparisons
     labels = record.forecasts["forecaster"].unique()
-    table = pd.DataFrame([{"forecaster": label, **rows[label]} for label in labels])
+    table = pd.DataFrame(
+        [{"forecaster": label, **rows.get(label, {}), **ranked.get(label, {})} for label in labels]
+    )
     table = table.join(skill_verdicts([comparisons[label] for label in labels]))
-    return table.reindex(columns=FORECASTERS.columns), pd.DataFrame(by_step, columns=RANKS.columns)
+    return table.reindex(columns=FORECASTERS.columns)
 
 
 def all_steps_table(outcomes: Sequence[Outcomes], totals: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -16,7 +16,6 @@ from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument, instrument_of, sessions_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
-from foretest.core.memory import give_back
 from foretest.core.validation import explain
 from foretest.marketdata.actions.adjustment import adjust
 from foretest.marketdata.actions.columns import with_actions
@@ -53,7 +52,7 @@ def load_market(
     instruments: Mapping[str, Instrument] | None = None,
 ) -> Market:
     market = _market(settings, benchmark, instruments or {})
-    give_back()
+    market.panel.block.free_memory()
     return market
 
 
@@ -97,9 +96,8 @@ def load_bars(path: Any, adjust: bool = True, **settings: Any) -> dict[str, pd.D
     except ValidationError as error:
         key, problem = explain(error, DataSettings, given)
         raise ConfigError(f"{'.'.join(map(str, key)) or 'data'}: {problem}") from None
-    return {
-        symbol: bars.iloc[:, : len(BAR_COLUMNS)] for symbol, bars in load_market(data).bars.items()
-    }
+    bars = load_market(data).bars
+    return {symbol: own.iloc[:, : len(BAR_COLUMNS)].copy() for symbol, own in bars.items()}
 
 
 def _parts(

@@ -13,7 +13,6 @@ from foretest.core.ledgers import Ledgers
 from foretest.core.market.calendar import YEAR, bars_per_year, format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Market
-from foretest.core.memory import give_back
 from foretest.core.run import Record
 from foretest.features.levels import level_notes
 from foretest.marketdata.load import load_market
@@ -107,10 +106,10 @@ def require_scorable(market: Market, folds: list[Fold]) -> None:
 
 def run_stages(study: Study, market: Market, folds: list[Fold], scheduler: Scheduler) -> Stages:
     joined = forecast_all(study, market, folds, scheduler)
-    give_back()
+    market.panel.block.free_memory()
     forecasts, tables = tabulate(study, market, folds, joined.by_label)
     backtests = trade_all(study, market, folds, forecasts, scheduler)
-    give_back()
+    market.panel.block.free_memory()
     return Stages(study, market, folds, joined, forecasts, tables, backtests)
 
 

@@ -1,7 +1,10 @@
 """The one array behind a panel, and how processes and users' code share it without copies."""
 
+import ctypes
 import mmap
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
@@ -16,7 +19,8 @@ from foretest.core.arrays import Floats
 from foretest.core.errors import RunError
 
 MOST_IN_MEMORY = 2**25
-"""Values, of 8 bytes each. Features that come to more wait in a temporary file."""
+"""Values, of 8 bytes each. A larger block waits in a temporary file."""
+FEWEST_TO_TIDY = 2**22
 HASHED_TOGETHER = 2**16
 
 
@@ -61,6 +65,17 @@ class Block:
         is_only_read = isinstance(memory, mmap.mmap) and not self.values.flags.writeable
         if is_only_read and hasattr(memory, "madvise"):
             memory.madvise(mmap.MADV_DONTNEED)
+
+    def free_memory(self) -> None:
+        """After a stage. Allocators keep what its thousands of small arrays held, where the next
+        stage's large ones cannot use it."""
+        if self.values.size < FEWEST_TO_TIDY:
+            return
+        self.put_away()
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.default_memory_pool().release_unused()
+        with suppress(AttributeError, OSError, TypeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(0)
 
     def private_copy(self) -> "Block":
         """The system copies a page only when it is written to, so this costs next to nothing."""

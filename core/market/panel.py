@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,13 @@ class _Place(NamedTuple):
     columns: tuple[str, ...]
 
 
+def _placed(
+    symbols: Iterable[str], sizes: Sequence[int], columns: Sequence[tuple[str, ...]]
+) -> dict[str, _Place]:
+    each = zip(symbols, sizes, accumulate(sizes), columns, strict=True)
+    return {symbol: _Place(stop - size, stop, stop, own) for symbol, size, stop, own in each}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Panel:
     """Every symbol's bars. It is built once, and any part of it is a view."""
@@ -52,20 +59,25 @@ class Panel:
 
     @classmethod
     def of(cls, bars: Bars) -> "Panel":
-        names = dict.fromkeys(name for frame in bars.values() for name in frame.columns.tolist())
+        given = [{name: each.to_numpy() for name, each in frame.items()} for frame in bars.values()]
+        names = dict.fromkeys(chain.from_iterable(given))
         columns = tuple(name for name in names if name not in FACTS)
         facts = tuple(fact for fact in FACTS if fact in names)
-        values = np.empty((1 + len(names), sum(map(len, bars.values()))))
-        places, start = {}, 0
-        for symbol, frame in bars.items():
-            times, *rows = values[:, start : (stop := start + len(frame))]
-            times.view("datetime64[us]")[:] = frame.index.to_numpy()
-            given = {name: column.to_numpy() for name, column in frame.items()}
-            for row, name in zip(rows, (*columns, *facts), strict=True):
-                row[:] = given.get(name, name.default if isinstance(name, Fact) else np.nan)
-            own = tuple(name for name in given if name not in FACTS)
-            places[symbol], start = _Place(start, stop, stop, own), stop
-        return cls(Block(values), columns, facts, places)
+        sizes = [len(frame) for frame in bars.values()]
+
+        def rows() -> Iterator[Floats]:
+            times = [frame.index.to_numpy() for frame in bars.values()]
+            yield np.concatenate(times, dtype="datetime64[us]").view(np.float64)
+            for name in (*columns, *facts):
+                blank = np.broadcast_to(getattr(name, "default", np.nan), max(sizes))
+                parts = [
+                    own.get(name, blank[:size]) for own, size in zip(given, sizes, strict=True)
+                ]
+                yield np.concatenate(parts, dtype=np.float64)
+
+        owned = [tuple(name for name in own if name not in FACTS) for own in given]
+        block = Block.of_rows(rows(), 1 + len(names), sum(sizes))
+        return cls(block, columns, facts, _placed(bars, sizes, owned))
 
     @property
     def symbols(self) -> list[str]:
@@ -171,10 +183,8 @@ class Panel:
         before, after = (map(self._end_to_end, rows) for rows in (old[:kept], old[kept:]))
         block = Block.of_rows(chain(before, columns, after), len(old) + len(names), self.size())
         longer = {own: (*own, *names) for own in {each.columns for each in self._places.values()}}
-        places, start = {}, 0
-        for symbol, place in self._places.items():
-            stop = start + place.stop - place.start
-            places[symbol], start = _Place(start, stop, stop, longer[place.columns]), stop
+        owned = [longer[place.columns] for place in self._places.values()]
+        places = _placed(self._places, list(map(self.size, self._places)), owned)
         return Panel(block, (*self.columns, *names), self.facts, places)
 
     def part(self, rows: Mapping[str, slice]) -> "Panel":

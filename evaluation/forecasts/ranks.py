@@ -52,7 +52,9 @@ class CrossSection:
 
     @cached_property
     def returns(self) -> ForwardReturns:
-        return ForwardReturns(self._market)
+        returns = ForwardReturns(self._market)
+        self.panel.block.free_memory()
+        return returns
 
     @cached_property
     def members(self) -> Flags:
@@ -156,18 +158,13 @@ class Ranking:
         """Its rows of the ranks table: the same order, against returns over each number of bars."""
         for start, own in {Start.CLOSE: self.from_close, Start.OPEN: self.from_open}.items():
             for step in sorted({*DECAY_STEPS, self.horizon}):
-                outcomes = own if step == self.horizon else self.outcomes(start, step)
-                if len(outcomes.rows):
+                scores = (own if step == self.horizon else self.outcomes(start, step)).means()
+                if scores["dates"]:
                     yield {
                         "forecaster": self.forecaster,
                         "start": str(start),
                         "step": step,
-                        "dates": len(outcomes.rows),
-                        "rank_ic": _mean(outcomes.ic),
-                        "ic_ratio": sharpe_ratio(outcomes.ic, 1),
-                        **dict(
-                            zip(QUANTILES, BPS * row_means(outcomes.by_quantile.T), strict=True)
-                        ),
+                        **scores,
                     }
 
 
@@ -181,6 +178,14 @@ class RankOutcomes:
     spans: Floats
     """How many rows of the calendar each date's returns took."""
     groups: Floats | None
+
+    def means(self) -> dict[str, float]:
+        return {
+            "dates": len(self.rows),
+            "rank_ic": _mean(self.ic),
+            "ic_ratio": sharpe_ratio(self.ic, 1),
+            **dict(zip(QUANTILES, BPS * row_means(self.by_quantile.T), strict=True)),
+        }
 
     @cached_property
     def overlap(self) -> int:

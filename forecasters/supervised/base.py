@@ -82,7 +82,9 @@ class Supervised(Forecaster):
         notes = self._fit_scalers(pasts, derived)
         parts = (self._samples(s, pasts[s], derived.pop(s)) for s in self._in_turn(pasts))
         samples = pool(parts, sum(map(len, pasts.values())), len(self._input_names))
-        self._past, samples = None, self._labelled(samples)
+        samples, past, self._past = self._labelled(samples), self._past, None
+        if past and self.pooled:
+            past.block.free_memory()
         split = self._split(samples, union_calendar(pasts), notes)
         return replace(self.learn(split), importance=self._importance(split))
 

@@ -27,6 +27,7 @@ from foretest.study.jobs.scheduler import Scheduler
 
 def forecast_all(study: Study, market: Market, folds: list[Fold], scheduler: Scheduler) -> Joined:
     jobs = forecast_jobs(study, market, folds, scheduler.fail)
+    market.panel.block.free_memory()
     return join_fits(study, market.panel, folds, _run(jobs, scheduler), scheduler)
 
 

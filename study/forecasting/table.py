@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import rank_filter
 
 from foretest.core.arrays import Floats, Rows
-from foretest.core.kinds import KINDS, RETURN, Forecasts, SymbolForecasts, Views, leading
+from foretest.core.kinds import KINDS, RETURN, Forecasts, Kind, SymbolForecasts, Views, leading
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Market, Panel
 from foretest.core.run import FORECAST_COLUMNS
@@ -30,6 +30,8 @@ LEAST_STRETCH = 0.25
 
 _DTYPES = {"time": "datetime64[us]", "step": np.int64, "fold": np.int64}
 _TEXT, _CHUNK = pa.large_string(), 2**20
+_BLANK = pd.Series(np.broadcast_to(np.nan, 2**40), copy=False)
+"""It takes no memory. While it lives, pandas copies any part of it that somebody writes to."""
 
 
 class _Origins:
@@ -53,7 +55,9 @@ class _Origins:
         views = {kind: np.where(is_lifted, np.nan, each) for kind, each in forecasts.views.items()}
         return replace(forecasts, views=views)
 
-    def columns(self, forecasts: SymbolForecasts, step: int) -> dict[str, Any]:
+    def columns(
+        self, forecasts: SymbolForecasts, step: int, kinds: Iterable[Kind]
+    ) -> dict[str, Any]:
         """Each is an array, or one value for all rows."""
         close = self.history[self.rows]
         said = {
@@ -70,7 +74,7 @@ class _Origins:
             "step": step,
             "fold": self._numbers.repeat(self._lengths),
             "close": close - lift,
-            **{kind.column: said.get(kind.column, np.nan) for kind in KINDS},
+            **{kind.column: said.get(kind.column, np.nan) for kind in kinds},
             **dict(zip(("lower", "upper"), bounds, strict=True)),
             "actual": np.where(lift > 0, np.nan, actual),
             "base_rate": base_rates.repeat(self._lengths),
@@ -126,15 +130,17 @@ class Tabulator:
         steps = {label: _steps(each) for label, each in by_label.items()}
         counts = np.array([len(each.times) for each in self._origins.values()])
         sizes = {label: len(own) * int(counts.sum()) for label, own in steps.items()}
+        kinds = {kind for each in by_label.values() for kind in next(iter(each.values())).views}
+        blank, size = {kind.column for kind in KINDS if kind not in kinds}, sum(sizes.values())
         columns = {
-            name: np.empty(sum(sizes.values()), _DTYPES.get(name, float))
+            name: _BLANK.iloc[:size] if name in blank else np.empty(size, _DTYPES.get(name, float))
             for name in FORECAST_COLUMNS[2:]
         }
         start = 0
         for label, (symbol, origins) in product(by_label, self._origins.items()):
             for step in steps[label]:
                 rows = slice(start, start := start + len(origins.times))
-                for name, values in origins.columns(by_label[label][symbol], step).items():
+                for name, values in origins.columns(by_label[label][symbol], step, kinds).items():
                     columns[name][rows] = values
         symbols = cache(lambda each: pa.array(self._origins, _TEXT).take(_each(counts * each)))
         names = {

@@ -47,12 +47,14 @@ _LIBRARIES = (
 
 
 def write_run(run: Run, folder: Path) -> None:
+    run.market.panel.block.free_memory()
     for name in _TABLES:
         getattr(run, name).to_parquet(folder / f"{name}.parquet", index=False)
     run.importance.to_parquet(folder / IMPORTANCE_FILE, index=False)
     for name in LEDGER_TABLES:
         write_stacked(run.ledgers, name, folder / f"{name}.parquet")
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
+    run.market.panel.block.free_memory()
     _write_json(folder / "summary.json", _summary(run))
     _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
     config = yaml.safe_dump(

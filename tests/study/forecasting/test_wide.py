@@ -76,3 +76,10 @@ def test_neutral_without_groups_is_refused_before_any_fit(monkeypatch):
             {"ridge": Estimator()},
             strategies={"even": {"rule": "quantile", "neutral": True}},
         )
+
+
+def test_a_column_that_no_forecaster_fills_can_be_written_to():
+    forecasts = run().forecasts
+    forecasts.loc[3, "score"] = 1.0
+    assert forecasts[["score", "p_up"]].count().tolist() == [1, 0]
+    assert run().forecasts["score"].isna().all()
