@@ -1,4 +1,4 @@
-"""The scores and verdicts of a study, each declared once. docs/metrics.md gives the methods."""
+"""The scores and verdicts of a study, each declared once. docs/metrics.md defines them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

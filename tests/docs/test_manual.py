@@ -15,7 +15,9 @@ from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import parse_yaml
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [README, *MANUAL]
 
 
 def text_of(page):
@@ -23,7 +25,9 @@ def text_of(page):
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
+    """Without the guides' files, which test_guides.py saves and runs."""
+    found = re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
+    return [block for block in found if not re.match(r"# \w+\.\w+\n", block)]
 
 
 def pages_with(language):
@@ -73,7 +77,7 @@ def test_commands_and_their_options_exist(page):
         assert {word for word in words if word.startswith("--")} <= options
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
         target = page.parent / path if path else page
@@ -84,4 +88,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in text_of(PAGES[0])] == []
+    links = [page.relative_to(ROOT).as_posix() for page in MANUAL]
+    assert [link for link in links if link not in text_of(README)] == []
