@@ -67,6 +67,7 @@ def days_by_backtest(entries: Sequence[Entry], factors: pd.DataFrame) -> dict[Pa
 
     def adjusted(name: str, *prices: str) -> Iterator[Any]:
         table = stacked(entries, name)
+        table = table[table["strategy"] != HOLDING.strategy]
         at = factors.index.get_indexer(table.index), factors.columns.get_indexer(table["symbol"])
         factor = factors.to_numpy()[at]
         table = table.assign(size=table["size"] * factor, **{p: table[p] / factor for p in prices})

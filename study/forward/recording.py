@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from foretest.core.backtest import Text
 from foretest.core.errors import Note
@@ -20,7 +21,6 @@ from foretest.core.labels import Pair
 from foretest.core.ledgers import stack
 from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
-from foretest.core.settings import Settings
 from foretest.evaluation.forward.expectation import Expectation, measures
 from foretest.features.outside import PythonFeature
 from foretest.study.config.study import Study, revised
@@ -185,8 +185,9 @@ def _setup(study: Study, stages: Stages) -> Setup:
 def _config_hashes(study: Study) -> dict[str, str]:
     """Of the settings that differ from their defaults, so that a later foretest's new ones, like
     a comment or another order of keys, change nothing."""
-    parts = _stated(study.config, {"data", "forecasters", "strategies", "tearsheets"})
-    parts["data"] = _stated(study.config.data, _UPKEEP)
+    parts = _stated(study.config.model_copy(update={"forecasters": {}, "strategies": {}}))
+    parts["data"] = {name: each for name, each in parts["data"].items() if name not in _UPKEEP}
+    parts.pop("tearsheets", None)
     entries = {
         "forecasters": (*study.forecasters, *study.ensembles),
         "strategies": study.strategies,
@@ -223,10 +224,22 @@ def _source(live: Any) -> str:
         return str(getattr(live, "__qualname__", type(live).__qualname__))
 
 
-def _stated(settings: Settings, exclude: set[str] | None = None) -> dict[str, Any]:
-    return settings.model_dump(
-        mode="json", exclude=exclude, exclude_defaults=True, fallback=repr, warnings=False
-    )
+def _stated(value: Any) -> Any:
+    """As plain data, less each setting that has its default. All tables look alike."""
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        given = {name: _stated(getattr(value, name)) for name in fields}
+        usual = {name: each.get_default(call_default_factory=True) for name, each in fields.items()}
+        return {name: own for name, own in given.items() if own != _stated(usual[name])}
+    if isinstance(value, Mapping):
+        return {str(key): _stated(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_stated, value))
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return "a table"
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return value.name if hasattr(value, "digest") else str(value)
 
 
 def _hash(text: str) -> str:

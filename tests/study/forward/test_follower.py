@@ -5,7 +5,7 @@ from datetime import timedelta
 import backtrader as bt
 import numpy as np
 import pytest
-from journals import in_files, keep, track
+from journals import EVENING, in_files, keep, track
 from replays import FREE, ohlc
 from small_studies import rows_of
 from synthetic import random_walk
@@ -16,9 +16,9 @@ BARS = random_walk(44, seed=1)
 FIRST = 30
 
 
-def assert_as_backtest(folder, config, times, **options):
+def assert_as_backtest(folder, config, times, after=EVENING):
     """The strategies must be flat until the first of `times`."""
-    keep(folder / "journal", config, times, **options)
+    keep(folder / "journal", config, times, after)
     live, backtest = track(folder / "journal"), foretest.run(config, save=False, jobs=1)
     for strategy in config["strategies"]:
         own, theirs = (rows_of(each.equity, strategy=strategy) for each in (live, backtest))
@@ -45,45 +45,43 @@ def test_rules_trade_with_their_stops_from_the_bar_of_the_fill(tmp_path):
 
 
 class Orders(bt.Strategy):
-    params = (("style", ""),)
+    """Each symbol is named for how it is traded."""
 
     def next(self):
-        if len(self) > FIRST:
-            getattr(self, self.p.style)(self.data.close[0], not self.broker.get_orders_open())
+        busy = {order.data._name for order in self.broker.get_orders_open()}
+        for data in self.datas if len(self) > FIRST else ():
+            if data._name not in busy:
+                getattr(self, data._name)(data, data.close[0])
 
-    def bracket(self, close, is_idle):
-        if is_idle and not self.position:
-            prices = {"stopprice": 0.99 * close, "limitprice": 1.008 * close}
-            self.buy_bracket(size=100, price=0.999 * close, valid=timedelta(3), **prices)
+    def bracket(self, data, close):
+        prices = {"price": 0.999 * close, "stopprice": 0.99 * close, "limitprice": 1.008 * close}
+        self.buy_bracket(data, size=100, valid=timedelta(3), **prices)
 
-    def trail(self, close, is_idle):
-        if is_idle and self.position:
-            self.sell(size=50, exectype=bt.Order.StopTrail, trailpercent=0.005)
-        elif is_idle:
-            self.buy(size=50)
+    def trail(self, data, close):
+        if self.getposition(data):
+            self.sell(data, size=50, exectype=bt.Order.StopTrail, trailpercent=0.005)
+        else:
+            self.buy(data, size=50)
 
-    def straddle(self, close, is_idle):
-        if is_idle:
-            up = self.buy(size=10, exectype=bt.Order.StopLimit, price=close + 1, plimit=close + 2)
-            self.sell(size=10, exectype=bt.Order.StopTrail, trailamount=1, oco=up)
+    def straddle(self, data, close):
+        up = self.buy(data, 10, close + 1, close + 2, bt.Order.StopLimit)
+        self.sell(data, size=10, exectype=bt.Order.StopTrail, trailamount=1, oco=up)
 
-    def weigh(self, close, is_idle):
-        self.order_target_percent(target=0.2 * (len(self) % 4))
+    def weigh(self, data, close):
+        self.order_target_percent(data, 0.1 * (len(self) % 4))
 
 
 def test_a_plain_strategy_trades_the_orders_that_it_placed(tmp_path):
-    styles = ("bracket", "trail", "straddle", "weigh")
-    config = {
-        "data": in_files(tmp_path, {"A": BARS}),
-        "strategies": {style: {"rule": f"{__file__}:Orders", "style": style} for style in styles},
-    }
-    assert_as_backtest(tmp_path, config, BARS.index[FIRST:])
+    bars = dict.fromkeys(["bracket", "trail", "straddle", "weigh"], BARS)
+    config = {"data": in_files(tmp_path, bars), "strategies": {"mine": f"{__file__}:Orders"}}
+    live = assert_as_backtest(tmp_path, config, BARS.index[FIRST:])
+    assert rows_of(live.fills, strategy="mine").value_counts("symbol").min() > 2
 
 
 def test_symbols_have_holidays_join_end_and_overlap(tmp_path):
-    bars = {symbol: random_walk(44, seed=seed) for seed, symbol in enumerate("ABCG")}
-    bars["A"] = bars["A"].drop(BARS.index[[33, 38]])
-    bars["B"], bars["C"] = bars["B"].iloc[:36], bars["C"].iloc[33:]
+    bars = {symbol: random_walk(48, seed=seed) for seed, symbol in enumerate("ABCG")}
+    bars["A"] = bars["A"].drop(BARS.index[[31, 38]])
+    bars["B"], bars["C"] = bars["B"].iloc[:33], bars["C"].iloc[35:]
     config = {
         "data": in_files(tmp_path, bars) | {"delisting_return": -0.3, "renamed": {}},
         "instruments": {
@@ -95,7 +93,7 @@ def test_symbols_have_holidays_join_end_and_overlap(tmp_path):
         "strategies": {"best": {"rule": "top_k", "k": 2}, "all": {"rule": "top_k", "k": 4}},
     }
 
-    live = assert_as_backtest(tmp_path, config, BARS.index[FIRST:], after=timedelta(hours=24.1))
+    live = assert_as_backtest(tmp_path, config, bars["G"].index[FIRST:], timedelta(hours=24.1))
     assert set(live.fills["symbol"]) == set(bars)
     assert "delisting" in set(live.fills["reason"])
     assert set(live.forward.entries["timing"]) == {"on_time"}

@@ -11,8 +11,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 from journals import EVENING, in_files, keep, signal_at, track
+from sklearn.linear_model import Ridge
 from small_studies import LOGGING_MODEL, command, rows_of, study, write_study
 from synthetic import random_walk
 
@@ -175,13 +177,38 @@ def test_a_journal_of_the_first_format_opens_without_its_data(saved):
 def test_the_commands_need_only_the_folder_and_old_bars_earn_no_verdict(tmp_path):
     config = CONFIG | {"data": in_files(tmp_path, {"A": BARS})}
     keep(tmp_path / "journal", config, DAYS[:2], after=lambda time: time.now() - time)
-    tracked = command("track", "../journal", "--out", "run", "--jobs", 1, cwd=_new(tmp_path / "b"))
+    (elsewhere := tmp_path / "b").mkdir()
+    tracked = command("track", "../journal", "--out", "run", "--jobs", 1, cwd=elsewhere)
     assert tracked.returncode == 0, tracked.stderr
     assert "All are late, so there is no verdict." in tracked.stdout
     assert "Live, beside the backtest" in tracked.stdout
     assert (tmp_path / "b/run/report.html").is_file()
 
 
-def _new(folder):
-    folder.mkdir()
-    return folder
+def test_a_journal_of_the_first_format_goes_on_in_its_stretch(saved):
+    """A later foretest must hash the same config as the first did."""
+    bars = {symbol: random_walk(73, seed=seed) for seed, symbol in enumerate("AB")}
+    stopped = {"rule": "threshold", "short": True, "trailing_stop": 0.02, "reenter_after": 0}
+    config = {
+        "data": {"files": bars},
+        "instruments": {"*": {"session": "09:30-16:00 America/New_York"}},
+        "walk_forward": {"train": 20, "test": 5, "window": "rolling"},
+        "forecasters": {"drift": {"model": "drift", "horizon": 2}},
+        "strategies": {"stopped": stopped},
+        "broker": {"commission_bps": 2},
+    }
+    keep(saved, config, bars["A"].index[-1:])
+    assert list(track(saved).forward.stretches["entries"]) == [7, 3]
+
+
+def test_an_estimator_from_python_is_known_by_its_settings(tmp_path):
+    bars = random_walk(103)
+    groups = {"files": pd.DataFrame({"symbol": ["A"], "group": ["all"]})}
+    for day, alpha in [(100, 1), (101, 1), (102, 2)]:
+        config = {
+            "data": {"files": {"A": bars}, "groups": groups},
+            "walk_forward": {"train": 100},
+            "forecasters": {"ridge": {"model": "sklearn", "estimator": Ridge(alpha)}},
+        }
+        keep(tmp_path, config, bars.index[[day]])
+    assert [entry.stretch for entry in entries(tmp_path)] == [1, 1, 2]

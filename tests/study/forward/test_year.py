@@ -22,7 +22,7 @@ from foretest.study.forward.journal import Journal
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 HISTORY, COMMISSION = 30, 5e-4
-TRENDS = 0.011 * np.where((np.arange(HISTORY + 252) - 10) // 80 % 2, -1, 1)
+TRENDS = 0.012 * np.repeat([1, -1, 1], [100, 60, 122])
 TRUE = bars_from_returns(TRENDS + ar1_returns(len(TRENDS), 0.0), gap=0.003)
 """What a holder earned. The vendor's file has the quoted prices."""
 DIVIDEND, SPLIT, MISQUOTED, CORRECTED, KILLED = 65, 205, 179, 185, 120
