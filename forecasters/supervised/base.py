@@ -82,7 +82,9 @@ class Supervised(Forecaster):
         notes = self._fit_scalers(pasts, derived)
         parts = (self._samples(s, pasts[s], derived.pop(s)) for s in self._in_turn(pasts))
         samples = pool(parts, sum(map(len, pasts.values())), len(self._input_names))
-        self._past, samples = None, self._labelled(samples)
+        samples, past, self._past = self._labelled(samples), self._past, None
+        if past and self.pooled:
+            past.block.free_memory()
         split = self._split(samples, union_calendar(pasts), notes)
         return replace(self.learn(split), importance=self._importance(split))
 
@@ -100,9 +102,9 @@ class Supervised(Forecaster):
         losses = shuffled_losses(split.validation, asked._losses_on, budget, self.seed)
         return Importance.of(self._input_names, losses, held_out=self.holds_validation_out)
 
-    @abstractmethod
     def _losses_on(self, samples: Samples) -> Floats:
-        """Of each sample, at the last step."""
+        """Of each sample, at the last step. A model that does not say gets no importance."""
+        return np.full(len(samples), np.nan)
 
     def _importance_budget(self, train: Samples) -> int:
         """How many forecasts take a small share of the time of a fit."""

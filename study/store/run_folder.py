@@ -48,6 +48,7 @@ _LIBRARIES = (
 
 
 def write_run(run: Run, folder: Path) -> None:
+    run.market.panel.block.free_memory()
     for name in _TABLES:
         getattr(run, name).to_parquet(folder / f"{name}.parquet", index=False)
     run.importance.to_parquet(folder / IMPORTANCE_FILE, index=False)
@@ -56,6 +57,7 @@ def write_run(run: Run, folder: Path) -> None:
     for name, table in run.forward.tables().items() if run.forward else ():
         table.to_parquet(folder / f"{name}.parquet", index=False)
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
+    run.market.panel.block.free_memory()
     _write_json(folder / "summary.json", _summary(run))
     _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
     config = yaml.safe_dump(
