@@ -22,7 +22,7 @@ from foretest.study.forward.journal import Journal
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 HISTORY, COMMISSION = 30, 5e-4
-TRENDS = 0.012 * np.repeat([1, -1, 1], [100, 60, 122])
+TRENDS = 0.012 * np.repeat([1, 0, -1, 1], [70, 40, 40, 132])
 TRUE = bars_from_returns(TRENDS + ar1_returns(len(TRENDS), 0.0), gap=0.003)
 """What a holder earned. The vendor's file has the quoted prices."""
 DIVIDEND, SPLIT, MISQUOTED, CORRECTED, KILLED = 65, 205, 179, 185, 120
