@@ -81,12 +81,13 @@ class Gains:
         for _ in range(HALVINGS):
             middle = (low + high) / 2
             low, high = (middle, high) if is_refuted(middle) else (low, middle)
-        return low
+        return float(low)
 
     @cached_property
     def _gains(self) -> Floats:
         """Bets are to scale, so they would make a fortune of a rounding error."""
-        return np.where(np.abs(self.values) > NEGLIGIBLE, self.values, 0.0)
+        gains: Floats = np.where(np.abs(self.values) > NEGLIGIBLE, self.values, 0.0)
+        return gains
 
     @cached_property
     def _stakes(self) -> Floats:

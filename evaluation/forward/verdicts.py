@@ -117,10 +117,8 @@ def _on_ranks(ranking: Ranking) -> Claim:
 
 def _on_trading(curve: EquityCurve, hold: Yardstick, caveat: str) -> Claim:
     """As in a run, it must also hold with the trades that a bar set off filled at its close."""
-    as_filled, at_closes = (
-        list(map(Gains, hold.excess_returns(returns, curve).values()))
-        for returns in (curve.trading_returns, curve.trading_returns - curve.intrabar_returns)
-    )
+    returns = np.array([curve.trading_returns, curve.trading_returns - curve.intrabar_returns])
+    as_filled, at_closes = (list(map(Gains, each)) for each in hold.excess_returns(returns, curve))
     over_cash = curve.returns_over_cash
     made = (curve.trading_returns, over_cash, over_cash - curve.intrabar_returns)
     has_gained = all(np.prod(np.maximum(1 + each, 0)) > 1 for each in made)
