@@ -57,7 +57,7 @@ class Day:
     time: pd.Timestamp
     equity: float
     is_rule: bool
-    stops: dict[str, float]
+    stops: dict[str, Any]
     positions: dict[str, Position] = field(default_factory=dict)
     orders: list[Order] = field(default_factory=list)
 

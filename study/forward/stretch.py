@@ -164,7 +164,7 @@ class Stretch:
             table = self.backtests[pair].tables["equity"]
             equity = table["equity"]
             middle, low, high = self._expected(pair).band(
-                TOTAL_RETURN, np.arange(len(equity)) + 0.0
+                TOTAL_RETURN, np.arange(len(equity), dtype=float)
             )
             yield BandColumns.of(
                 **pair._asdict(),
