@@ -5,7 +5,10 @@
 
 Each engine buys 10 shares at the next open when a random signal turns on, and sells them when it
 turns off, which it does on 20% of bars. The `threshold` rule trades on the same bars, but by
-weight. A time is the least CPU time of several runs, from frames in memory to result tables.
+weight: as it is, and as a subclass, which goes through Cerebro. The wide cases time three rules,
+weekly or as they are, with a third of the symbols listed late and a tenth ending early.
+
+A time is the least CPU time of several runs, from frames in memory to result tables.
 """
 
 import argparse
@@ -16,6 +19,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import backtrader as bt
@@ -28,8 +32,14 @@ LARGE_CASES = ((100, 5_000), (1, 1_000_000))
 SHARES = 10
 CASH = 1e7
 COMMISSION = 1e-4
-PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers"
-PEERS_PYTHON /= "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+WIDE_CASES = ((500, 5_000), (3_000, 5_000))
+WIDE_RULES = (
+    ("Quantile", {"short": True, "schedule": "weekly"}),
+    ("TopK", {"k": 50}),
+    ("BuyAndHold", {}),
+)
+GROUPS = ("peers", "large", "wide")
+PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 
 
 def market(symbols, length):
@@ -56,6 +66,17 @@ def market(symbols, length):
     return bars
 
 
+def wide_market(symbols, length):
+    """Its views change slowly, as most factors do."""
+    rng, bars = np.random.default_rng(1), market(symbols, length)
+    for symbol, frame in bars.items():
+        frame["view"] = pd.Series(rng.normal(0, 0.01, length)).ewm(halflife=20).mean().to_numpy()
+        start = rng.integers(length // 2) if rng.random() < 1 / 3 else 0
+        stop = rng.integers(length // 2, length) if rng.random() < 0.1 else length
+        bars[symbol] = frame.iloc[start : stop + 1]
+    return bars
+
+
 class FollowTheView(bt.Strategy):
     """The same class runs in stock backtrader and in foretest."""
 
@@ -69,15 +90,18 @@ class FollowTheView(bt.Strategy):
                 self.close(data)
 
 
-def foretest_replay(bars, rule):
+def foretest_replay(bars, rule=None, is_subclassed=False, **settings):
     from foretest.core.kinds import RETURN, SymbolForecasts
     from foretest.core.market.panel import Panel
-    from foretest.sim.replay import replay
+    from foretest.sim.replay import prepare_engine, replay
     from foretest.sim.settings import BrokerSettings
+    from foretest.strategies import rules
     from foretest.strategies.checks import settings_class
-    from foretest.strategies.rules import Threshold
 
-    strategy = Threshold if rule else FollowTheView
+    prepare_engine(print)
+    strategy = getattr(rules, rule) if rule else FollowTheView
+    if is_subclassed:
+        strategy = type("Subclass", (strategy,), {})
     forecasts = {
         symbol: SymbolForecasts(0, 1, {RETURN: np.log1p(frame[["view"]].to_numpy())})
         for symbol, frame in bars.items()
@@ -86,7 +110,7 @@ def foretest_replay(bars, rule):
     def run():
         result = replay(
             strategy,
-            settings_class(strategy)(),
+            settings_class(strategy)(**settings),
             panel=Panel.of(bars),
             starts={symbol: frame.index[0] for symbol, frame in bars.items()},
             forecasts=forecasts,
@@ -167,8 +191,9 @@ def backtesting_py(bars):
 
 
 OURS = {
-    "foretest, threshold rule": partial(foretest_replay, rule=True),
-    "foretest, plain strategy": partial(foretest_replay, rule=False),
+    "foretest, threshold rule": partial(foretest_replay, rule="Threshold"),
+    "foretest, its subclass": partial(foretest_replay, rule="Threshold", is_subclassed=True),
+    "foretest, plain strategy": foretest_replay,
 }
 PEERS = {
     "stock backtrader": stock_backtrader,
@@ -183,6 +208,8 @@ def measure(engines, bars, repeats):
     for name, prepare in engines.items():
         if prepare is backtesting_py and len(bars) > 1:
             continue  # it trades one symbol at a time
+        if prepare is pybroker and not find_spec("pybroker"):
+            continue
         run, seconds = prepare(bars), []
         for _ in range(repeats):
             start = time.process_time()
@@ -192,10 +219,10 @@ def measure(engines, bars, repeats):
     return results
 
 
-def measure_peers(symbols, length, repeats):
+def measure_peers(environment, symbols, length, repeats):
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "peers.json")
-        command = [PEERS_PYTHON, __file__, "--repeats", str(repeats), "--peers"]
+        command = [environment / PYTHON, __file__, "--repeats", str(repeats), "--peers"]
         quiet = os.environ | {"TQDM_DISABLE": "1"}  # backtesting.py's progress bar
         subprocess.run([*command, str(symbols), str(length), out], check=True, env=quiet)
         return json.loads(out.read_bytes())
@@ -225,6 +252,13 @@ def print_row(*cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cases", nargs="+", choices=GROUPS, default=GROUPS)
+    parser.add_argument(
+        "--environment",
+        type=Path,
+        default=Path(__file__).parents[1] / ".venv-peers",
+        help="of the peers",
+    )
     parser.add_argument("--peers", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.peers:
@@ -236,13 +270,18 @@ def main():
         "Symbols x bars", "Fills", "Engine", "Bars a second", *(f"vs {peer}" for peer in PEERS)
     )
     print_row(*["---"] * (4 + len(PEERS)))
-    for symbols, length in CASES:
+    for symbols, length in CASES if "peers" in arguments.cases else ():
         results = measure(OURS, market(symbols, length), arguments.repeats)
-        results |= measure_peers(symbols, length, arguments.repeats)
+        results |= measure_peers(arguments.environment, symbols, length, arguments.repeats)
         check_same_trades(results)
         print_rows(symbols, length, results)
-    for symbols, length in LARGE_CASES:
+    for symbols, length in LARGE_CASES if "large" in arguments.cases else ():
         print_rows(symbols, length, measure(OURS, market(symbols, length), 1))
+    wide = {
+        f"foretest, {name}": partial(foretest_replay, rule=name, **own) for name, own in WIDE_RULES
+    }
+    for symbols, length in WIDE_CASES if "wide" in arguments.cases else ():
+        print_rows(symbols, length, measure(wide, wide_market(symbols, length), 1))
 
 
 if __name__ == "__main__":

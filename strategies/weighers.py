@@ -37,13 +37,14 @@ class EachAlone(Weigher):
         return standings(cross_sections(self.outlook.rivalling_leans, rows, members))
 
     def weights(self, settings: Any, rows: Rows, members: Rows) -> Floats:
-        signals = np.empty((len(rows), len(members)))
+        signals: Any = None
         for kinds, has_them in self.outlook.symbols_by_kinds.items():
             if (kind := self.kind_read(settings, kinds, leading(kinds))) is None:
                 leans = self.standings(rows, members)
             else:
                 leans = cross_sections(self.outlook.leans(kind), rows, members)
-            np.copyto(signals, self.signals(settings, kind, leans), where=has_them[members])
+            own = self.signals(settings, kind, leans)
+            signals = own if signals is None else np.where(has_them[members], own, signals)
         return signals / len(members)
 
 

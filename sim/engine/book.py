@@ -55,6 +55,7 @@ class Book(Record):
     """Each that has ever had a position."""
     events: Events
     """What has yet to be told, if `is_followed`."""
+    is_tidy: bool = True
     events_told: int = 0
     imposed: int = 0
     is_followed: bool = False
@@ -149,6 +150,9 @@ class Book(Record):
             self.withdrawn.append(order)
 
     def tidy(self) -> None:
+        if self.is_tidy:
+            return
+        self.is_tidy = True
         for order in self.live.drain():
             if order.is_live:
                 self.live.append(order)
@@ -212,7 +216,7 @@ class Book(Record):
         if not order.is_pending:
             return
         order.status = Status.CUT if reason != Reason.NONE and order.filled else status
-        order.reason, order.is_live = reason, False
+        order.reason, order.is_live, self.is_tidy = reason, False, False
         if order.status != Status.FILLED and order.status != Status.CANCELLED and order.number >= 0:
             self.troubled.append(order)
         if order.holding.pending == order:

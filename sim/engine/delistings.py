@@ -5,7 +5,7 @@ from __future__ import annotations
 from foretest.sim.engine.account import Account
 from foretest.sim.engine.book import Book
 from foretest.sim.engine.orders import Holding, OrderKind, Reason, Status
-from foretest.sim.native.records import List, Memory, Record
+from foretest.sim.native.records import List, Memory, Record, seldom
 
 
 class Silence(Record):
@@ -65,6 +65,7 @@ class Delistings(Record):
     def _is_due(self, silences: Silences, done: int) -> bool:
         return done < len(silences) and silences[done].row == self.account.clock.row
 
+    @seldom
     def _delist(self, holding: Holding) -> None:
         history, memory = holding.history, self.account.space
         history.is_delisted = True
@@ -78,6 +79,7 @@ class Delistings(Record):
             self.payouts.append(payout)
             self._transfer(payout, OrderKind.DELISTING, -size)
 
+    @seldom
     def _relist(self, holding: Holding) -> None:
         """The holder gets the position back at the price that was paid for it, and sells it as any
         order would. So a halt spares nobody the loss that follows it."""

@@ -31,7 +31,7 @@ from foretest.sim.engine.paths import (
 )
 from foretest.sim.engine.terms import Conditions
 from foretest.sim.native.library import entry
-from foretest.sim.native.records import Memory, Record
+from foretest.sim.native.records import Memory, Record, seldom
 
 
 class Offer(Record):
@@ -96,6 +96,7 @@ class Exchange(Record):
         for holding in self.account.holdings:
             holding.history.follow(self.clock)
 
+    @seldom
     def _liquidate(self) -> None:
         self.is_ruined, self.ruined_at = True, self.clock.row
         for order in self.book.orders:
@@ -251,6 +252,7 @@ class Exchange(Record):
         if is_in_danger(self.account):
             self._reckon_margin()
 
+    @seldom
     def _reckon_margin(self) -> None:
         """The orders that lie on the way to a call trade first, so a stop may avert it."""
         while find_call(self.account):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import nan
+
 from foretest.sim.engine.account import Account, Fill
 from foretest.sim.engine.orders import Holding, Order, OrderKind, Status
 from foretest.sim.native.library import entry
@@ -11,6 +13,7 @@ from foretest.sim.native.records import List, Record
 class Standing(Record):
     """Of one symbol, after the last bar."""
 
+    symbol: int
     size: float
     """In adjusted shares."""
     factor: float
@@ -33,6 +36,7 @@ def standings(account: Account) -> Standings:
         history, target = holding.history, holding.target
         standing = Standing(
             account.space,
+            symbol=holding.symbol,
             size=holding.size,
             factor=history.factor if holding.size else 1.0,
             weight=account.weight(holding),
@@ -59,9 +63,9 @@ class Trade(Record):
     position: float = 0.0
     size: float = 0.0
     """All that was entered."""
-    entry_value: float = 0.0
-    exit_value: float = 0.0
-    """Both in points."""
+    entry_price: float = 0.0
+    exit_price: float = 0.0
+    """Their sums over the units, until `finish` makes them means."""
     paid: float = 0.0
     got: float = 0.0
     settled: float = 0.0
@@ -70,10 +74,13 @@ class Trade(Record):
     stake: float = 0.0
     """The most that it was worth after an entry."""
     pnl: float = 0.0
+    net_return: float = nan
+    """It has none if it was taken back after a total loss."""
+    is_open: bool = False
 
     def enter(self, fill: Fill, size: float) -> None:
         self.size += abs(size)
-        self.entry_value += abs(size) * fill.price
+        self.entry_price += abs(size) * fill.price
         self.paid += abs(size) * fill.price * fill.point
         self.stake = max(self.stake, abs(fill.position * fill.price) * fill.point)
         self._share_costs(fill, size)
@@ -85,15 +92,22 @@ class Trade(Record):
 
     def finish(self, holding: Holding) -> None:
         """One that is still open is valued at the last close."""
-        if self.position:
+        self.is_open = self.position != 0
+        if self.is_open:
             self._sell(abs(self.position), holding.market_price, holding.point)
             self.settled += holding.variation
             self.bars = holding.history.bar - self.entry_bar
         gain = self.got - self.paid if self.is_long else self.paid - self.got
         self.pnl = (self.settled if holding.terms.is_future else gain) - self.fees
+        self.entry_price, self.exit_price = (
+            self.entry_price / self.size,
+            self.exit_price / self.size,
+        )
+        if self.stake > 0:
+            self.net_return = self.pnl / self.stake
 
     def _sell(self, units: float, price: float, point: float) -> None:
-        self.exit_value += units * price
+        self.exit_price += units * price
         self.got += units * price * point
 
     def _share_costs(self, fill: Fill, size: float) -> None:

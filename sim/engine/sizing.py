@@ -66,7 +66,7 @@ def _reachable(holding: Holding, position: float) -> float:
 
 def size_targets(account: Account, orders: Orders) -> None:
     """Size them all at market prices, so that each weight holds once all are paid for."""
-    equity = _equity_after(account.equity, orders)
+    equity = _equity_after(account.equity, orders) if _holds_any(orders) else 0.0
     for order in orders:
         holding, value = order.holding, order.holding.unit_value
         if not value:  # at a price of zero, no size has a weight
@@ -78,6 +78,13 @@ def size_targets(account: Account, orders: Orders) -> None:
         size = position - holding.size
         is_dust = position != 0 and abs(size) * value < DUST * equity
         order.remaining = 0.0 if is_dust else size
+
+
+def _holds_any(targets: Orders) -> bool:
+    for order in targets:  # noqa: SIM110
+        if order.target:
+            return True
+    return False
 
 
 def _equity_after(before: float, targets: Orders) -> float:

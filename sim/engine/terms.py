@@ -90,5 +90,6 @@ class Terms(Record):
 
     def fee(self, size: float, price: float, rate: float, factor: float, is_maker: bool) -> float:
         share = self.maker_share if is_maker else self.taker_share
-        fee = abs(size) * (self.value(price, rate) * share + self.unit_fee.at(rate) / factor)
+        unit_fee = self.unit_fee.at(rate) / factor if self.unit_fee.amount else 0.0
+        fee = abs(size) * (self.value(price, rate) * share + unit_fee)
         return max(fee, self.least_fee.at(rate) or -inf)

@@ -464,7 +464,8 @@ def _joints(library: _Library, translated: dict[Function, str], entries: list[En
     context, module = cpu_target.target_context, library.create_ir_module("joints")
     for function, name in translated.items():
         joint = _declared(context, module, function, _symbol(function))
-        joint.attributes.add("alwaysinline")
+        for hint in ("noinline", "cold") if function in records.SELDOM_CALLED else ["alwaysinline"]:
+            joint.attributes.add(hint)
         builder = ir.IRBuilder(joint.append_basic_block())
         builder.ret(builder.call(_declared(context, module, function, name), joint.args))
     for each in entries:

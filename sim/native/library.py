@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from pkgutil import iter_modules
 from types import MethodType, ModuleType, NoneType
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from foretest.sim.native import records
 from foretest.sim.native.records import (
     WORD,
     Array,
+    Function,
     List,
     Record,
     c_type,
@@ -35,9 +36,9 @@ ENGINE = "foretest.sim.engine"
 COMPILING = "Compiling the trading engine. This takes several seconds, once for each installation."
 IS_INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 PYTHON_CALLS = ("PyMem_RawMalloc", "PyErr_NoMemory")
+BESIDE_SOURCE = Path(__file__).parent / "__pycache__"
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Say = Callable[[str], None]
 
 _loading = threading.Lock()
@@ -80,9 +81,19 @@ class _Reference:
         return None if record is None else ctypes.byref(record)
 
 
+class _Numbers(NamedTuple):
+    """How ctypes passes a numpy array."""
+
+    dtype: np.dtype
+
+    def from_param(self, values: np.ndarray) -> Any:
+        assert values.dtype == self.dtype and values.flags.c_contiguous
+        return ctypes.c_void_p(values.ctypes.data)
+
+
 def _as_argument(kind: Any) -> Any:
     if get_origin(kind) is Array:
-        return np.ctypeslib.ndpointer(c_type(*get_args(kind)), flags="C")
+        return _Numbers(np.dtype(*get_args(kind)))
     if issubclass(kind, Record):
         return _Reference
     return c_type(int if issubclass(kind, IntEnum) else kind)
@@ -144,7 +155,7 @@ def target_machine() -> Any:
 
 def _folders() -> Iterator[Path]:
     """Beside the source; or, for a read-only installation, in the user's cache."""
-    yield Path(__file__).parent / "__pycache__"
+    yield BESIDE_SOURCE
     yield cache_folder() / "engine"
 
 
@@ -169,6 +180,8 @@ def _compile(say: Say) -> bytes:
         code = machine_code(_modules())
         if folder:
             with suppress(OSError), replacing(folder / _file_name()) as scratch:
+                for outdated in folder.glob("engine-*.bin") if folder == BESIDE_SOURCE else ():
+                    outdated.unlink()
                 scratch.write_bytes(hashlib.sha256(code).digest() + code)
         return code
 

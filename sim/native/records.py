@@ -8,7 +8,8 @@ Their methods are ordinary Python, in the subset that numba compiles. Within tha
 """
 
 import ctypes
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from ctypes import addressof, sizeof
 from dataclasses import InitVar, field
 from enum import IntEnum
@@ -33,15 +34,20 @@ import numpy as np
 
 WORD = 8
 """The bytes of an address."""
-FIRST_BLOCK = 2**16
+FIRST_BLOCK = 2**18
 MOST_BLOCKS = 48
 """Each is twice the last, so memory ends before they do."""
 
+FIRST_CAPACITY = 4
+SELDOM_CALLED: set[Callable[..., Any]] = set()
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 Number = TypeVar("Number", int, float)
 NUMBERS: dict[type, Any] = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_double}
 
 _malloc = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawMalloc", ctypes.pythonapi))
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyMem_RawFree", ctypes.pythonapi))
+_laying_out = threading.Lock()
 
 
 class Array(Protocol[Number]):
@@ -56,6 +62,12 @@ def allocate(size: int) -> int:
     if not (address := _malloc(size)):
         raise MemoryError
     return int(address)
+
+
+def seldom(function: Function) -> Function:
+    """Keep its machine code out of its callers, which stay small enough to go into theirs."""
+    SELDOM_CALLED.add(function)
+    return function
 
 
 def words_at(address: int) -> Array[int]:
@@ -74,7 +86,7 @@ class _Owner:
     """Every view of a record holds one, so its memory outlives them all."""
 
     def __init__(self) -> None:
-        self.header = ctypes.create_string_buffer(sizeof(Memory))
+        self.header = (ctypes.c_int64 * (sizeof(Memory) // WORD))()
         self.blocks = (ctypes.c_int64 * MOST_BLOCKS)()
         self.borrowed: dict[int, Any] = {}
         """The arrays, and the owners of other records, that its own point to."""
@@ -149,7 +161,7 @@ class Memory(Record):
         lay_out()
         owner = _Owner()
         memory = cls.view(addressof(owner.header), owner)
-        setattr(memory, "_blocks", addressof(owner.blocks))  # noqa: B010
+        memory.blocks = owner.blocks
         return memory
 
     def take(self, size: int) -> int:
@@ -162,6 +174,7 @@ class Memory(Record):
         """Every record in it is forgotten."""
         self.next = self.start
 
+    @seldom
     def _grow(self, size: int) -> None:
         size = max(size, 2 * (self.end - self.start), FIRST_BLOCK)
         block = allocate(size)
@@ -186,7 +199,8 @@ class List(Record, Generic[Item]):
         return cls if isinstance(item, TypeVar) else _list_of(item)
 
     def __init__(self, memory: Memory) -> None:
-        self.space = memory
+        self.space, self.capacity = memory, FIRST_CAPACITY
+        self.items = words_at(memory.take(FIRST_CAPACITY * WORD))
 
     def __len__(self) -> int:
         return self.count
@@ -224,8 +238,9 @@ class List(Record, Generic[Item]):
             self.items[index] = self.items[index - 1]
         self.items[place] = address_of(item)
 
+    @seldom
     def _grow(self) -> None:
-        self.capacity = max(2 * self.capacity, 4)
+        self.capacity *= 2
         items = words_at(self.space.take(self.capacity * WORD))
         for index in range(self.count):
             items[index] = self.items[index]
@@ -234,7 +249,8 @@ class List(Record, Generic[Item]):
 
 @cache
 def _list_of(item: type[Record]) -> Any:
-    _lay_out(List)
+    if "fields" not in vars(List):
+        _lay_out(List)
     return type(List)(f"List[{item.__name__}]", (List,), {"item": item})  # type: ignore[misc]
 
 
@@ -244,8 +260,10 @@ def record_classes() -> list[Any]:
 
 def lay_out() -> None:
     """It waits until a record is needed, since the classes name one another."""
-    for each in Record.__subclasses__():
-        _lay_out(each)
+    with _laying_out:
+        for each in Record.__subclasses__():
+            if "fields" not in vars(each):
+                _lay_out(each)
 
 
 def without_none(annotation: Any) -> Any:
@@ -260,7 +278,6 @@ def c_type(kind: Any) -> Any:
     return NUMBERS.get(kind, ctypes.c_void_p)
 
 
-@cache
 def _lay_out(cls: Any) -> None:
     """A number is a field of ctypes' own. An address is one too, behind a property."""
     annotations = get_annotations(cls, eval_str=True).items()
@@ -306,12 +323,14 @@ def _array_field(slot: Any, kind: Any) -> property:
         return ctypes.cast(slot.__get__(record), pointer)
 
     def write(record: Record, values: Any) -> None:
-        if isinstance(values, pointer):
-            slot.__set__(record, ctypes.cast(values, ctypes.c_void_p).value)
-            return
-        values = np.ascontiguousarray(values, dtype)
-        record._owner.borrowed[address_of(record) + slot.offset] = values
-        slot.__set__(record, values.ctypes.data)
+        if isinstance(values, np.ndarray):
+            values = np.ascontiguousarray(values, dtype)
+            record._owner.borrowed[address_of(record) + slot.offset] = values
+            slot.__set__(record, values.ctypes.data)
+        else:
+            slot.__set__(
+                record, addressof(values if isinstance(values, ctypes.Array) else values.contents)
+            )
 
     return property(read, write)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from foretest.core.market.calendar import format_time
 from foretest.sim.engine.delistings import Payout
+from foretest.sim.engine.ledger import Standing
 from foretest.sim.native.library import as_array
 from foretest.sim.results.reasons import reasons_of
 from foretest.sim.venue.venue import Run
@@ -18,8 +19,7 @@ USUAL_DELISTING_RETURN = -0.3
 """A common assumption for a stock that fails. It only shows how much rests on the payouts."""
 
 
-def notes_on(run: Run, standings: np.ndarray) -> tuple[str, ...]:
-    """`standings` has a row a symbol."""
+def notes_on(run: Run, standings: list[Standing]) -> tuple[str, ...]:
     payouts = list(run.exchange.delistings.payouts)
     return (
         *_ruin(run),
@@ -64,8 +64,8 @@ def _margin_calls(run: Run) -> Iterator[str]:
         )
 
 
-def _stopped_for_good(run: Run, standings: np.ndarray) -> Iterator[str]:
-    if len(waiting := (standings["bars_stopped"] >= LONG_WAIT).nonzero()[0]):
+def _stopped_for_good(run: Run, standings: list[Standing]) -> Iterator[str]:
+    if waiting := [each.symbol for each in standings if each.bars_stopped >= LONG_WAIT]:
         yield (
             f"After a stop it stayed out of {_some(run, waiting)} to the end, because the signal "
             "never changed. Set reenter_after to enter again."
@@ -114,19 +114,19 @@ def _payouts_taken_back(run: Run, payouts: list[Payout]) -> Iterator[str]:
         )
 
 
-def _early_endings(run: Run, standings: np.ndarray) -> Iterator[str]:
-    rows = standings["last_row"]
-    for symbol in ((standings["size"] != 0) & (rows < run.venue.size - 1)).nonzero()[0]:
-        yield (
-            f"{run.venue.symbols[symbol]} has no bar after {_date(run, rows[symbol])}. "
-            "Its open position is valued at that close."
-        )
+def _early_endings(run: Run, standings: list[Standing]) -> Iterator[str]:
+    for each in standings:
+        if each.size and each.last_row < run.venue.size - 1:
+            yield (
+                f"{run.venue.symbols[each.symbol]} has no bar after {_date(run, each.last_row)}. "
+                "Its open position is valued at that close."
+            )
 
 
-def _outsiders(run: Run, standings: np.ndarray) -> Iterator[str]:
+def _outsiders(run: Run, standings: list[Standing]) -> Iterator[str]:
     """A rule sells them by itself."""
-    is_cared_for = standings["has_target"] | standings["is_member"]
-    if len(symbols := ((standings["size"] != 0) & ~is_cared_for).nonzero()[0]):
+    held = [each for each in standings if each.size and not each.has_target]
+    if symbols := [each.symbol for each in held if not each.is_member]:
         yield (
             f"It still holds {_some(run, symbols)} outside data.universe. To sell a symbol that "
             "leaves, close its position once data.is_member is false."

@@ -43,25 +43,23 @@ FUTURE_REASON_TEXT = REASON_TEXT | {
     Reason.NO_LOT: "rounded down to whole contracts",
 }
 
-CASES = (2, len(OrderKind) + 1, len(Reason), len(Reason))
-"""Of what an ended order's text depends on: being a future's, `stopped_by`, `delay`, `reason`."""
+CASES = (len(OrderKind) + 1, 2, len(Reason), Reason.AWAITED_SALE + 1)
+"""Of what an ended order's text depends on: `stopped_by`, being a future's, `reason`, `delay`."""
 
 
 def reasons_of(run: Run, orders: Orders, table: np.ndarray) -> Text:
     """`table` has a row for each of `orders`. Few differ, so each text is made once."""
-    labels = {"": 0}
-    codes = np.zeros(len(table), np.int32)
-    if len(explained := np.flatnonzero(table["status"] != Status.FILLED)):
-        reason, ruin = table["reason"][explained], _date_of_ruin(run)
-        is_future = run.venue.is_future[table["symbol"][explained]]
-        parts = is_future, table["stopped_by"][explained], table["delay"][explained], reason
-        cases, which = np.unique(np.ravel_multi_index(parts, CASES), return_inverse=True)
-        texts = [_ended(case, ruin) for case in cases.tolist()]
-        codes[explained] = np.take([labels.setdefault(each, len(labels)) for each in texts], which)
-        is_faulty = (reason == Reason.BAD_SIZE) | (reason == Reason.BAD_PRICE)
-        for row in explained[is_faulty | (table["status"][explained] == Status.PENDING)].tolist():
-            codes[row] = labels.setdefault(_one_of_a_kind(orders[row]), len(labels))
-    return Text(codes.astype(np.min_scalar_type(-len(labels))), tuple(labels))
+    reason, is_future = table["reason"], run.venue.is_future.take(table["symbol"])
+    cases = np.ravel_multi_index((table["stopped_by"], is_future, reason, table["delay"]), CASES)
+    labels: dict[str, int] = {}
+    code_of_case, ruin = np.bincount(cases), _date_of_ruin(run)
+    for case in code_of_case.nonzero()[0].tolist():
+        code_of_case[case] = labels.setdefault(_ended(case, ruin), len(labels))
+    codes = code_of_case.take(cases)
+    is_faulty = (reason == Reason.BAD_SIZE.value) | (reason == Reason.BAD_PRICE.value)
+    for row in (is_faulty | (table["status"] == Status.PENDING.value)).nonzero()[0].tolist():
+        codes[row] = labels.setdefault(_one_of_a_kind(orders[row]), len(labels))
+    return Text(codes.astype(np.min_scalar_type(-1 - len(labels))), tuple(labels))
 
 
 def _date_of_ruin(run: Run) -> str:
@@ -70,9 +68,9 @@ def _date_of_ruin(run: Run) -> str:
 
 @cache
 def _ended(case: int, ruin: str) -> str:
-    is_future, stop, *reasons = map(int, np.unravel_index(case, CASES))
+    stop, is_future, reason, delay = map(int, np.unravel_index(case, CASES))
     texts = FUTURE_REASON_TEXT if is_future else REASON_TEXT
-    text = "; ".join(texts[Reason(each)] for each in reasons if each)
+    text = "; ".join(texts[Reason(each)] for each in (delay, reason) if each)
     return text.format(ruin=ruin, stop=OrderKind(stop).name.lower(), size="bad", price="bad")
 
 

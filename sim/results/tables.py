@@ -8,7 +8,7 @@ import numpy as np
 
 from foretest.core.arrays import Floats
 from foretest.core.backtest import Backtest, EquityColumns, FinalPosition, Table, Text
-from foretest.sim.engine.ledger import add_intrabar_gains, round_trips, standings
+from foretest.sim.engine.ledger import Standing, add_intrabar_gains, round_trips, standings
 from foretest.sim.engine.orders import OrderKind, Status
 from foretest.sim.native.library import as_array
 from foretest.sim.results.notes import notes_on
@@ -47,18 +47,14 @@ class Tables(Mapping[str, Table]):
 
 def backtest_of(run: Run) -> Backtest:
     """The account must not change while any of its tables has yet to be read."""
-    table = as_array(standings(run.exchange.account))
-    columns = (
-        table[name].tolist() for name in ("size", "factor", "weight", "has_target", "target")
-    )
-    positions = [
-        FinalPosition(symbol, as_quoted(size, factor), weight, target if has_target else None)
-        for symbol, size, factor, weight, has_target, target in zip(
-            run.venue.symbols, *columns, strict=True
-        )
-    ]
-    traded = tuple(positions[symbol] for symbol in run.venue.traded)
-    return Backtest(Tables(run), traded, notes_on(run, table))
+    final, symbols = list(standings(run.exchange.account)), run.venue.symbols
+    positions = tuple(_position(symbols[each], final[each]) for each in run.venue.traded)
+    return Backtest(Tables(run), positions, notes_on(run, final))
+
+
+def _position(symbol: str, standing: Standing) -> FinalPosition:
+    size, target = as_quoted(standing.size, standing.factor), standing.target
+    return FinalPosition(symbol, size, standing.weight, target if standing.has_target else None)
 
 
 def _equity(run: Run) -> Table:
@@ -96,19 +92,13 @@ def _trades(run: Run) -> Table:
     trades, stamps = as_array(round_trips(run.exchange.account)), run.venue.stamps
     if len(run.venue.symbols) > 1:
         trades = trades[np.lexsort((trades["symbol"], trades["entry_row"]))]
-    is_open, size, stake = trades["position"] != 0, trades["size"].copy(), trades["stake"]
     return {
         "symbol": _symbols(run, trades),
         "side": Text(trades["is_long"].astype(np.int8), ("short", "long")),
         "entry_time": stamps.take(trades["entry_row"]),
-        "exit_time": np.where(is_open, NO_TIME, stamps.take(trades["exit_row"])),
-        "size": size,
-        "entry_price": trades["entry_value"] / size,
-        "exit_price": trades["exit_value"] / size,
-        **_copies(trades, "bars", "fees", "pnl"),
-        # It has no stake if it was taken back after a total loss.
-        "net_return": trades["pnl"] / np.where(stake > 0, stake, np.nan),
-        "is_open": is_open,
+        "exit_time": np.where(trades["is_open"], NO_TIME, stamps.take(trades["exit_row"])),
+        **_copies(trades, "size", "entry_price", "exit_price", "bars", "fees", "pnl"),
+        **_copies(trades, "net_return", "is_open"),
     }
 
 
