@@ -135,7 +135,8 @@ class Broker(bt.BrokerBase):
             self._book.end(bt_order._booked, Status.REFUSED, bt_order._fault)
         else:
             self._place(bt_order._booked)
-        self._notifier.catch_up()
+        if self._notifier.events.count:
+            self._notifier.catch_up()
 
     def _listed(self, data: Feed) -> Holding:
         if (holding := self._holdings.get(data)) is None:

@@ -27,7 +27,7 @@ class Notifier:
         self.unaccepted: list[BtOrder] = []
         self.stops: list[BtOrder] = []
         """Those whose levels may move."""
-        self._events, self._next_event = book.events, book.next_event
+        self.events = book.events
         self._schemes = schemes
         self._positions = positions
         self._last_filled: dict[int, BtOrder] = {}
@@ -49,15 +49,15 @@ class Notifier:
         self.unaccepted.clear()
 
     def catch_up(self) -> None:
-        for _ in range(self._events.count):
-            event = self._next_event()
+        for event in self.events.drain():
             if event.size:
                 self._filled(event)
             elif bt_order := self.bt_orders.get(event.number):
                 self._ended(bt_order, self._just_filled.pop(event.number, None))
 
     def after_bar(self) -> None:
-        self.catch_up()
+        if self.events.count:
+            self.catch_up()
         self._just_filled.clear()
         if self.stops:
             self.stops[:] = filter(_show_levels, self.stops)

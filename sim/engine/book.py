@@ -56,7 +56,6 @@ class Book(Record):
     events: Events
     """What has yet to be told, if `is_followed`."""
     is_tidy: bool = True
-    events_told: int = 0
     imposed: int = 0
     is_followed: bool = False
     protection: Protection | None = None
@@ -226,15 +225,6 @@ class Book(Record):
             self.events.append(Event(self.space, order, order.number))
         if order.rivals or order.children or (order.parent and not order.is_protective):
             self._end_relatives(order)
-
-    @entry
-    def next_event(self) -> Event:
-        event = self.events[self.events_told]
-        self.events_told += 1
-        if self.events_told == len(self.events):
-            self.events_told = 0
-            self.events.clear()
-        return event
 
     def _note_fill(self, order: Order, size: float, price: float, fee: float) -> None:
         order.filled += size

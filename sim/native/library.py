@@ -73,14 +73,6 @@ class Entry:
         return lambda first, *others: result.view(call(first, *others), first._owner)
 
 
-class _Reference:
-    """How ctypes passes a record."""
-
-    @staticmethod
-    def from_param(record: Any) -> Any:
-        return None if record is None else ctypes.byref(record)
-
-
 class _Numbers(NamedTuple):
     """How ctypes passes a numpy array."""
 
@@ -95,7 +87,7 @@ def _as_argument(kind: Any) -> Any:
     if get_origin(kind) is Array:
         return _Numbers(np.dtype(*get_args(kind)))
     if issubclass(kind, Record):
-        return _Reference
+        return ctypes.POINTER(kind)
     return c_type(int if issubclass(kind, IntEnum) else kind)
 
 

@@ -15,6 +15,7 @@ from dataclasses import InitVar, field
 from enum import IntEnum
 from functools import cache
 from inspect import get_annotations
+from itertools import repeat
 from types import NoneType, UnionType
 from typing import (
     TYPE_CHECKING,
@@ -211,8 +212,8 @@ class List(Record, Generic[Item]):
         return self.item.view(self.items[index], self._owner)  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[Item]:
-        addresses: Any = self.items
-        return iter([self.item.view(each, self._owner) for each in addresses[: self.count]])
+        addresses = (ctypes.c_int64 * self.count).from_address(self._items)  # type: ignore[attr-defined]
+        return map(self.item.view, addresses[:], repeat(self._owner))
 
     def drain(self) -> Iterator[Item]:
         """Empty it, and loop over what it held. The loop may put each back, to filter it."""
