@@ -108,6 +108,7 @@ class TradeColumns(Columns):
     pnl: float  # after costs
     net_return: float
     is_open: bool
+    peak_size: float  # the most that was held at once
 
 
 class OrderColumns(Columns):

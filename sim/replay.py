@@ -1,6 +1,6 @@
 """One strategy, one forecaster and one account, from the first forecast to the last bar."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
@@ -78,13 +78,13 @@ def replay_all(
     volatilities = Volatilities(venue, volatility)
     outlook_at = lru_cache(OUTLOOKS_KEPT)(partial(Outlook, venue, forecasts))
     lacks_forecasts = forecasts is None and getattr(strategy, "needs_forecasts", False)
+    plans = ((outlook_at(_steps(each, forecasts, venue)), _picks(each, venue)) for each in variants)
     if runs_in_batches(strategy) and not (timeframes or lacks_forecasts):
-        play = _sharing_the_idle(cast("Any", strategy)._batch(venue, volatilities))
-    else:
-        play = partial(_through_cerebro, strategy, volatilities, timeframes, calls_stop)
-    for variant in variants:
-        picks = _picks(variant, venue)
-        yield play(venue.open_account(), outlook_at(_steps(variant, forecasts, venue)), picks)
+        yield from _in_a_batch(strategy, venue, volatilities, plans)
+        return
+    for outlook, picks in plans:
+        run = venue.open_account()
+        yield _through_cerebro(strategy, volatilities, timeframes, calls_stop, run, outlook, picks)
 
 
 def replay(
@@ -120,21 +120,20 @@ def _steps(variant: Variant, forecasts: Forecasts | None, venue: Venue) -> Steps
     return tuple(steps)
 
 
-def _sharing_the_idle(
-    trade: Callable[[Run, Outlook, Picks], None],
-) -> Callable[[Run, Outlook, Picks], Backtest]:
+def _in_a_batch(
+    rule: Any, venue: Venue, volatilities: Volatilities, plans: Iterable[tuple[Outlook, Picks]]
+) -> Iterator[Backtest]:
     """A rule that places no order leaves the same backtest under any settings."""
-    idle: list[Backtest] = []
-
-    def play(run: Run, outlook: Outlook, picks: Picks) -> Backtest:
-        trade(run, outlook, picks)
+    trade, idle = rule._batch(venue, volatilities), None
+    for outlook, picks in plans:
+        if idle and rule.needs_forecasts and outlook.is_silent:
+            yield idle
+            continue
+        trade(run := venue.open_account(), outlook, picks)
         if run.exchange.book.orders:
-            return backtest_of(run)
-        if not idle:
-            idle.append(backtest_of(run))
-        return idle[0]
-
-    return play
+            yield backtest_of(run)
+        else:
+            yield (idle := idle or backtest_of(run))
 
 
 def _through_cerebro(

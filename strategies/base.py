@@ -85,7 +85,8 @@ class Decider:
         self._allocator = Allocator(run, broker._volatilities, timetable(run.venue))
         self._decide = self._allocator.allocation.decide
         self._table = np.zeros(len(self._numbers))
-        self._cells, self._weights = self._table.data, Weights(run.memory, self._table, 0)
+        self._cells: Any = self._table.data
+        self._weights = Weights(run.memory, self._table, 0)
         self._settings: RuleSettings | None = None
         self._feeds: tuple[Feed, ...] = ()
 

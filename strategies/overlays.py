@@ -24,7 +24,7 @@ def timetable(venue: Venue) -> Timetable:
     @cache
     def is_due(schedule: str | None) -> Rows:
         traded = decision_bars(schedule, venue.times[venue.first :])
-        return np.r_[np.zeros(venue.first, np.int64), traded]
+        return np.concatenate([np.zeros(venue.first, np.int64), traded])
 
     return is_due
 

@@ -29,7 +29,8 @@ def standings(leans: Floats) -> Floats:
     lean, or nobody to compare with."""
     count = counts(leans)
     above_median = pd.DataFrame(leans, copy=False).rank(axis=1).to_numpy() - (count + 1) / 2
-    return np.nan_to_num((2 * above_median / np.maximum(count - 1, 1)).round(DECIMALS))
+    places: Floats = (2 * above_median / np.maximum(count - 1, 1)).round(DECIMALS)
+    return np.nan_to_num(places)
 
 
 def highest(leans: Floats, places: Rows, is_relative: bool) -> Flags:

@@ -45,7 +45,7 @@ class EachAlone(Weigher):
                 leans = cross_sections(self.outlook.leans(kind), rows, members)
             own = self.signals(settings, kind, leans)
             signals = own if signals is None else np.where(has_them[members], own, signals)
-        return signals / len(members)
+        return np.asarray(signals / len(members))
 
 
 class Threshold(EachAlone):
@@ -103,13 +103,13 @@ class Quantile(Weigher):
         leans = cross_sections(self.outlook.rivalling_leans, rows, members)
         if not self.outlook.is_relative:  # one return, from two prices, differs by rounding
             leans = leans.round(DECIMALS)
-        groups = (
-            list(self._groups(leans, rows, members)) if settings.neutral else [(np.s_[:], leans)]
-        )
+        groups: list[tuple[Columns, Floats]] = [(slice(None), leans)]
+        if settings.neutral:
+            groups = list(self._groups(leans, rows, members))
         picked, sizes = np.zeros((2, *leans.shape), bool), []
         for columns, own in groups:
             picked[:, :, columns] |= (sides := np.array(buckets(own, settings.share)))
-            sizes.append(counts(own) * sides.any(axis=(0, 2))[:, None])
+            sizes.append(counts(own) * (sides[0] | sides[1]).any(axis=1, keepdims=True))
         held = self._with_buffer(settings, picked, groups, members) if settings.buffer else picked
         signs = (1, -1) if settings.short else (1,)
         weights, ranked = np.zeros_like(leans), np.maximum(sum(sizes), 1)

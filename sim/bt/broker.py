@@ -10,7 +10,7 @@ from foretest.core.errors import RunError
 from foretest.core.market.facts import Fact
 from foretest.sim.bt.commission import CommissionScheme
 from foretest.sim.bt.feed import BaseFeed, Feed
-from foretest.sim.bt.notifier import Notifier
+from foretest.sim.bt.notifier import Notifier, Position
 from foretest.sim.bt.orders import (
     ORDER_KINDS,
     BtOrder,
@@ -20,7 +20,6 @@ from foretest.sim.bt.orders import (
     TargetSell,
     write_terms,
 )
-from foretest.sim.bt.position import Position
 from foretest.sim.bt.refusals import refused
 from foretest.sim.bt.timeframes import TimeframeFeed
 from foretest.sim.bt.timelines import Clock
@@ -30,6 +29,7 @@ from foretest.sim.venue.outlook import Outlook
 from foretest.sim.venue.risks import Volatilities
 from foretest.sim.venue.venue import Run
 
+MOST_GENERATIONS = 500
 FUND_START = 100.0  # backtrader's first value of a fund share
 
 
@@ -101,6 +101,8 @@ class Broker(bt.BrokerBase):
 
     def _submit(self, bt_order: BtOrder, holding: Holding) -> BtOrder:
         """A bracket's orders are held back until the last of them says `transmit`."""
+        if bt_order.oco is not None or bt_order.parent is not None:
+            self._check_links(bt_order)
         order = self._enter(bt_order, holding, ORDER_KINDS[bt_order.exectype], bt_order.size)
         if bt_order.exectype:
             bt_order._fault = write_terms(bt_order, order)
@@ -117,6 +119,29 @@ class Broker(bt.BrokerBase):
         else:
             self._transmit_bracket(parent)
         return bt_order
+
+    def _check_links(self, bt_order: BtOrder) -> None:
+        if not all(each is None or self._is_own(each) for each in (bt_order.oco, bt_order.parent)):
+            raise RunError(
+                "An order's oco or parent is no order of this replay. Keep orders in attributes of "
+                "self, and not of the class or the module."
+            )
+        if bt_order.parent is not None:
+            bt_order._generation = bt_order.parent._generation + 1
+            if bt_order._generation > MOST_GENERATIONS:
+                raise RunError(
+                    f"An order has a chain of over {MOST_GENERATIONS} parents. Leave out `parent` "
+                    "once that order has filled."
+                )
+
+    def _is_own(self, order: Any) -> bool:
+        """The engine must never be handed one that an earlier replay left behind."""
+        own = (
+            self._notifier.bt_orders.get(order._booked.number)
+            if isinstance(order, BtOrder)
+            else None
+        )
+        return own is not None and own._booked is order._booked
 
     def _enter(self, bt_order: BtOrder, holding: Holding, kind: OrderKind, size: float) -> Order:
         bt_order._booked = order = self._write(holding, kind, size)
@@ -149,7 +174,7 @@ class Broker(bt.BrokerBase):
         return holding
 
     def cancel(self, order: BtOrder | None) -> bool:
-        if order is None or not order._booked.is_pending:
+        if order is None or not (self._is_own(order) and order._booked.is_pending):
             return False
         self._withdraw(order._booked, Reason.WITHDRAWN)
         return True

@@ -14,8 +14,7 @@ from foretest.core.kinds import KINDS, Kind, leading
 from foretest.core.market.panel import BAR_COLUMNS, Panel
 from foretest.sim.bt.lines import Line, MissingLine, late_line
 from foretest.sim.bt.refusals import USE_TIMEFRAMES, AbsentError, SourceName, refused
-from foretest.sim.bt.timelines import History, Timeline, packed
-from foretest.sim.bt.zone import ExchangeZone
+from foretest.sim.bt.timelines import ExchangeZone, History, Timeline, packed
 from foretest.sim.venue.outlook import TradedForecast
 
 OPEN_INTEREST = ("openinterest", "open_interest", "openint", "open_int", "oi")

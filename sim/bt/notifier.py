@@ -1,15 +1,58 @@
-"""What a strategy hears of its orders."""
+"""What a strategy hears of its orders, and its positions as it sees them."""
 
+import datetime as dt
 from collections import deque
 from collections.abc import Sequence
+from math import ceil
 
 import backtrader as bt
 
 from foretest.sim.bt.commission import CommissionScheme
+from foretest.sim.bt.feed import BaseFeed
 from foretest.sim.bt.orders import STOP_KINDS, BtOrder, BuyOrder, SellOrder, TargetBuy, TargetSell
-from foretest.sim.bt.position import Position
+from foretest.sim.bt.refusals import AbsentError
 from foretest.sim.engine.book import Book, Event
 from foretest.sim.engine.orders import Order, OrderKind, Reason, Status
+
+
+class Position(bt.Position):
+    """backtrader writes the time and the close into each open position on every bar. Here they are
+    looked up when they are read."""
+
+    def __init__(self, feed: BaseFeed) -> None:
+        self._feed = feed
+        self._last_fill: int | None = None
+        super().__init__()
+
+    @property
+    def datetime(self) -> dt.datetime:
+        """The current bar's while it is open, and afterwards that of the bar that closed it."""
+        if self._last_fill is None:
+            raise AbsentError(
+                f"The strategy reads position.datetime before any fill in {self._feed._name}. "
+                "Check `if self.position` first."
+            )
+        ago = 0 if self.size else self._last_fill - self._feed._timeline.bar
+        return self._feed.datetime.datetime(ago)  # type: ignore[no-any-return]
+
+    @datetime.setter
+    def datetime(self, bar: int) -> None:
+        """`update` passes on what it is given, which is the number of the fill's bar."""
+        self._last_fill = bar
+
+    @property
+    def adjbase(self) -> float | None:
+        """The last close at which it was open."""
+        if self._last_fill is None:
+            return None
+        return self._feed[0 if self.size else self._last_fill - len(self._feed)]
+
+    @adjbase.setter
+    def adjbase(self, price: None) -> None:
+        """backtrader starts it at None."""
+
+    def __len__(self) -> int:
+        return ceil(abs(self.size))  # type: ignore[no-any-return]
 
 
 class Notifier:
@@ -81,7 +124,10 @@ class Notifier:
             scheme = scheme._at_fill(event.rate, event.unit_gain, price - cost)
         day, bt_order.comminfo = history.days[history.bar], scheme
         bt_order._unbooked += ((scheme, day, price, event.fee, cost, outcome, size),)
-        self._just_filled[number] = self._announce(bt_order, bt.Order.Partial)
+        if event.completes:
+            self._announce(bt_order, bt.Order.Completed)
+        else:
+            self._just_filled[number] = self._announce(bt_order, bt.Order.Partial)
 
     def _adopt(self, imposed: Order) -> None:
         """A strategy hears of a payout or a margin call as of a market order, which closes its

@@ -52,7 +52,7 @@ class BtOrder(bt.Order, metaclass=_BuiltDirectly):
     histnotify = True
     broker = None
     comminfo: bt.CommInfoBase | None = None
-    position = 0
+    position = _generation = 0
     _unbooked: tuple[tuple[Any, ...], ...] = ()
     """Fills that `executed` has yet to take in, as arguments of `_add_fill`."""
     _sign: int

@@ -153,6 +153,8 @@ class Allocation(Record):
     @entry
     def decide(self, weights: Weights, overlays: Overlays) -> None:
         """At the close of the clock's row."""
+        if not self.active:
+            return
         if overlays.is_due[self.exchange.clock.row]:
             for each in self.active:
                 each.wish.weight = weights.of(each.holding)
@@ -172,7 +174,7 @@ class Allocation(Record):
         while exchange.clock.row < stop:
             if not exchange.is_ruined:
                 self.decide(weights, overlays)
-            if exchange.clock.row + 1 == exchange.clock.calendar.size:
+            if exchange.clock.is_at_end:
                 return
             exchange.run_bar()
 

@@ -10,7 +10,7 @@ from math import inf, log, sqrt
 from foretest.core.market.facts import Flaw
 from foretest.core.volatility import HALF_LIFE
 from foretest.sim.native.library import entry
-from foretest.sim.native.records import Array, Memory, Record
+from foretest.sim.native.records import UNSET, Array, Memory, Record
 
 COARSENESS_BARS = 250
 OVERSHOOT_FACTOR = 0.52
@@ -45,6 +45,10 @@ class Clock(Record):
     def elapsed(self) -> int:
         """In rows, since trading began."""
         return self.row - self.calendar.first
+
+    @property
+    def is_at_end(self) -> bool:
+        return self.row + 1 == self.calendar.size
 
     @property
     def day(self) -> float:
@@ -83,8 +87,8 @@ class Bars(Record):
     overshoots: Array[float]
     """Room for them. They are estimated when the first is needed."""
     has_overshoots: bool = False
-    midnights: Array[float] = None  # type: ignore[assignment]
-    ends_session: Array[int] = None  # type: ignore[assignment]
+    midnights: Array[float] = UNSET
+    ends_session: Array[int] = UNSET
     """These two must be given before an order for the close is placed."""
 
     def has_flaw(self, flaw: int, bar: int) -> bool:

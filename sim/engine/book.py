@@ -18,6 +18,8 @@ from foretest.sim.engine.orders import (
 from foretest.sim.native.library import entry
 from foretest.sim.native.records import List, Memory, Record
 
+MOST_DEPTH = 200
+
 
 class Event(Record):
     """A fill, as things stood then. With no size, it is the end of an order."""
@@ -31,6 +33,8 @@ class Event(Record):
     symbol: int = 0
     rate: float = nan
     unit_gain: float = nan
+    completes: bool = False
+    """The order ended with this fill, as asked. That needs no event of its own."""
 
 
 Events = List[Event]
@@ -55,6 +59,9 @@ class Book(Record):
     """Each that has ever had a position."""
     events: Events
     """What has yet to be told, if `is_followed`."""
+    put_off: Orders
+    depth: int = 0
+    """These two are for `_follow_end`."""
     is_tidy: bool = True
     imposed: int = 0
     is_followed: bool = False
@@ -64,7 +71,7 @@ class Book(Record):
         self.space, self.clock = memory, clock
         self.orders, self.live, self.dormant = Orders(memory), Orders(memory), Orders(memory)
         self.withdrawn, self.woken, self.troubled = Orders(memory), Orders(memory), Orders(memory)
-        self.entered, self.events = Holdings(memory), Events(memory)
+        self.entered, self.events, self.put_off = Holdings(memory), Events(memory), Orders(memory)
 
     @entry
     def write(self, holding: Holding, kind: OrderKind, size: float) -> Order:
@@ -222,9 +229,28 @@ class Book(Record):
             order.holding.pending = None
             order.holding.target.order_ended(order)
         if self.is_followed:
-            self.events.append(Event(self.space, order, order.number))
+            self._note_end(order)
         if order.rivals or order.children or (order.parent and not order.is_protective):
-            self._end_relatives(order)
+            self._follow_end(order)
+
+    def _note_end(self, order: Order) -> None:
+        if self.events and order.status == Status.FILLED and not order.was_rationed:
+            last = self.events[len(self.events) - 1]
+            if last.order == order:
+                last.completes = True
+                return
+        self.events.append(Event(self.space, order, order.number))
+
+    def _follow_end(self, order: Order) -> None:
+        """Each end may bring on others. A very long chain is put off, to spare the stack."""
+        if self.depth == MOST_DEPTH:
+            self.put_off.append(order)
+            return
+        self.depth += 1
+        self._end_relatives(order)
+        while self.depth == 1 and self.put_off:
+            self._end_relatives(self.put_off.pop())
+        self.depth -= 1
 
     def _note_fill(self, order: Order, size: float, price: float, fee: float) -> None:
         order.filled += size

@@ -27,7 +27,8 @@ class Payout(Record):
     was_taken_back: bool = False
 
 
-Silences, Payouts = List[Silence], List[Payout]
+Silences = List[Silence]
+Payouts = List[Payout]
 
 
 class Delistings(Record):

@@ -75,6 +75,8 @@ class Exchange(Record):
     @entry
     def run_bar(self) -> bool:
         """From the last close to the next. True if there is news, or the account is ruined."""
+        if self.clock.is_at_end:
+            return False
         account = self.account
         self._move_on()
         if self.clock.elapsed and not self.is_ruined:

@@ -63,6 +63,7 @@ class Trade(Record):
     position: float = 0.0
     size: float = 0.0
     """All that was entered."""
+    peak_size: float = 0.0
     entry_price: float = 0.0
     exit_price: float = 0.0
     """Their sums over the units, until `finish` makes them means."""
@@ -79,7 +80,7 @@ class Trade(Record):
     is_open: bool = False
 
     def enter(self, fill: Fill, size: float) -> None:
-        self.size += abs(size)
+        self.size, self.peak_size = self.size + abs(size), max(self.peak_size, abs(fill.position))
         self.entry_price += abs(size) * fill.price
         self.paid += abs(size) * fill.price * fill.point
         self.stake = max(self.stake, abs(fill.position * fill.price) * fill.point)
@@ -122,7 +123,8 @@ class Latest(Record):
     trade: Trade
 
 
-Trades, Latests = List[Trade], List[Latest]
+Trades = List[Trade]
+Latests = List[Latest]
 
 
 @entry

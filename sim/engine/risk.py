@@ -37,7 +37,8 @@ class Wish(Record):
     volatility: float = inf
 
 
-Risks, Wishes = List[Risk], List[Wish]
+Risks = List[Risk]
+Wishes = List[Wish]
 
 
 class Sizer(Record):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from math import inf, nan
 from typing import NamedTuple
 
-from foretest.sim.native.records import Array, Record
+from foretest.sim.native.records import UNSET, Array, Record
 
 
 class Conditions(Record):
@@ -72,7 +72,7 @@ class Terms(Record):
     """How far the market jumps past a stop, as a share of its price. NaN to estimate it."""
     rates: Rates | None = None
     is_perpetual: bool = False
-    funding: Array[float] = None  # type: ignore[assignment]
+    funding: Array[float] = UNSET
     """By bar, if it is a perpetual."""
 
     def value(self, price: float, rate: float) -> float:

@@ -1,8 +1,9 @@
 """Teaches numba the records, and has it compile the whole engine as one piece of machine code.
 
-`numba.njit` would optimise each function together with all that it calls, over and over, and would
-count references in every loop. Here each function is translated once, by its annotations, and a
-record is a bare address.
+`numba.njit` would optimise each function together with all that it calls, over and over, and each
+process would have to start numba to load the result. Here each function is translated once, by its
+annotations, and a record is a bare address. That takes some of numba's private modules, so its
+version is pinned.
 """
 
 import gc
@@ -53,10 +54,7 @@ _called: list[Function] = []
 
 def machine_code(modules: Sequence[ModuleType]) -> bytes:
     """An object file that holds their entries."""
-    records.lay_out()
-    entries = [each for module in modules for each in _declare(module)]
-    for cls in records.record_classes():
-        _declare_constructor(cls)
+    entries = _entries(*modules)
     _called[:] = [each.function for each in entries]
     with global_compiler_lock, _without_collecting_garbage():
         library = _Library(cpu_target.target_context.codegen(), "engine")
@@ -65,9 +63,17 @@ def machine_code(modules: Sequence[ModuleType]) -> bytes:
     return library.optimised({each.symbol for each in entries})
 
 
+@cache  # numba cannot be taught twice, as it would be after an interruption
+def _entries(*modules: ModuleType) -> list[Entry]:
+    records.lay_out()
+    for cls in records.record_classes():
+        _declare_constructor(cls)
+    return [each for module in modules for each in _declare(module)]
+
+
 @contextmanager
 def _without_collecting_garbage() -> Iterator[None]:
-    """numba makes so many objects that looking through them would take a third of the time."""
+    """numba makes a great many objects, and Python would look through them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -184,7 +190,7 @@ def _declared(context: Any, module: Any, function: Function, name: str) -> Any:
     return cgutils.get_or_insert_function(module, prototype, name)
 
 
-def _call(context: Any, builder: Any, function: Function, args: Sequence[Any]) -> tuple[Any, Any]:
+def _call(context: Any, builder: Any, function: Function, args: Sequence[Any]) -> Any:
     """Its status and its result."""
     if function not in _called:
         _called.append(function)
@@ -204,7 +210,7 @@ def _lower_call(function: Function, context: Any, builder: Any, _: Any, args: An
 
 def _declare_constructor(cls: Any) -> None:
     has_init = cls.__init__ is not Record.__init__
-    init = _function_in(cls.__init__)
+    init: Any = _function_in(cls.__init__)
 
     def typed() -> Any:
         if has_init:
@@ -433,7 +439,7 @@ def _is_helper(module: Any) -> bool:
 
 
 class _Passes(compiler.CompilerBase):
-    """numba's others serve arrays, closures and reference counts, and would double the time."""
+    """numba's others serve arrays, closures and reference counts, of which there are none."""
 
     def define_pipelines(self) -> list[PassManager]:
         passes = PassManager("engine")
@@ -474,16 +480,24 @@ def _joints(library: _Library, translated: dict[Function, str], entries: list[En
 
 
 def _export(context: Any, module: Any, entry: Entry) -> None:
-    """Running out of memory is the one exception that the engine raises."""
-    own = _signature(entry.function)
+    """It refuses None where a record is needed. Running out of memory is its one other error."""
+    own, hints = _signature(entry.function), get_type_hints(entry.function)
     result, *arguments = map(context.get_argument_type, (own.return_type, *own.args))
     function = ir.Function(module, ir.FunctionType(result, arguments), entry.symbol)
     builder = ir.IRBuilder(function.append_basic_block())
+
+    def raise_if(condition: Any, setter: str) -> None:
+        with cgutils.if_unlikely(builder, condition):
+            prototype = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(module, prototype, setter), [])
+            builder.ret(result(None))
+
+    for name, kind, value in zip(own.pysig.parameters, own.args, function.args, strict=True):
+        if isinstance(kind, Reference) and NoneType not in get_args(hints.get(name)):
+            raise_if(cgutils.is_null(builder, value), "PyErr_BadArgument")
     given = map(partial(_from_c, context, builder), own.args, function.args)
     status, value = _call(context, builder, entry.function, list(given))
-    with cgutils.if_unlikely(builder, status.is_error):
-        no_memory = ir.FunctionType(ADDRESS, [])
-        builder.call(cgutils.get_or_insert_function(module, no_memory, "PyErr_NoMemory"), [])
+    raise_if(status.is_error, "PyErr_NoMemory")
     builder.ret(context.data_model_manager[own.return_type].as_argument(builder, value))
 
 

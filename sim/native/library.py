@@ -21,6 +21,7 @@ import numpy as np
 from foretest.core.storage import cache_folder, replacing
 from foretest.sim.native import records
 from foretest.sim.native.records import (
+    IS_INTERPRETED,
     WORD,
     Array,
     Function,
@@ -34,8 +35,8 @@ from foretest.sim.native.records import (
 
 ENGINE = "foretest.sim.engine"
 COMPILING = "Compiling the trading engine. This takes several seconds, once for each installation."
-IS_INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
-PYTHON_CALLS = ("PyMem_RawMalloc", "PyErr_NoMemory")
+PYTHON_CALLS = ("PyMem_RawMalloc", "PyErr_NoMemory", "PyErr_BadArgument")
+"""Its only others are a few of the C library's, which LLVM finds in the running process."""
 BESIDE_SOURCE = Path(__file__).parent / "__pycache__"
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 

@@ -8,10 +8,11 @@ Their methods are ordinary Python, in the subset that numba compiles. Within tha
 """
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Iterator
 from ctypes import addressof, sizeof
-from dataclasses import InitVar, field
+from dataclasses import InitVar
 from enum import IntEnum
 from functools import cache
 from inspect import get_annotations
@@ -23,6 +24,7 @@ from typing import (
     ClassVar,
     Generic,
     NamedTuple,
+    NoReturn,
     Protocol,
     Self,
     TypeVar,
@@ -30,6 +32,7 @@ from typing import (
     get_args,
     get_origin,
 )
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -40,6 +43,9 @@ MOST_BLOCKS = 48
 """Each is twice the last, so memory ends before they do."""
 
 FIRST_CAPACITY = 4
+IS_INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+UNSET: Any = None
+"""The default of an array that is given later, if at all."""
 SELDOM_CALLED: set[Callable[..., Any]] = set()
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,7 +58,8 @@ _laying_out = threading.Lock()
 
 
 class Array(Protocol[Number]):
-    """A field that is given a numpy array, and shares its memory. No index is checked."""
+    """A field that is given a numpy array, and shares its memory. An index is checked only while
+    the engine is interpreted."""
 
     def __getitem__(self, index: int, /) -> Number: ...
 
@@ -63,6 +70,26 @@ def allocate(size: int) -> int:
     if not (address := _malloc(size)):
         raise MemoryError
     return int(address)
+
+
+class _Checked:
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values.ravel()
+
+    def __getitem__(self, index: int) -> Any:
+        return self.values.item(self._checked(index))
+
+    def __setitem__(self, index: int, value: float) -> None:
+        self.values[self._checked(index)] = value
+
+    def _checked(self, index: int) -> int:
+        if index < 0:
+            raise IndexError(index)
+        return index
+
+
+_arrays: "WeakValueDictionary[int, np.ndarray]" = WeakValueDictionary()
+"""While the engine is interpreted: by the address of a field, the array that it was given."""
 
 
 def seldom(function: Function) -> Function:
@@ -87,7 +114,7 @@ class _Owner:
     """Every view of a record holds one, so its memory outlives them all."""
 
     def __init__(self) -> None:
-        self.header = (ctypes.c_int64 * (sizeof(Memory) // WORD))()
+        self.header = (ctypes.c_int64 * (len(Memory._blank) // WORD))()
         self.blocks = (ctypes.c_int64 * MOST_BLOCKS)()
         self.borrowed: dict[int, Any] = {}
         """The arrays, and the owners of other records, that its own point to."""
@@ -100,11 +127,11 @@ class _Owner:
 if TYPE_CHECKING:
 
     @dataclass_transform(eq_default=False)
-    class _Fields: ...
+    class _Fields:
+        _owner: Any
 
     class _Structure(_Fields):
         memory: InitVar["Memory"]
-        _owner: Any = field(init=False)
 
 else:
     _Structure = ctypes.Structure
@@ -144,8 +171,17 @@ class Record(_Structure):
     def __hash__(self) -> int:
         return address_of(self)
 
+    def __copy__(self, *_: Any) -> Self:
+        """A copy would hold addresses that nothing keeps alive."""
+        return self
 
-address_of: Any = addressof
+    __deepcopy__ = __copy__
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A replay's orders and account cannot be pickled. Keep their numbers.")
+
+
+address_of: Callable[[Any], int] = addressof
 
 
 class Memory(Record):
@@ -229,6 +265,11 @@ class List(Record, Generic[Item]):
         self.items[self.count] = address_of(item)
         self.count += 1
 
+    def pop(self) -> Item:
+        last = self[self.count - 1]
+        self.count -= 1
+        return last
+
     def extend(self, others: Self) -> None:
         for each in others:
             self.append(each)
@@ -282,9 +323,7 @@ def c_type(kind: Any) -> Any:
 def _lay_out(cls: Any) -> None:
     """A number is a field of ctypes' own. An address is one too, behind a property."""
     annotations = get_annotations(cls, eval_str=True).items()
-    kinds = {
-        name: without_none(each) for name, each in annotations if get_origin(each) is not ClassVar
-    }
+    kinds = {name: without_none(each) for name, each in annotations if not _is_of_the_class(each)}
     defaults = {name: vars(cls).get(name) for name in kinds}
     raw = {name: f"_{name}" if c_type(kinds[name]) is ctypes.c_void_p else name for name in kinds}
     slots = sorted(((raw[name], c_type(kinds[name])) for name in kinds), key=_widest_first)
@@ -299,6 +338,11 @@ def _lay_out(cls: Any) -> None:
         elif defaults[name] is not None:
             setattr(blank, name, defaults[name])
     cls._blank = bytes(blank).ljust(-(-sizeof(cls) // WORD) * WORD, b"\0")
+
+
+def _is_of_the_class(annotation: Any) -> bool:
+    origin: Any = get_origin(annotation)
+    return origin is ClassVar
 
 
 def _widest_first(slot: tuple[str, Any]) -> int:
@@ -321,13 +365,18 @@ def _array_field(slot: Any, kind: Any) -> property:
     pointer, dtype = ctypes.POINTER(NUMBERS[number]), np.dtype(NUMBERS[number])
 
     def read(record: Record) -> Any:
-        return ctypes.cast(slot.__get__(record), pointer)
+        address, given = slot.__get__(record), _arrays.get(address_of(record) + slot.offset)
+        if given is not None and given.ctypes.data == address:
+            return _Checked(given)
+        return ctypes.cast(address, pointer)
 
     def write(record: Record, values: Any) -> None:
         if isinstance(values, np.ndarray):
             values = np.ascontiguousarray(values, dtype)
             record._owner.borrowed[address_of(record) + slot.offset] = values
             slot.__set__(record, values.ctypes.data)
+            if IS_INTERPRETED:
+                _arrays[address_of(record) + slot.offset] = values
         else:
             slot.__set__(
                 record, addressof(values if isinstance(values, ctypes.Array) else values.contents)

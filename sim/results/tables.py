@@ -98,7 +98,7 @@ def _trades(run: Run) -> Table:
         "entry_time": stamps.take(trades["entry_row"]),
         "exit_time": np.where(trades["is_open"], NO_TIME, stamps.take(trades["exit_row"])),
         **_copies(trades, "size", "entry_price", "exit_price", "bars", "fees", "pnl"),
-        **_copies(trades, "net_return", "is_open"),
+        **_copies(trades, "net_return", "is_open", "peak_size"),
     }
 
 

@@ -72,6 +72,14 @@ class Outlook:
         """Whether a forecast says something only beside the others."""
         return any(leading(kinds).is_relative for kinds in self.symbols_by_kinds)
 
+    @cached_property
+    def is_silent(self) -> bool:
+        """Whether no forecast leans either way, as none of `naive` does."""
+        views = (view for own in self._forecasts if own for view in own.views.items())
+        return not any(
+            kind.is_relative or (np.abs(kind.lean(values)) > 0).any() for kind, values in views
+        )
+
     def leans(self, kind: Kind) -> Floats:
         """A table, symbol by row, as of each symbol's latest bar."""
         if kind not in self._leans:

@@ -56,7 +56,8 @@ class Volatilities:
         terms, rows, close = venue.terms[symbol], venue.rows[symbol], venue.prices(symbol, "close")
         close = worth = np.where(close > 0, close, np.nan)  # a future's may have no return
         if terms.rates and not terms.is_future:  # only a future's gains are in its currency
-            worth = close * np.ctypeslib.as_array(terms.rates.at_close, (venue.size,))[rows]
+            at_close = terms.rates.at_close
+            worth = close * np.array([at_close[row] for row in rows.tolist()])
         volatility = _trailing(worth)
         shocks = np.nan_to_num(np.diff(np.log(worth), prepend=np.nan) / volatility)
         if (forecast := self.forecast(symbol)) is not None:

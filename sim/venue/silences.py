@@ -17,7 +17,7 @@ LONGEST_HOLIDAY = 14
 def silences(all_rows: Sequence[Rows], days: Floats, first: int) -> Iterator[tuple[int, int, int]]:
     """Each is a symbol and the rows on which it counts as delisted, as a range. Its start rests
     on earlier bars only. `all_rows` holds the rows of each symbol's bars."""
-    dates = np.cumsum(np.diff(np.floor(days), prepend=0) > 0)
+    dates = np.cumsum(np.diff(np.floor(days), prepend=0) > 0, dtype=np.intp)
     for symbol, rows in enumerate(all_rows):
         next_rows = np.append(rows, len(days))[1:]
         if len(bars := np.flatnonzero(next_rows - rows > PATIENCE)):

@@ -13,7 +13,7 @@ from foretest.core.errors import DataError
 from foretest.core.market.calendar import is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument
-from foretest.core.market.panel import PRICE_COLUMNS, Panel
+from foretest.core.market.panel import Panel
 from foretest.sim.engine.account import Curve
 from foretest.sim.engine.bars import Bars, Calendar
 from foretest.sim.engine.delistings import Silence, Silences
@@ -179,7 +179,10 @@ class Venue:
                 start=self.starts[symbol],
                 training_bars=int(rows.searchsorted(self.first)),
                 rows=rows,
-                **{column: self.prices(symbol, column) for column in PRICE_COLUMNS},
+                open=self.prices(symbol, "open"),
+                high=self.prices(symbol, "high"),
+                low=self.prices(symbol, "low"),
+                close=self.prices(symbol, "close"),
                 volume=panel.values(name, "volume"),
                 factor=self.fact(symbol, Fact.FACTOR),
                 flaws=self.fact(symbol, Fact.FLAWS),

@@ -11,6 +11,7 @@ from foretest.core.kinds import DIRECTION, RETURN, SCORE, SymbolForecasts
 from foretest.core.market.facts import Fact, Flaw
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Panel
+from foretest.sim.replay import replay
 from foretest.sim.settings import BrokerSettings
 from foretest.strategies.checks import settings_class
 from foretest.strategies.rules import BuyAndHold, Proportional, Quantile, Threshold, TopK
@@ -141,10 +142,19 @@ def variant(rule, seed, times):
     return settings(), [(time, settings()) for time in changes]
 
 
-class Reckless(bt.Strategy):
-    """Every kind of order at random. It keeps all that it hears in `heard`."""
+def backtest(seed):
+    """Of `Reckless` for an odd seed, and otherwise of a rule."""
+    given, rule = market(seed), list(RULES)[seed // 2 % len(RULES)]
+    if seed % 2:
+        return replay(Reckless, settings_class(Reckless)(seed=seed), **given)
+    settings, revisions = variant(rule, seed, given["panel"].calendar)
+    return replay(rule, settings, revisions=revisions, **given)
 
-    params = (("seed", 0), ("heard", None))
+
+class Reckless(bt.Strategy):
+    """Every kind of order at random."""
+
+    params = (("seed", 0),)
 
     def __init__(self):
         self.dice, self.placed = random.Random(self.p.seed), []
