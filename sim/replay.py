@@ -28,7 +28,7 @@ from foretest.sim.settings import BrokerSettings, traded_step
 from foretest.sim.venue.outlook import RANKING_LASTS as RANKING_LASTS
 from foretest.sim.venue.outlook import Outlook, Steps
 from foretest.sim.venue.risks import Volatilities
-from foretest.sim.venue.venue import Run, Venue
+from foretest.sim.venue.venue import Desk, Venue
 
 Revisions = Sequence[tuple[pd.Timestamp, Settings]]
 Picks = list[tuple[int, Settings]]
@@ -83,8 +83,8 @@ def replay_all(
         yield from _in_a_batch(strategy, venue, volatilities, plans)
         return
     for outlook, picks in plans:
-        run = venue.open_account()
-        yield _through_cerebro(strategy, volatilities, timeframes, calls_stop, run, outlook, picks)
+        desk = venue.open_desk()
+        yield _through_cerebro(strategy, volatilities, timeframes, calls_stop, desk, outlook, picks)
 
 
 def replay(
@@ -129,11 +129,11 @@ def _in_a_batch(
         if idle and rule.needs_forecasts and outlook.is_silent:
             yield idle
             continue
-        trade(run := venue.open_account(), outlook, picks)
-        if run.exchange.book.orders:
-            yield backtest_of(run)
+        trade(desk := venue.open_desk(), outlook, picks)
+        if desk.exchange.book.orders:
+            yield backtest_of(desk)
         else:
-            yield (idle := idle or backtest_of(run))
+            yield (idle := idle or backtest_of(desk))
 
 
 def _through_cerebro(
@@ -141,13 +141,13 @@ def _through_cerebro(
     volatilities: Volatilities,
     timeframes: Sequence[Timeframe],
     calls_stop: bool,
-    run: Run,
+    desk: Desk,
     outlook: Outlook,
     picks: Picks,
 ) -> Backtest:
     feeds = [
-        Feed(History(run.venue, each), run.venue.panel, outlook.of(n), volatilities.forecast(n))
-        for n, each in enumerate(run.exchange.account.holdings)
+        Feed(History(desk.venue, each), desk.venue.panel, outlook.of(n), volatilities.forecast(n))
+        for n, each in enumerate(desk.exchange.account.holdings)
     ]
     longer = [TimeframeFeed(feed, each) for each in timeframes for feed in feeds]
     all_feeds: list[BaseFeed] = [*feeds, *longer]
@@ -157,9 +157,9 @@ def _through_cerebro(
     finished: list[Backtest] = []
     cerebro = Cerebro(
         all_feeds,
-        Broker(run, feeds, outlook, volatilities),
+        Broker(desk, feeds, outlook, volatilities),
         changes,
-        after_last_bar=lambda: finished.append(_settled(backtest_of(run))),
+        after_last_bar=lambda: finished.append(_settled(backtest_of(desk))),
     )
     cerebro.addstrategy(hosted(cast("type", strategy), calls_stop), **params)
     if not cerebro.run():

@@ -79,14 +79,14 @@ class Decider:
     """On each bar, asks a rule for its weights if its schedule says so, and hands them on."""
 
     def __init__(self, rule: Strategy) -> None:
-        broker, run = rule.broker, rule.broker._run
+        broker, desk = rule.broker, rule.broker._desk
         self._rule, self._clock = rule, broker._clock
         self._numbers = {feed: feed._history.number for feed in rule._traded}
-        self._allocator = Allocator(run, broker._volatilities, timetable(run.venue))
+        self._allocator = Allocator(desk, broker._volatilities, timetable(desk.venue))
         self._decide = self._allocator.allocation.decide
         self._table = np.zeros(len(self._numbers))
         self._cells: Any = self._table.data
-        self._weights = Weights(run.memory, self._table, 0)
+        self._weights = Weights(desk.memory, self._table, 0)
         self._settings: RuleSettings | None = None
         self._feeds: tuple[Feed, ...] = ()
 
@@ -104,7 +104,7 @@ class Decider:
     def _adopt(self, settings: RuleSettings) -> None:
         warm_ups = dict(zip(self._rule.datas, self._rule._minperiods, strict=True))
         ready = [_first_ready_row(feed, warm_ups) for feed in self._numbers]
-        self._allocator.adopt(settings, np.maximum(ready, self._rule.broker._run.venue.starts))
+        self._allocator.adopt(settings, np.maximum(ready, self._rule.broker._desk.venue.starts))
         self._settings, self._is_due = settings, self._allocator.is_due.data
         self._is_capped = bool(settings.max_weight)
 

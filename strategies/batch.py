@@ -9,7 +9,7 @@ from foretest.core.arrays import Floats, Rows
 from foretest.sim.engine.allocation import Weights
 from foretest.sim.venue.outlook import Outlook
 from foretest.sim.venue.risks import Volatilities
-from foretest.sim.venue.venue import Run, Venue
+from foretest.sim.venue.venue import Desk, Venue
 from foretest.strategies.overlays import Allocator, timetable
 from foretest.strategies.settings import RuleSettings
 
@@ -20,8 +20,8 @@ MOST_CELLS = 2**18
 class Weigher:
     """The logic of a built-in rule, over one replay. Cerebro asks it a row at a time."""
 
-    def __init__(self, run: Run, outlook: Outlook) -> None:
-        self.run, self.outlook = run, outlook
+    def __init__(self, desk: Desk, outlook: Outlook) -> None:
+        self.desk, self.outlook = desk, outlook
 
     def weights(self, settings: Any, rows: Rows, members: Rows) -> Floats:
         """A table, decision by member; a single row stands for all. The account is as it was on
@@ -38,24 +38,29 @@ class Batch:
         self._most_rows = max(MOST_CELLS // len(venue.symbols), 1)
 
     def __call__(
-        self, run: Run, outlook: Outlook, picks: Sequence[tuple[int, RuleSettings]]
+        self, desk: Desk, outlook: Outlook, picks: Sequence[tuple[int, RuleSettings]]
     ) -> None:
-        allocator = Allocator(run, self._volatilities, self._timetable)
-        weigher, starts = self._weigher(run, outlook), dict(picks)
-        run.exchange.run_bar()
+        allocator = Allocator(desk, self._volatilities, self._timetable)
+        weigher, starts = self._weigher(desk, outlook), dict(picks)
+        desk.exchange.run_bar()
         for (start, settings), stop in zip(
             starts.items(), [*starts, self._venue.size][1:], strict=True
         ):
-            if not run.exchange.is_ruined:
+            if not desk.exchange.is_ruined:
                 allocator.adopt(settings, self._venue.first_chances)
-            self._trade(run, allocator, weigher, settings, range(start, stop))
+            self._trade(desk, allocator, weigher, settings, range(start, stop))
 
     def _trade(
-        self, run: Run, allocator: Allocator, weigher: Weigher, settings: RuleSettings, rows: range
+        self,
+        desk: Desk,
+        allocator: Allocator,
+        weigher: Weigher,
+        settings: RuleSettings,
+        rows: range,
     ) -> None:
         """In stretches over which no symbol comes or goes."""
-        row, weights = rows.start, Weights(run.memory, np.empty(0), 0)
-        while row < rows.stop and not run.exchange.is_ruined:
+        row, weights = rows.start, Weights(desk.memory, np.empty(0), 0)
+        while row < rows.stop and not desk.exchange.is_ruined:
             if row >= allocator.next_change:
                 members = allocator.admit(row)
             stop = min(allocator.next_change, rows.stop, row + self._most_rows)

@@ -11,7 +11,7 @@ from foretest.core.arrays import Rows
 from foretest.sim.engine.allocation import Allocation, Overlays
 from foretest.sim.engine.orders import Protection
 from foretest.sim.venue.risks import Volatilities, new_sizer
-from foretest.sim.venue.venue import Run, Venue
+from foretest.sim.venue.venue import Desk, Venue
 from foretest.strategies.settings import RuleSettings, decision_bars
 
 NEVER = sys.maxsize
@@ -32,16 +32,16 @@ def timetable(venue: Venue) -> Timetable:
 class Allocator:
     """It knows when a rule decides, and about which symbols. The engine does the rest."""
 
-    def __init__(self, run: Run, volatilities: Volatilities, is_due: Timetable) -> None:
-        self._run, self._volatilities, self._timetable = run, volatilities, is_due
-        self.allocation = Allocation(run.memory, run.exchange)
+    def __init__(self, desk: Desk, volatilities: Volatilities, is_due: Timetable) -> None:
+        self._desk, self._volatilities, self._timetable = desk, volatilities, is_due
+        self.allocation = Allocation(desk.memory, desk.exchange)
         self._stops: tuple[float | None, ...] = (None, None, None)
-        self._is_asked = np.zeros(len(run.venue.symbols), np.int64)
+        self._is_asked = np.zeros(len(desk.venue.symbols), np.int64)
 
     def adopt(self, settings: RuleSettings, joins: Rows) -> None:
         """At the start, and at each new pick of a search. Each symbol joins on its row."""
-        memory, self._joins = self._run.memory, joins
-        self._changes = sorted({*joins.tolist(), *self._run.venue.membership_changes, NEVER})
+        memory, self._joins = self._desk.memory, joins
+        self._changes = sorted({*joins.tolist(), *self._desk.venue.membership_changes, NEVER})
         self.next_change = 0
         """The next row on which a symbol may come or go."""
         self.is_due = self._timetable(settings.schedule)
@@ -61,7 +61,7 @@ class Allocator:
         stops = settings.stop_loss, settings.trailing_stop, settings.take_profit
         if stops != self._stops:
             protection = Protection(memory, *(each or 0.0 for each in stops))
-            self._run.exchange.book.protect(protection if any(stops) else None)
+            self._desk.exchange.book.protect(protection if any(stops) else None)
             self._stops = stops
 
     def admit(self, row: int) -> Rows:

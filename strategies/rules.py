@@ -30,7 +30,7 @@ class _BuiltIn(Strategy):
     @property
     def _weigher(self) -> Any:
         if self._own_weigher is None:
-            self._own_weigher = self._Weigher(self.broker._run, self.broker._outlook)
+            self._own_weigher = self._Weigher(self.broker._desk, self.broker._outlook)
         return self._own_weigher
 
     def _now(self, datas: Sequence[Feed]) -> tuple[Rows, Rows]:

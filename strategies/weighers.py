@@ -13,7 +13,7 @@ from foretest.core.kinds import DECIMALS, DIRECTION, Kind, leading
 from foretest.core.market.facts import Fact
 from foretest.sim.engine.sizing import DUST
 from foretest.sim.venue.outlook import Outlook
-from foretest.sim.venue.venue import Run
+from foretest.sim.venue.venue import Desk
 from foretest.strategies.batch import Weigher
 from foretest.strategies.ranking import buckets, counts, cross_sections, highest, kept, standings
 
@@ -73,7 +73,7 @@ class Proportional(EachAlone):
 
 class TopK(Weigher):
     def weights(self, settings: Any, rows: Rows, members: Rows) -> Floats:
-        by_name = self.run.venue.alphabetical_places[members].argsort()
+        by_name = self.desk.venue.alphabetical_places[members].argsort()
         leans = cross_sections(self.outlook.rivalling_leans, rows, members[by_name])
         weights, k = np.empty_like(leans), min(settings.k, len(members))
         is_relative = self.outlook.is_relative
@@ -95,9 +95,9 @@ Columns = Rows | slice
 
 
 class Quantile(Weigher):
-    def __init__(self, run: Run, outlook: Outlook) -> None:
-        super().__init__(run, outlook)
-        self._last_weights = np.zeros(len(run.venue.symbols))
+    def __init__(self, desk: Desk, outlook: Outlook) -> None:
+        super().__init__(desk, outlook)
+        self._last_weights = np.zeros(len(desk.venue.symbols))
 
     def weights(self, settings: Any, rows: Rows, members: Rows) -> Floats:
         leans = cross_sections(self.outlook.rivalling_leans, rows, members)
@@ -134,21 +134,21 @@ class Quantile(Weigher):
 
     def _groups(self, leans: Floats, rows: Rows, members: Rows) -> Iterator[tuple[Columns, Floats]]:
         """Each with the members that are ever in it, and their leans while they are."""
-        if Fact.GROUP not in self.run.venue.panel.facts:
+        if Fact.GROUP not in self.desk.venue.panel.facts:
             raise ConfigError(
                 "neutral is set, but the symbols have no groups. Name a table of symbols and "
                 "their groups in data.groups, or remove neutral."
             )
-        groups = cross_sections(self.run.venue.groups, rows, members)
+        groups = cross_sections(self.desk.venue.groups, rows, members)
         for group in np.unique(groups):
             columns = np.flatnonzero((groups == group).any(axis=0))
             yield columns, np.where(groups[:, columns] == group, leans[:, columns], np.nan)
 
 
 class BuyAndHold(Weigher):
-    def __init__(self, run: Run, outlook: Outlook) -> None:
-        super().__init__(run, outlook)
-        self._is_bought = np.zeros(len(run.venue.symbols), bool)
+    def __init__(self, desk: Desk, outlook: Outlook) -> None:
+        super().__init__(desk, outlook)
+        self._is_bought = np.zeros(len(desk.venue.symbols), bool)
         self._bought = np.zeros(len(self._is_bought))
         self._behind = np.ones(len(self._is_bought))
         """Each holding as it would be after exactly proportional trades, over what it is."""
@@ -169,9 +169,9 @@ class BuyAndHold(Weigher):
         stayers, joiners = members[self._is_bought[members]], is_member & ~self._is_bought
         weights = self._bought.copy()
         if not settings.target_volatility:
-            self.run.exchange.account.read_weights(weights)
+            self.desk.exchange.account.read_weights(weights)
         self._has_freed_cash |= bool((self._is_bought & ~is_member).any())
-        whole = min(self.run.venue.broker.max_leverage, 1.0)
+        whole = min(self.desk.venue.broker.max_leverage, 1.0)
         invested = whole if self._has_freed_cash else weights[stayers].sum()
         self._bought[joiners], self._behind[~is_member] = 1 / len(members), 1.0
         self._resize(stayers, weights, invested * len(stayers) / len(members))
@@ -183,7 +183,7 @@ class BuyAndHold(Weigher):
         scale, left = total / held, total - held
         step = copysign(max(abs(scale - 1), SMALLEST_TRADE), left)
         self._behind[symbols] *= scale
-        holdings = self.run.exchange.account.holdings
+        holdings = self.desk.exchange.account.holdings
         for symbol in symbols[np.argsort(-np.sign(left) * self._behind[symbols], kind="stable")]:
             if abs(left) <= DUST:
                 return

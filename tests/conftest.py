@@ -10,6 +10,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def compiled_engine():
+    """Or whichever test replays first would be slow, and would print that it compiles."""
+    from foretest.sim.native.library import load
+
+    load(say=lambda line: None)
+
+
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     """No test reads or writes the user's cache, or another test's."""

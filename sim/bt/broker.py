@@ -27,7 +27,7 @@ from foretest.sim.engine.orders import Holding, Order, OrderKind, Reason, Status
 from foretest.sim.engine.sizing import DUST, whole_lots
 from foretest.sim.venue.outlook import Outlook
 from foretest.sim.venue.risks import Volatilities
-from foretest.sim.venue.venue import Run
+from foretest.sim.venue.venue import Desk
 
 MOST_GENERATIONS = 500
 FUND_START = 100.0  # backtrader's first value of a fund share
@@ -45,20 +45,20 @@ class Broker(bt.BrokerBase):
     """Whatever leads to the engine is private, since the engine holds later bars."""
 
     def __init__(
-        self, run: Run, feeds: Sequence[Feed], outlook: Outlook, volatilities: Volatilities
+        self, desk: Desk, feeds: Sequence[Feed], outlook: Outlook, volatilities: Volatilities
     ) -> None:
         """The last two are for a rule."""
-        self._run, self._outlook, self._volatilities = run, outlook, volatilities
-        self._clock, self._exchange = Clock(run.venue), run.exchange
-        self._account, self._book = run.exchange.account, run.exchange.book
+        self._desk, self._outlook, self._volatilities = desk, outlook, volatilities
+        self._clock, self._exchange = Clock(desk.venue), desk.exchange
+        self._account, self._book = desk.exchange.account, desk.exchange.book
         self._write, self._place = self._book.write, self._book.place
         self._holdings = {feed: feed._history.holding for feed in feeds}
-        is_adjusted = Fact.FACTOR in run.venue.panel.facts
+        is_adjusted = Fact.FACTOR in desk.venue.panel.facts
         self._schemes = [CommissionScheme(each, is_adjusted) for each in self._holdings.values()]
         self.p.commission = self._schemes[0]
         super().__init__()
         self.comminfo |= zip((feed.symbol for feed in feeds), self._schemes, strict=True)
-        self.startingcash = self.p.cash = run.venue.broker.cash
+        self.startingcash = self.p.cash = desk.venue.broker.cash
         self.positions: dict[BaseFeed, Position] = {feed: Position(feed) for feed in feeds}
         self.positions |= {
             each: Position(each) for feed in feeds for each in feed.timeframes.values()

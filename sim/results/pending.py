@@ -13,7 +13,7 @@ from foretest.core.backtest import PendingColumns, Table, Text
 from foretest.sim.bt.orders import STOP_KINDS
 from foretest.sim.engine.orders import Order, OrderKind
 from foretest.sim.engine.sizing import wanted
-from foretest.sim.venue.venue import Run
+from foretest.sim.venue.venue import Desk
 
 ALL_STOP_KINDS = STOP_KINDS | {OrderKind.STOP_LOSS, OrderKind.TRAILING_STOP}
 NONE = -1
@@ -24,14 +24,14 @@ def as_quoted(size: float, factor: float) -> float:
     return size if factor == 1 else float(f"{size / factor:.13g}")
 
 
-def pending_table(run: Run) -> Table:
-    live = [order for order in run.exchange.book.live if order.is_live]
-    orders = _waiting(live, _lapsing(live, run.venue.is_intraday))
+def pending_table(desk: Desk) -> Table:
+    live = [order for order in desk.exchange.book.live if order.is_live]
+    orders = _waiting(live, _lapsing(live, desk.venue.is_intraday))
     groups = _oco_groups(orders)
     records = [
         {
-            "symbol": run.venue.symbols[order.symbol],
-            "time": run.venue.stamps[order.row],
+            "symbol": desk.venue.symbols[order.symbol],
+            "time": desk.venue.stamps[order.row],
             **_terms(order),
             "id": order.number,
             "oco": groups.get(order.number, NONE),

@@ -8,7 +8,7 @@ import numpy as np
 from foretest.core.backtest import Text
 from foretest.core.market.calendar import format_time
 from foretest.sim.engine.orders import Order, OrderKind, Orders, Reason, Status
-from foretest.sim.venue.venue import Run
+from foretest.sim.venue.venue import Desk
 
 REASON_TEXT = {
     Reason.NO_VOLUME: "held back by broker.max_volume_share",
@@ -47,12 +47,12 @@ CASES = (len(OrderKind) + 1, 2, len(Reason), Reason.AWAITED_SALE + 1)
 """Of what an ended order's text depends on: `stopped_by`, being a future's, `reason`, `delay`."""
 
 
-def reasons_of(run: Run, orders: Orders, table: np.ndarray) -> Text:
+def reasons_of(desk: Desk, orders: Orders, table: np.ndarray) -> Text:
     """`table` has a row for each of `orders`. Few differ, so each text is made once."""
-    reason, is_future = table["reason"], run.venue.is_future.take(table["symbol"])
+    reason, is_future = table["reason"], desk.venue.is_future.take(table["symbol"])
     cases = np.ravel_multi_index((table["stopped_by"], is_future, reason, table["delay"]), CASES)
     labels: dict[str, int] = {}
-    code_of_case, ruin = np.bincount(cases), _date_of_ruin(run)
+    code_of_case, ruin = np.bincount(cases), _date_of_ruin(desk)
     for case in code_of_case.nonzero()[0].tolist():
         code_of_case[case] = labels.setdefault(_ended(case, ruin), len(labels))
     codes = code_of_case.take(cases)
@@ -62,8 +62,8 @@ def reasons_of(run: Run, orders: Orders, table: np.ndarray) -> Text:
     return Text(codes.astype(np.min_scalar_type(-1 - len(labels))), tuple(labels))
 
 
-def _date_of_ruin(run: Run) -> str:
-    return format_time(run.venue.times[run.exchange.ruined_at]) if run.exchange.is_ruined else ""
+def _date_of_ruin(desk: Desk) -> str:
+    return format_time(desk.venue.times[desk.exchange.ruined_at]) if desk.exchange.is_ruined else ""
 
 
 @cache

@@ -14,7 +14,7 @@ from foretest.sim.native.library import as_array
 from foretest.sim.results.notes import notes_on
 from foretest.sim.results.pending import as_quoted, pending_table
 from foretest.sim.results.reasons import reasons_of
-from foretest.sim.venue.venue import Run
+from foretest.sim.venue.venue import Desk
 
 KINDS = tuple(kind.name.lower() for kind in OrderKind)
 STATUSES = tuple(status.name.lower() for status in Status)
@@ -26,13 +26,13 @@ NO_TIME = np.datetime64("NaT", "us")
 class Tables(Mapping[str, Table]):
     """Each is worked out when it is first read. Until then they hold on to the whole replay."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
         self._made: dict[str, Table] = {}
 
     def __getitem__(self, name: str) -> Table:
         if name not in self._made:
-            self._made[name] = MAKERS[name](self._run)
+            self._made[name] = MAKERS[name](self._desk)
         return self._made[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -45,11 +45,11 @@ class Tables(Mapping[str, Table]):
         return dict, (dict(self),)
 
 
-def backtest_of(run: Run) -> Backtest:
+def backtest_of(desk: Desk) -> Backtest:
     """The account must not change while any of its tables has yet to be read."""
-    final, symbols = list(standings(run.exchange.account)), run.venue.symbols
-    positions = tuple(_position(symbols[each], final[each]) for each in run.venue.traded)
-    return Backtest(Tables(run), positions, notes_on(run, final))
+    final, symbols = list(standings(desk.exchange.account)), desk.venue.symbols
+    positions = tuple(_position(symbols[each], final[each]) for each in desk.venue.traded)
+    return Backtest(Tables(desk), positions, notes_on(desk, final))
 
 
 def _position(symbol: str, standing: Standing) -> FinalPosition:
@@ -57,13 +57,13 @@ def _position(symbol: str, standing: Standing) -> FinalPosition:
     return FinalPosition(symbol, size, standing.weight, target if standing.has_target else None)
 
 
-def _equity(run: Run) -> Table:
-    add_intrabar_gains(run.exchange.account)
-    rows = len(run.curve["equity"])
-    columns = run.curve | {
-        **{name: _constant(0.0, rows) for name in OFTEN_ZERO if not run.curve[name].any()},
-        "time": run.venue.traded_stamps,
-        "cash_rate": _constant(run.venue.broker.cash_rate, rows),
+def _equity(desk: Desk) -> Table:
+    add_intrabar_gains(desk.exchange.account)
+    rows = len(desk.curve["equity"])
+    columns = desk.curve | {
+        **{name: _constant(0.0, rows) for name in OFTEN_ZERO if not desk.curve[name].any()},
+        "time": desk.venue.traded_stamps,
+        "cash_rate": _constant(desk.venue.broker.cash_rate, rows),
     }
     return {name: columns[name] for name in EquityColumns.dtypes()}
 
@@ -73,14 +73,14 @@ def _constant(value: float, rows: int) -> Floats:
     return np.broadcast_to(float(value), rows)
 
 
-def _fills(run: Run) -> Table:
-    fills, stamps = as_array(run.exchange.account.fills), run.venue.stamps
+def _fills(desk: Desk) -> Table:
+    fills, stamps = as_array(desk.exchange.account.fills), desk.venue.stamps
     reasons = fills["kind"].copy()
-    if run.exchange.is_ruined:
+    if desk.exchange.is_ruined:
         is_trade = (reasons != OrderKind.DELISTING) & (reasons != OrderKind.RELISTING)
-        reasons[(fills["row"] > run.exchange.ruined_at) & is_trade] = FILL_REASONS.index("ruin")
+        reasons[(fills["row"] > desk.exchange.ruined_at) & is_trade] = FILL_REASONS.index("ruin")
     return {
-        "symbol": _symbols(run, fills),
+        "symbol": _symbols(desk, fills),
         "time": stamps.take(fills["row"]),
         **_copies(fills, "size", "price", "fee", "slippage"),
         "signal_time": stamps.take(fills["signal_row"]),
@@ -88,12 +88,12 @@ def _fills(run: Run) -> Table:
     }
 
 
-def _trades(run: Run) -> Table:
-    trades, stamps = as_array(round_trips(run.exchange.account)), run.venue.stamps
-    if len(run.venue.symbols) > 1:
+def _trades(desk: Desk) -> Table:
+    trades, stamps = as_array(round_trips(desk.exchange.account)), desk.venue.stamps
+    if len(desk.venue.symbols) > 1:
         trades = trades[np.lexsort((trades["symbol"], trades["entry_row"]))]
     return {
-        "symbol": _symbols(run, trades),
+        "symbol": _symbols(desk, trades),
         "side": Text(trades["is_long"].astype(np.int8), ("short", "long")),
         "entry_time": stamps.take(trades["entry_row"]),
         "exit_time": np.where(trades["is_open"], NO_TIME, stamps.take(trades["exit_row"])),
@@ -102,20 +102,20 @@ def _trades(run: Run) -> Table:
     }
 
 
-def _orders(run: Run) -> Table:
-    orders = as_array(listed := run.exchange.book.orders)
+def _orders(desk: Desk) -> Table:
+    orders = as_array(listed := desk.exchange.book.orders)
     return {
-        "symbol": _symbols(run, orders),
-        "time": run.venue.stamps.take(orders["row"]),
+        "symbol": _symbols(desk, orders),
+        "time": desk.venue.stamps.take(orders["row"]),
         "kind": Text(orders["kind"] - 1, KINDS),
         **_copies(orders, "size", "target", "price"),
         "status": Text(orders["status"] - 1, STATUSES),
-        "reason": reasons_of(run, listed, orders),
+        "reason": reasons_of(desk, listed, orders),
     }
 
 
-def _symbols(run: Run, table: np.ndarray) -> Text:
-    symbols = run.venue.symbols
+def _symbols(desk: Desk, table: np.ndarray) -> Text:
+    symbols = desk.venue.symbols
     return Text(table["symbol"].astype(np.min_scalar_type(-len(symbols))), symbols)
 
 
@@ -124,7 +124,7 @@ def _copies(table: np.ndarray, *names: str) -> dict[str, np.ndarray]:
     return {name: table[name].copy() for name in names}
 
 
-MAKERS: dict[str, Callable[[Run], Table]] = {
+MAKERS: dict[str, Callable[[Desk], Table]] = {
     "equity": _equity,
     "fills": _fills,
     "trades": _trades,

@@ -35,7 +35,7 @@ def day_numbers(times: pd.DatetimeIndex) -> Floats:
     return np.asarray((days + UNIX_EPOCH_DAY) + rest / DAY)
 
 
-class Run(NamedTuple):
+class Desk(NamedTuple):
     """One account at a venue, and the columns of its equity table, which it fills as it trades."""
 
     venue: "Venue"
@@ -77,11 +77,11 @@ class Venue:
         self._constants = {each: np.full(self.size, each) for each in (0.0, 1.0, nan)}
         self._offer = self._lay_out(delisting_return)
 
-    def open_account(self) -> Run:
+    def open_desk(self) -> Desk:
         memory = Memory.new()
         curve = {name: np.zeros(self.size - self.first) for name in Curve.fields}
         exchange = Exchange(memory, Memory.new(), self._offer, Curve(memory, **curve))
-        return Run(self, exchange, memory, curve)
+        return Desk(self, exchange, memory, curve)
 
     def row_of(self, time: pd.Timestamp) -> int:
         """The first row at or after that time."""
