@@ -37,11 +37,10 @@ class Libraries:
         for entry in dict.fromkeys(sys.path):
             for folder in sorted(Path(entry).glob("*.dist-info")):
                 self._folders[_normal(folder.name.partition("-")[0])].append(folder)
-        self._folders.pop("foretest", None)  # its source is hashed, and it requires all it may use
 
     def behind(self, modules: frozenset[str]) -> Versions:
         waiting = [name for name, own in self._modules.items() if own is None or own & modules]
-        found: dict[str, str] = {}
+        found = {"foretest": self._version("foretest")}  # but not all that it requires
         while waiting:
             if (name := waiting.pop()) not in found:
                 found[name] = self._version(name)
