@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, Rows, as_slice
 from foretest.core.backtest import frame_of
-from foretest.core.labels import HOLDING, Pair
+from foretest.core.labels import HOLDING, POOLED, Pair
 from foretest.core.run import Run
 from foretest.core.scores import is_volatility
 from foretest.evaluation.backtests.curves import Benchmark
 from foretest.evaluation.forecasts.outcomes import Outcomes, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection
 
+ALL_STEPS = 0
+ALL = {"symbol": POOLED, "step": ALL_STEPS}
+"""The option "all" of each selector that has one."""
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -150,7 +153,8 @@ class View:
 
     def __post_init__(self) -> None:
         """A forecast of volatility has one step, whichever is chosen."""
-        object.__setattr__(self, "step", self.index.only_steps.get(self.forecaster, self.step))
+        if self.step != ALL_STEPS and self.forecaster in self.index.only_steps:
+            object.__setattr__(self, "step", self.index.only_steps[self.forecaster])
 
     @property
     def run(self) -> Run:

@@ -36,6 +36,10 @@ class Panel:
     title: str
     caption: str = ""
     wide: bool = False
+    leads: bool = False
+    """Whether it is one of the few that decide its section. The rest are a click away."""
+    pools: tuple[str, ...] = ()
+    """The selectors whose option "all" it can draw. For the others it shows the first option."""
 
     @property
     def name(self) -> str:

@@ -1,8 +1,6 @@
 """How content gets onto a page: templates, which escape all that they print, compact JSON, and
 tables and lists of figures, written out and ready for `templates/listings.html`."""
 
-import json
-from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,13 +8,10 @@ from importlib.resources import files
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from foretest.core.notation import MISSING
-from foretest.reports.charts.parts import THEME, Figure
-from foretest.reports.formats import DEFINITIONS, column, is_numeric
+from foretest.reports.formats import column, is_numeric
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -149,54 +144,3 @@ def stats(score: Callable[[str], Any], names: Iterable[str]) -> list[Stat]:
 
 def _macro(name: str, content: Table | Summary) -> str:
     return str(getattr(environment().get_template("listings.html").module, name)(content))
-
-
-class Pack:
-    """A list of JSON values that holds each only once. `{"$": n}` stands for the nth."""
-
-    def __init__(self) -> None:
-        self._positions: dict[str, int] = {}
-        self._encode = json.JSONEncoder(
-            separators=(",", ":"), allow_nan=False, default=self._add_array
-        ).encode
-
-    def add(self, value: Any) -> dict[str, int]:
-        return {"$": self._positions.setdefault(self._encode(value), len(self._positions))}
-
-    def add_content(self, content: Figure | Table | Summary) -> dict[str, int]:
-        if isinstance(content, dict):
-            return self.add({"data": content["data"], "layout": self.add(content["layout"])})
-        return self.add(content.__html__())
-
-    def add_page(self, panels: dict[str, Any]) -> None:
-        """The last value: each panel's selectors, and its content for each choice among them."""
-        self.add({"panels": panels, "theme": THEME, "definitions": DEFINITIONS, "missing": MISSING})
-
-    def as_script(self) -> str:
-        """The list, without the two sequences that could end a `<script>` element or extend it."""
-        return "[" + ",".join(self._positions).replace("</", r"<\/").replace("<!", r"\u003c!") + "]"
-
-    def _add_array(self, array: NDArray[Any]) -> dict[str, int]:
-        if array.dtype.kind == "M":
-            return self.add(_times(array))
-        with np.errstate(over="ignore"):
-            return self.add({"floats": _base64(array.astype("<f4"))})
-
-
-def _times(times: NDArray[np.datetime64]) -> dict[str, Any]:
-    """As counts of their longest common tick, so that a day takes two bytes."""
-    milliseconds = times.astype("datetime64[ms]").astype(np.int64)
-    start = int(milliseconds.min()) if len(times) else 0
-    tick = int(np.gcd.reduce(milliseconds - start)) or 1
-    counts = (milliseconds - start) // tick
-    size = np.min_scalar_type(counts.max(initial=0)).itemsize
-    return {
-        "ticks": _base64(counts.astype(f"<u{size}")),
-        "size": size,
-        "start": start,
-        "tick": tick,
-    }
-
-
-def _base64(array: NDArray[Any]) -> str:
-    return b64encode(array.tobytes()).decode()

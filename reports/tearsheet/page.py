@@ -14,8 +14,9 @@ from foretest.core.run import Run
 from foretest.evaluation.backtests.metrics import equity_over_cash
 from foretest.reports.charts.parts import Figure
 from foretest.reports.leaderboard import contenders, find_backtest
+from foretest.reports.page.pack import Pack
 from foretest.reports.page.panels import TEARSHEET
-from foretest.reports.page.rendering import Pack, render
+from foretest.reports.page.rendering import render
 from foretest.reports.view import RunIndex, View
 
 PLOTLY_FILE = "plotly.min.js"

@@ -1,61 +1,14 @@
 // Draws the panels that Python prepared, and follows the selectors. Nothing is calculated here.
-"use strict";
 
-const pack = JSON.parse(document.getElementById("pack").textContent);
-const page = pack.at(-1);
 const chosen = { symbol: 0, forecaster: 0, step: 0, ranking: 0, backtest: 0 };
 const panels = [...document.querySelectorAll("[data-panel]")];
 const shownIn = new Map();
 
-const PLOT_CONFIG = {
-  displaylogo: false,
-  showTips: false,
-  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]],
-  displayModeBar: matchMedia("(hover: hover)").matches ? "hover" : false,
-};
-
-// Unpacking: the reverse of Pack, in page/rendering.py.
-
-function bufferOf(base64) {
-  return Uint8Array.from(atob(base64), (char) => char.charCodeAt(0)).buffer;
-}
-
-function unpack(value) {
-  if (value === null || typeof value !== "object") return value;
-  if (Array.isArray(value)) return value.map(unpack);
-  if ("$" in value) return unpack(pack[value.$]);
-  if ("floats" in value) return new Float32Array(bufferOf(value.floats));
-  if ("ticks" in value) return clockTimes(value);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, unpack(item)]));
-}
-
-// As text, since Plotly would move a numeric time into the reader's own zone.
-function clockTimes({ ticks, size, start, tick }) {
-  const Counts = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array, 8: BigUint64Array }[size];
-  const clockTime = (count) => new Date(start + tick * Number(count)).toISOString().slice(0, -1);
-  return Array.from(new Counts(bufferOf(ticks)), clockTime);
-}
-
 // Panels.
 
 function contentOf(panel) {
-  const { by, contents } = page.panels[panel.dataset.panel];
-  return contents[by.map((selector) => chosen[selector]).join()];
-}
-
-function sizeOf(body) {
-  return { width: body.clientWidth, height: body.clientHeight };
-}
-
-async function drawFigure(body, figure) {
-  body.style.height = figure.layout.height ? `${figure.layout.height}px` : "";
-  const leastWidth = figure.layout.meta?.leastWidth ?? 0;
-  body.style.minWidth = `${leastWidth}px`;
-  body.parentElement.style.setProperty("--least-width", `${leastWidth + 34}px`);
-  const layout = { ...figure.layout, ...sizeOf(body), template: page.theme };
-  // On a touch screen, dragging a chart must scroll the page.
-  if (!PLOT_CONFIG.displayModeBar) layout.dragmode = false;
-  await Plotly.react(body, figure.data, layout, PLOT_CONFIG);
+  const { by, first, contents } = page.panels[panel.dataset.panel];
+  return contents[by.map((selector, at) => Math.max(chosen[selector], first[at])).join()];
 }
 
 function drawListing(body, html) {

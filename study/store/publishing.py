@@ -25,7 +25,8 @@ from foretest.core.market.panel import Bars
 from foretest.core.run import Run
 from foretest.core.storage import replacing
 from foretest.evaluation.stationarity import MAX_BARS, dickey_fuller
-from foretest.reports.page.report import MOST_SYMBOLS, write_report
+from foretest.reports.page.report import write_report
+from foretest.reports.page.scope import MOST_SYMBOLS
 from foretest.reports.result import Result
 from foretest.reports.tearsheet.page import (
     PLOTLY_FILE,

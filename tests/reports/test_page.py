@@ -15,7 +15,7 @@ from synthetic import random_walk
 import foretest
 from foretest.core.ledgers import ledgers_of
 from foretest.reports.page import report
-from foretest.reports.page.rendering import Pack
+from foretest.reports.page.pack import Pack
 from foretest.reports.page.report import write_report
 
 
