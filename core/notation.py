@@ -26,6 +26,7 @@ whole = partial(fixed, decimals=0)
 basis_points = partial(fixed, decimals=1)
 ratio = partial(fixed, decimals=2)
 fine_ratio = partial(fixed, decimals=3)
+near_one = partial(fixed, decimals=4)
 
 
 def amount(value: float) -> str:

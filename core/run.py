@@ -129,6 +129,6 @@ class Run(Record):
     config: Mapping[str, Any]
     """Every setting, resolved, as plain data."""
     manifest: Mapping[str, Any]
-    """`name`, `created`, `foretest`, `python`, `libraries` and `hashes`."""
+    """`name`, `created`, `foretest`, `python`, `libraries`, `hashes`, and the config as `given`."""
     path: Path | None
     """The run folder."""

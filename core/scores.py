@@ -127,11 +127,11 @@ SCORES = {
         "The mean absolute error as a share of the actual price.",
     ),
     "r2": Score(
-        FORECASTS | ALL_STEPS | FOLDS, "R2", write.fine_ratio,
+        FORECASTS | ALL_STEPS | FOLDS, "R2", write.near_one,
         "The share of the variance of price levels explained; even 'no change' scores near 1.",
     ),
     "rmse_vs_naive": Score(
-        EVERY_LEVEL, "RMSE vs naive", write.fine_ratio,
+        EVERY_LEVEL, "RMSE vs naive", write.near_one,
         "RMSE on log returns divided by that of 'no change'; below 1 is better.",
     ),
     "rmse_over_range": Score(
@@ -147,12 +147,12 @@ SCORES = {
         "The mean squared error of the probability of a rise; a constant 50% scores 0.25.",
     ),
     "brier_vs_base": Score(
-        FORECASTS | FORECASTERS | FOLDS, "Brier vs base", write.fine_ratio,
+        FORECASTS | FORECASTERS | FOLDS, "Brier vs base", write.near_one,
         "The Brier score divided by that of the training window's share of up moves; below 1 is "
         "better.",
     ),
     "qlike_vs_naive": Score(
-        FORECASTS | FORECASTERS | FOLDS, "QLIKE vs naive", write.fine_ratio,
+        FORECASTS | FORECASTERS | FOLDS, "QLIKE vs naive", write.near_one,
         "The QLIKE loss of the forecast volatility divided by that of the recent volatility; below "
         "1 is better.",
     ),
@@ -353,6 +353,14 @@ SCORES = {
     "profit_factor": Score(
         BACKTESTS, "Profit factor", write.ratio,
         "The gains of winning round trips divided by the losses of losing ones.",
+    ),
+    "best_trade": Score(
+        BACKTESTS, "Best trade", write.whole,
+        "The highest P&L of one round trip, after costs, in money.",
+    ),
+    "worst_trade": Score(
+        BACKTESTS, "Worst trade", write.whole,
+        "The lowest P&L of one round trip, after costs, in money.",
     ),
     "break_even_bps": Score(
         BACKTESTS, "Break-even bps", write.basis_points,

@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from foretest.core.errors import ConfigError, DataError, Note, suggest
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_time, is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument, instrument_of, sessions_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
@@ -66,6 +66,7 @@ def load_market(
     stated = {symbol: each[0].session for symbol, each in parts.items() if each[0].session}
     sessions = stated | sessions_of(joined, entries)
     joined = ready_for_extras(ready_for_timing(joined, sessions, settings), settings, benchmark)
+    is_zoned = any(OFFSET in each for each in joined.values())
     bars = {
         symbol: _finish(symbol, each, instrument_of(symbol, entries), settings, notes)
         for symbol, each in joined.items()
@@ -75,7 +76,9 @@ def load_market(
     if not bars:
         raise DataError(f"The data has only the benchmark, {benchmark}. Add a symbol to trade.")
     check_timeframes(bars, settings)
-    return replace(market_of(bars, compared, settings, notes), currencies=currencies)
+    market = market_of(bars, compared, settings, notes)
+    market = replace(market, is_utc=is_zoned and is_intraday(market.calendar))
+    return replace(market, currencies=currencies)
 
 
 def load_bars(path: Any, adjust: bool = True, **settings: Any) -> dict[str, pd.DataFrame]:

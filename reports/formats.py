@@ -1,10 +1,14 @@
 """The titles, formats and sentences that the page and the terminal share."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from foretest.core import notation as write
 from foretest.core.labels import HOLDING, NO_FORECASTER
-from foretest.core.market.calendar import format_time
 from foretest.core.notation import Column, counted, fixed, percent, words
 from foretest.core.run import Run
 from foretest.core.scores import SCORES
@@ -35,6 +39,21 @@ COLUMNS = {name: Column(each.title, each.style, each.meaning) for name, each in 
     "observations": Column("Observations", write.whole),
     "orders": Column("Orders", write.whole),
     "size": Column("Size", write.quantity),
+    "peak_size": Column(
+        "Largest size", write.quantity, "The most units that the round trip held at one time."
+    ),
+    "units_entered": Column(
+        "Units entered",
+        write.quantity,
+        "The sum of all the round trip's entries. One that was resized never held so many at once.",
+    ),
+    "entry_price": Column("Entry price", write.amount, "The mean over the round trip's entries."),
+    "exit_price": Column(
+        "Exit price",
+        write.amount,
+        "The mean over its exits. What is open counts at the last close.",
+    ),
+    "price": Column("Price", write.amount),
     "pnl": Column("P&L", write.ratio, "The gain or loss of the round trip after costs, in money."),
     "fees": Column("Fees", write.ratio),
     "net_return": Column(
@@ -45,7 +64,7 @@ COLUMNS = {name: Column(each.title, each.style, each.meaning) for name, each in 
         write.yes_or_no,
         "Whether it was still open at the end, and so is marked to the last close.",
     ),
-    "target": Column("Target", write.plain, "The share of equity that the order asked for."),
+    "target": Column("Target", write.fine_percent, "The share of equity that the order asked for."),
     "tearsheet": Column(
         "Tearsheet",
         write.plain,
@@ -82,11 +101,32 @@ def before_and_after(run: Run) -> pd.DataFrame:
     return table.dropna(axis=1, how="all")
 
 
+def given_config(run: Run) -> Mapping[str, Any]:
+    """As the user wrote it. An older run has only its settings, with the `data` that it read."""
+    if "given" in run.manifest:
+        return dict(run.manifest["given"])
+    return {**run.config, "data": run.manifest["data"]} if "data" in run.manifest else run.config
+
+
+def time_zone(run: Run) -> str:
+    """That of the run's times. Empty for dates, and where the data names none."""
+    return "UTC" if run.market.is_utc else ""
+
+
+def time_unit(times: NDArray[np.datetime64]) -> str:
+    """NumPy's name for the longest of day, minute, second and millisecond that shows them all."""
+    known = times[~np.isnat(times)]
+    return next((unit for unit in "Dms" if (known.astype(f"M8[{unit}]") == known).all()), "ms")
+
+
 def describe_span(run: Run) -> str:
-    times, bars = pd.DatetimeIndex(run.ledgers[HOLDING]["equity"]["time"]), run.market.bars
+    times, bars = np.asarray(run.ledgers[HOLDING]["equity"]["time"]), run.market.bars
     symbols = ", ".join(bars) if len(bars) <= 3 else counted(len(bars), "symbol")
-    span = f"{format_time(times.min())} to {format_time(times.max())}"
-    return f"{symbols}, tested from {span}, at {fixed(run.market.bars_per_year, 0)} bars per year."
+    unit = time_unit(times)
+    span = " to ".join(str(end).replace("T", " ") for end in times[[0, -1]].astype(f"M8[{unit}]"))
+    zone = "" if unit == "D" else f" {time_zone(run) or 'on the clock of the data'}"
+    year = fixed(run.market.bars_per_year, 0)
+    return f"{symbols}, tested from {span}{zone}, at {year} bars per year."
 
 
 def describe_trials(run: Run) -> str:

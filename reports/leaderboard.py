@@ -1,5 +1,7 @@
 """Forecast scores and trading scores side by side, best first."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from foretest.core.errors import InputError, suggest
@@ -145,6 +147,23 @@ def contenders(run: Run) -> list[Pair]:
         edge=active["verdict"] == Verdict.EDGE, own=active["forecaster"] != NAIVE
     )
     return pairs_of(ranked.sort_values(["edge", "sharpe", "own"], ascending=False))
+
+
+def best_of_each_grid(run: Run) -> list[Pair]:
+    """The `contenders`, without the worse variants of a grid."""
+    ranked = contenders(run)
+    grids = pd.Series(grids_of(run, ranked))
+    return [pair for pair, is_worse in zip(ranked, grids.duplicated(), strict=True) if not is_worse]
+
+
+def grids_of(run: Run, pairs: Sequence[Pair]) -> list[Pair]:
+    """Each one's labels in the config, which all the variants of a grid share."""
+    forecasters = {each.label: each.family for each in run.forecasters}
+    strategies = {each.label: each.family for each in run.strategies}
+    return [
+        Pair(forecasters.get(forecaster, forecaster), strategies.get(strategy, strategy))
+        for forecaster, strategy in pairs
+    ]
 
 
 def find_backtest(run: Run, forecaster: str | None, strategy: str | None) -> Pair:

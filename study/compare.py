@@ -17,6 +17,7 @@ from foretest.core.market.panel import PRICE_COLUMNS, Market
 from foretest.core.run import Record, Run
 from foretest.evaluation.backtests.curves import benchmark_notes
 from foretest.evaluation.publication import judge
+from foretest.reports.formats import given_config
 from foretest.reports.result import Result
 from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import start_scheduler
@@ -131,6 +132,7 @@ def _joined(runs: Mapping[str, Run], latest: Run) -> Result:
     farthest = max(runs.values(), key=lambda run: run.scores.forecasts["step"].max())
     parts = [_relabelled(run, name, run is farthest, run is latest) for name, run in runs.items()]
     forecasters = [each for part in parts for each in part.forecasters]
+    given = {name: given_config(run) for name, run in runs.items()}
     return replace(
         Result(**latest.parts()),
         forecasters=tuple(sorted(forecasters, key=lambda each: each.label != NAIVE)),
@@ -142,7 +144,7 @@ def _joined(runs: Mapping[str, Run], latest: Run) -> Result:
             "runs": {name: run.config for name, run in runs.items()},
             **{key: latest.config[key] for key in _SHOULD_AGREE},
         },
-        manifest=stamp(" vs ".join(runs)) | {"hashes": {}},
+        manifest=stamp(" vs ".join(runs)) | {"given": {"runs": given}, "hashes": {}},
         path=None,
         **{
             name: pd.concat([getattr(part, name) for part in parts], ignore_index=True)

@@ -290,6 +290,8 @@ class Market:
     inputs: tuple[str, ...] = ()
     """The columns that `data.inputs` added. Every symbol has them, if only as NaN."""
     delisting_return: float = 0.0
+    is_utc: bool = False
+    """Whether the bars are intraday and of a known zone, and so are stamped in UTC."""
     outsiders: frozenset[str] = frozenset()
     """The symbols that are known to be outside the universe when the data ends."""
     currencies: Mapping[str, str] = field(default_factory=dict)

@@ -89,6 +89,8 @@ def _activity(curve: EquityCurve, year: float) -> dict[str, float]:
         "trades": len(pnl),
         "win_rate": float(np.mean(pnl > 0)) if len(pnl) else nan,
         "profit_factor": pnl[pnl > 0].sum() / losses if losses else nan,
+        "best_trade": pnl.max() if len(pnl) else nan,
+        "worst_trade": pnl.min() if len(pnl) else nan,
         "break_even_bps": break_even_bps(curve.bars),
     }
 

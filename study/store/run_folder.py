@@ -4,7 +4,7 @@ import json
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from itertools import groupby
 from os import PathLike
@@ -100,7 +100,22 @@ def _read_run(folder: Path) -> Result:
     )
     run = replace(run, forecasts=run.forecasts.reindex(columns=FORECAST_COLUMNS))  # kinds since
     run.config["broker"].setdefault("maintenance", 0.0)  # an older one had no margin calls
-    return _from_format_1(run) if found == 1 else run
+    return _from_format_1(run) if found == 1 else _with_extreme_trades(run)
+
+
+def _with_extreme_trades(run: Result) -> Result:
+    """A run that was saved before there were these two scores has the trades that give them."""
+    scores = run.scores.backtests
+    if scores["best_trade"].notna().any():
+        return run
+    pnl = [
+        pd.Series(run.ledgers[pair]["trades"]["pnl"] if pair in run.ledgers else (), dtype=float)
+        for pair in map(Pair, scores["forecaster"], scores["strategy"])
+    ]
+    scores = scores.assign(
+        best_trade=[each.max() for each in pnl], worst_trade=[each.min() for each in pnl]
+    )
+    return replace(run, scores=replace(run.scores, backtests=scores))
 
 
 def _ledgers(folder: Path) -> Ledgers:
@@ -134,6 +149,7 @@ def _summary(run: Run) -> dict[str, Any]:
             "groups": run.market.groups,
             "inputs": run.market.inputs,
             "delisting_return": run.market.delisting_return,
+            "is_utc": run.market.is_utc,
             "futures": sorted(run.market.futures),
             "data_notes": list(map(asdict, run.market.notes)),
         },
@@ -180,6 +196,7 @@ def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
     notes, year = _notes(study["data_notes"]), study["bars_per_year"]
     delisting_return = study.get("delisting_return", 0.0)
     market = Market(Panel.of(bars), year, benchmark, notes, groups, inputs, delisting_return)
+    market = replace(market, is_utc=study.get("is_utc", False))
     return replace(market, futures=frozenset(study.get("futures", ())))
 
 
@@ -298,6 +315,7 @@ def manifest(study: Study, market: Market) -> dict[str, Any]:
     resolved = (*study.forecasters, *study.strategies)
     return {
         **stamp(study.source.name),
+        "given": _as_given(study.source.data),
         "data": _plain(study.config.data),
         "hashes": {
             "bars": fingerprint(market.panel.digest, market.benchmark),
@@ -305,6 +323,19 @@ def manifest(study: Study, market: Market) -> dict[str, Any]:
             **{each.plugin.name: each.plugin.digest for each in resolved if each.plugin.digest},
         },
     }
+
+
+def _as_given(value: Any) -> Any:
+    """As plain data. A Python object, such as a DataFrame or a class, leaves only its name."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_given(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_as_given, value))
+    if value is None or isinstance(value, str | int | float | np.number):
+        return value.item() if isinstance(value, np.number) else value
+    if isinstance(value, date | PathLike):
+        return str(value)
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
 def stamp(name: str) -> dict[str, Any]:
