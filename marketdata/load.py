@@ -77,8 +77,8 @@ def load_market(
         raise DataError(f"The data has only the benchmark, {benchmark}. Add a symbol to trade.")
     check_timeframes(bars, settings)
     market = market_of(bars, compared, settings, notes)
-    market = replace(market, is_utc=is_zoned and is_intraday(market.calendar))
-    return replace(market, currencies=currencies)
+    is_utc = is_zoned and is_intraday(market.calendar)
+    return replace(market, currencies=currencies, sessions=sessions, is_utc=is_utc)
 
 
 def load_bars(path: Any, adjust: bool = True, **settings: Any) -> dict[str, pd.DataFrame]:

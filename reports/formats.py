@@ -51,7 +51,7 @@ COLUMNS = {name: Column(each.title, each.style, each.meaning) for name, each in 
     "exit_price": Column(
         "Exit price",
         write.amount,
-        "The mean over its exits. What is open counts at the last close.",
+        "The mean over its exits, or the last close if it is open.",
     ),
     "price": Column("Price", write.amount),
     "pnl": Column("P&L", write.ratio, "The gain or loss of the round trip after costs, in money."),
