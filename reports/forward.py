@@ -10,7 +10,6 @@ from foretest.core.labels import HOLDING, NO_FORECASTER
 from foretest.core.notation import MISSING
 from foretest.evaluation.forward.expectation import BAND
 from foretest.reports.formats import column
-from foretest.reports.page import rendering
 
 FIGURES = ("live", "on_time", "backtest", "band_low", "band_high")
 
@@ -37,10 +36,6 @@ def listings(forward: Forward, most_rows: int) -> Iterator[Listing]:
             title += f" (the last {most_rows} of {len(table):,})"
         if len(table):
             yield Listing(title, table.tail(most_rows).dropna(axis=1, how="all"))
-
-
-def page_tables(forward: Forward, most_rows: int) -> list[tuple[str, rendering.Table | None]]:
-    return [(name, rendering.table(rows, len(rows))) for name, rows in listings(forward, most_rows)]
 
 
 def stretches(forward: Forward) -> pd.DataFrame:

@@ -59,7 +59,7 @@ def _unseen(rows: pd.DataFrame, run: Run, table: Table, *scores: str) -> pd.Data
     return rows.assign(**{name: rows[name].mask(saw, found[name].astype(float)) for name in scores})
 
 
-def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
+def shown_leaderboard(run: Run, most_rows: int | None = None) -> tuple[pd.DataFrame, int]:
     """The best rows, for people, and how many there are in all.
 
     The yardsticks, `naive` among them, show no verdict. They are kept first, and then every edge
@@ -113,6 +113,12 @@ def rankers(run: Run) -> list[str]:
     is_better = scores["verdict"] == Verdict.BETTER
     ranked = scores.assign(better=is_better).sort_values(["better", "rank_ic"], ascending=False)
     return list(ranked["forecaster"])
+
+
+def scorers(run: Run) -> list[str]:
+    """Those of `rankers` that give only an order of the symbols."""
+    judged = set(run.scores.forecasts["forecaster"].unique())
+    return [label for label in rankers(run) if label not in judged]
 
 
 def volatility_forecasters(run: Run) -> list[str]:

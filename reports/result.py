@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from foretest.core.errors import InputError, suggest
+from foretest.core.market.calendar import is_intraday
 from foretest.core.notation import counted
 from foretest.core.run import Run
+from foretest.evaluation.backtests.metrics import bar_returns
 from foretest.evaluation.forecasts.ranks import ranks_by_date
 from foretest.reports.charts.parts import THEME, text
 from foretest.reports.export import export_tables
 from foretest.reports.formats import describe_span
 from foretest.reports.leaderboard import find_backtest, leaderboard, ranked_forecasters, rankers
+from foretest.reports.page.board import plain_leaderboard
 from foretest.reports.page.panels import PANELS
 from foretest.reports.page.rendering import render
-from foretest.reports.page.tables import leaderboard_table
 from foretest.reports.view import RunIndex, View
 
 if TYPE_CHECKING:
@@ -85,6 +87,21 @@ class Result(Run):
                 return _plotly_figure(drawn, title)
         raise InputError(f'The run has nothing to draw for "{name}" with this choice. Try another.')
 
+    def returns(
+        self, forecaster: str | None = None, strategy: str | None = None, *, every_bar: bool = False
+    ) -> pd.Series:
+        """A backtest's simple returns after costs, as quantstats takes them. By default the best's.
+
+        quantstats reads a row as a day, so intraday bars are compounded into days, unless you ask
+        for `every_bar`. A ruined account loses 100%, and then returns nothing.
+        """
+        backtest = find_backtest(self, forecaster, strategy)
+        equity = RunIndex(self).curve(backtest)
+        returns = pd.Series(bar_returns(equity.to_numpy()).clip(-1), equity.index[1:])
+        if is_intraday(equity.index) and not every_bar:
+            returns = (1 + returns).groupby(returns.index.normalize()).prod() - 1
+        return returns.rename(backtest.label).rename_axis("time")
+
     def to_csv(self, folder: str | Path) -> list[Path]:
         """Write each table to a CSV file in the folder, and return the files."""
         return export_tables(self, Path(folder).expanduser())
@@ -95,7 +112,7 @@ class Result(Run):
         return f"<Result of {forecasters} and {backtests}: {self.scores.headline}>"
 
     def _repr_html_(self) -> str:
-        board = leaderboard_table(self, NOTEBOOK_ROWS)
+        board = plain_leaderboard(self, NOTEBOOK_ROWS)
         return render("notebook.html", run=self, span=describe_span(self), leaderboard=board)
 
 

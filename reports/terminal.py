@@ -1,7 +1,7 @@
 """A run, its notes and other tables, in the terminal. No number is cut, and no text is markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from foretest.core.errors import Note, fewer_notes, merged_notes
 from foretest.core.labels import NO_FORECASTER, Verdict
-from foretest.core.notation import MISSING, Column
+from foretest.core.notation import MISSING, Column, fine_ratio, near_one
 from foretest.core.run import Run
 from foretest.core.scores import is_volatility
 from foretest.reports.formats import (
@@ -198,6 +198,8 @@ def _with_scores(
 def text_column(values: pd.Series, console: Console, title: str = "") -> TextColumn:
     name = str(values.name)
     numeric, verdicts, known = is_numeric(values), name.endswith("verdict"), column(name)
+    if known.style is near_one:  # a line has no room for a fourth decimal
+        known = replace(known, style=fine_ratio)
     write = known.write if numeric or verdicts else Column(name).write
     texts = [printable(write(value), console) for value in values.tolist()]
     return TextColumn(title or printable(known.title, console), texts, numeric, verdicts)

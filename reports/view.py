@@ -1,7 +1,7 @@
 """The part of a run that a chart or a table shows."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from foretest.evaluation.forecasts.ranks import CrossSection
 ALL_STEPS = 0
 ALL = {"symbol": POOLED, "step": ALL_STEPS}
 """The option "all" of each selector that has one."""
+FEWEST_GRANTED = 300
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -142,6 +143,20 @@ class RunIndex:
         return self._groups[grouping].get(values if len(values) > 1 else values[0], _NO_ROWS)
 
 
+@dataclass
+class Allowance:
+    """The rows that the backtests' tables share. Those that ask first are held whole."""
+
+    rows: int = 0
+    symbols: Sequence[str] = ()
+    """Those that can be chosen."""
+
+    def grant(self, count: int) -> int:
+        granted = count if count <= self.rows else self.rows // 8
+        self.rows -= granted
+        return max(granted, FEWEST_GRANTED)
+
+
 @dataclass(frozen=True)
 class View:
     """A choice of options for the page's selectors. Each panel reads only some of them."""
@@ -157,6 +172,7 @@ class View:
     backtest: Pair = HOLDING
     against_benchmark: bool = False
     """Whether the backtest is set beside the run's `reference`, rather than buy-and-hold."""
+    allowance: Allowance = field(default_factory=Allowance)
 
     def __post_init__(self) -> None:
         """A forecast of volatility has one step, whichever is chosen."""

@@ -1,8 +1,9 @@
-"""The contents of the page, in order. `Result.figure` draws the same charts by name."""
+"""The charts of each section, in order. `Result.figure` draws the same charts by name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from foretest.reports import charts
 from foretest.reports.charts import (
     data,
     forecasts,
@@ -15,9 +16,7 @@ from foretest.reports.charts import (
 )
 from foretest.reports.charts.forward import expected_band
 from foretest.reports.charts.parts import Figure
-from foretest.reports.formats import PUBLICATION_TITLE
-from foretest.reports.page import tables
-from foretest.reports.page.rendering import Summary, Table
+from foretest.reports.page.listings import Summary, Table
 from foretest.reports.view import View
 
 ONCE = ()
@@ -48,16 +47,10 @@ class Panel:
 
     @property
     def is_chart(self) -> bool:
-        return self.draw.__module__ != tables.__name__
+        return self.draw.__module__.startswith(charts.__name__)
 
 
 OVERVIEW = (
-    Panel(
-        tables.publication, ONCE, PUBLICATION_TITLE,
-        "A pretrained model may have learned the earlier bars by heart. The other tables and the "
-        "charts cover both spans, but verdicts and p-values only the later.",
-        wide=True,
-    ),
     Panel(
         trading.equity, ONCE, "Equity against buy-and-hold",
         "The best backtests, after costs.",
@@ -76,7 +69,6 @@ _IMPORTANCE = (
 )
 
 FORECASTS = (
-    Panel(tables.forecast_summary, FORECAST, "Scores", wide=True),
     Panel(
         forecasts.prices, FORECAST, "Actual and predicted prices",
         "Any forecast that stays near the last close looks good here. Judge it by its returns.",
@@ -93,6 +85,7 @@ FORECASTS = (
     Panel(
         volatility.volatility, FORECAST, "Forecast volatility and what came",
         "Each stands at the last bar that it is about. The recent volatility is the baseline.",
+        leads=True,
         wide=True,
     ),
     Panel(
@@ -102,10 +95,12 @@ FORECASTS = (
     Panel(
         forecasts.returns, FORECAST, "Predicted against realised returns",
         "The test that prices hide. With skill, the cloud leans along the dashed line.",
+        leads=True,
     ),
     Panel(
         forecasts.cumulative_error, FORECAST, "Loss saved against the baseline",
         "As a share of the baseline's total. It rises while the forecaster is the better one.",
+        leads=True,
     ),
     Panel(
         skill.error_by_fold, FORECAST, "Error by fold",
@@ -121,14 +116,10 @@ FORECASTS = (
     Panel(
         forecasts.calibration, FORECAST, "Calibration",
         "Whether a stated probability comes true that often. Whiskers show the reach of luck.",
+        leads=True,
     ),
     Panel(skill.losses, SERIES, *_LOSSES),
     Panel(importance.importance, ("forecaster",), *_IMPORTANCE),
-    Panel(
-        tables.pairs, ("symbol", "step"), "Pairwise tests of direction",
-        "McNemar's test that two forecasters are right equally often. Not corrected for the "
-        "number of pairs.",
-    ),
     Panel(
         grids.error_grid, ("forecaster",), "Error across the grid",
         "Against the baseline, over all symbols and steps. Below 1 is better.",
@@ -147,18 +138,13 @@ FORECASTS = (
         f"Against the baseline, for up to {skill.MOST_COMPARED} forecasters. Below 1 is better.",
         wide=True,
     ),
-    Panel(
-        tables.forecast_scores, SYMBOL, "All forecasters on this symbol",
-        "Over all steps.",
-        wide=True,
-    ),
 )  # fmt: skip
 
 RANKINGS = (
-    Panel(tables.ranking_summary, RANKING, "Scores", "At its horizon, before costs.", wide=True),
     Panel(
         ranks.rank_ic, RANKING, "Rank IC over time",
         "One date is mostly noise. With skill, the running mean stays above zero.",
+        leads=True,
     ),
     Panel(
         ranks.ic_decay, RANKING, "Rank IC by horizon",
@@ -168,6 +154,7 @@ RANKINGS = (
     Panel(
         ranks.quantile_returns, RANKING, "Returns by quantile",
         "Against the mean of all ranked symbols, before costs. With skill, they climb.",
+        leads=True,
     ),
     Panel(
         ranks.rank_turnover, RANKING, "Turnover of ranks",
@@ -179,21 +166,16 @@ RANKINGS = (
     Panel(importance.score_importance, RANKING, *_IMPORTANCE),
 )  # fmt: skip
 
-FITS = (
-    Panel(tables.picks, ONCE, "What the searches picked", "In each fold, from its past alone."),
-    Panel(tables.seeds, ONCE, "Spread over seeds", "Each seed scored by itself."),
-)
-
 TRADING = (
-    Panel(tables.backtest_summary, BACKTEST, "Scores", wide=True),
-    Panel(trading.backtest_equity, BACKTEST, "Equity", "At each close, after costs."),
-    Panel(trading.drawdown, BACKTEST, "Drawdown", "From the highest equity so far."),
+    Panel(trading.backtest_equity, BACKTEST, "Equity", "At each close, after costs.", leads=True),
+    Panel(trading.drawdown, BACKTEST, "Drawdown", "From the highest equity so far.", leads=True),
     Panel(trading.rolling_sharpe, BACKTEST, "Rolling Sharpe ratio", "Annualised, over cash."),
     Panel(trading.exposure, BACKTEST, "Exposure", "Long less short positions, at each close."),
     Panel(trading.monthly_returns, BACKTEST, "Monthly returns", "In percent, after costs."),
     Panel(
         trading.cost_curve, BACKTEST, "Return against the cost level",
         "Where the curve crosses the dotted line, the return of cash, costs have eaten the gain.",
+        leads=True,
     ),
     Panel(
         trading.pnl_by_symbol, BACKTEST, "P&L by symbol",
@@ -208,9 +190,6 @@ TRADING = (
         "Fills, at prices that include slippage.",
         wide=True,
     ),
-    Panel(tables.trades, BACKTEST, "Trades", "Round trips, after costs.", wide=True),
-    Panel(tables.order_outcomes, BACKTEST, "What became of the orders", wide=True),
-    Panel(tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled", wide=True),
 )  # fmt: skip
 
 METHOD = (
@@ -224,18 +203,13 @@ METHOD = (
         "Of log returns. Symbols that move together are not separate evidence.",
         wide=True,
     ),
-    Panel(tables.symbols, ONCE, "Data", "Training bars included."),
-    Panel(
-        tables.stationarity, SYMBOL, "Augmented Dickey-Fuller test",
-        "A small p-value is evidence that the series is stationary. Prices seldom are.",
-    ),
-    Panel(tables.costs, ONCE, "Costs and limits", wide=True),
 )  # fmt: skip
 
 FORWARD = (
     Panel(
         expected_band, BACKTEST, "Live, against the backtest",
         "On any one day, the result should lie in the band nine times in ten.",
+        leads=True,
         wide=True,
     ),
 )  # fmt: skip
@@ -248,4 +222,4 @@ TEARSHEET = (
     *(_TRADING[trading.rolling_sharpe], _TRADING[trading.monthly_returns]),
 )
 
-PANELS = (*OVERVIEW, *FORWARD, *RANKINGS, *FORECASTS, *FITS, *TRADING, *METHOD)
+PANELS = (*OVERVIEW, *FORWARD, *RANKINGS, *FORECASTS, *TRADING, *METHOD)

@@ -1,39 +1,54 @@
 """The report: one page that holds all its data and scripts, and stays small for any run."""
 
 import io
+import re
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import pandas as pd
 import yaml
 
-from foretest.core.errors import merged_notes
-from foretest.core.labels import NAIVE, Pair
+from foretest.core.errors import Note, merged_notes
+from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
 from foretest.core.storage import replacing
 from foretest.reports.export import write_csv
-from foretest.reports.formats import DEFINITIONS, column, describe_span, describe_trials
-from foretest.reports.forward import page_tables
+from foretest.reports.formats import (
+    DEFINITIONS,
+    column,
+    describe_span,
+    describe_trials,
+    given_config,
+    time_unit,
+    time_zone,
+)
 from foretest.reports.leaderboard import leaderboard, ranked_backtests
-from foretest.reports.page import panels
+from foretest.reports.page.board import linked_leaderboard, plain_leaderboard
 from foretest.reports.page.pack import Pack
+from foretest.reports.page.panels import Panel
 from foretest.reports.page.rendering import plotly_script, render
-from foretest.reports.page.scope import Scope, choose_scope
-from foretest.reports.page.tables import MOST_ROWS, leaderboard_table
+from foretest.reports.page.scope import SELECTORS, Scope, choose_scope
+from foretest.reports.page.sections import layout_of
 from foretest.reports.tearsheet.page import PLOTLY_FILE, tearsheet_name
 from foretest.reports.view import ALL, RunIndex
 
 MOST_BYTES = 19_000_000
 SHRINKS = (1, 2, 4, 8)
 """The first scope fits all but odd runs, such as one with thousands of folds on long labels."""
+TEARSHEET_BYTES = 1_500_000
+"""The page holds its own copy of the best tearsheets, up to this size in all."""
+PLAIN_ROWS = 20
+MOST_SUBJECTS = 12
+_FRAME = re.compile(r'^  File ".*(?:\n .*)*', re.MULTILINE)
 
 
 def write_report(run: Run, folder: Path, unit_roots: pd.DataFrame | None = None) -> None:
     """Write `report.html`. Tearsheets already in the folder get a link, and their shared script."""
-    index, tearsheets = RunIndex(run, unit_roots), _tearsheet_links(run, folder)
+    index, tearsheets = RunIndex(run, unit_roots), _tearsheet_files(run, folder)
     for shrink in SHRINKS:
         page = _page(choose_scope(index, shrink), tearsheets).encode(errors="backslashreplace")
         if len(page) <= MOST_BYTES:
@@ -45,47 +60,83 @@ def write_report(run: Run, folder: Path, unit_roots: pd.DataFrame | None = None)
             scratch.write_text(plotly_script(), encoding="utf-8")
 
 
-def _tearsheet_links(run: Run, folder: Path) -> dict[Pair, str]:
-    links = {key: f"tearsheets/{tearsheet_name(*key)}" for key in ranked_backtests(run)}
-    return {key: link for key, link in links.items() if (folder / link).is_file()}
+def _tearsheet_files(run: Run, folder: Path) -> dict[Pair, Path]:
+    files = {key: folder / "tearsheets" / tearsheet_name(*key) for key in ranked_backtests(run)}
+    return {key: file for key, file in files.items() if file.is_file()}
 
 
-def _page(scope: Scope, tearsheets: Mapping[Pair, str]) -> str:
+def _page(scope: Scope, tearsheets: Mapping[Pair, Path]) -> str:
     run, pack = scope.index.run, Pack()
-    has_forecasts = bool(set(scope.forecaster) - {NAIVE})
-    shown = [each for each in panels.PANELS if has_forecasts or each not in panels.FORECASTS]
-    drawn = _draw_panels(shown, scope, pack)
-    detailed = (scope.forecaster if has_forecasts else (), scope.ranking, scope.backtest)
-    pack.add_page(drawn)
+    layout = layout_of(run)
+    drawn = _draw_panels(layout.panels, scope, pack)
+    sheets, links = _held_tearsheets(tearsheets)
+    board = {"by": (), "contents": {"": pack.add_content(linked_leaderboard(scope, links))}}
+    options = {name: list(map(_name_of, scope.options(name))) for name in SELECTORS}
+    pack.add_page(
+        drawn | {"leaderboard": board},
+        options=options,
+        firstOptions={name: int(scope.offers_all(name)) for name in SELECTORS},
+        tearsheets={name: pack.add(text) for name, text in sheets.items()},
+        timeUnit=time_unit(run.ledgers[HOLDING]["equity"]["time"]),
+        timeZone=time_zone(run),
+    )
     return render(
         "report.html",
         run=run,
         span=describe_span(run),
         trials=describe_trials(run),
-        leaderboard=leaderboard_table(run, MOST_ROWS, *detailed, tearsheets),
+        failures=_failures(run.failures),
+        leaderboard=plain_leaderboard(run, PLAIN_ROWS),
         leaderboard_csv=_leaderboard_csv(run),
-        forward=page_tables(run.forward, MOST_ROWS) if run.forward else (),
-        has_forecasts=has_forecasts,
-        sections=panels,
+        layout=layout,
+        sections=[part for part in layout.sections if any(p.name in drawn for p in part.panels)],
         drawn=drawn,
-        options={
-            "symbol": _named(scope, "symbol"),
-            "forecaster": scope.forecaster,
-            "step": _named(scope, "step"),
-            "ranking": scope.ranking,
-            "backtest": [key.label for key in scope.backtest],
-        },
+        options=options,
+        offers_all=scope.offers_all,
         omissions=list(scope.omissions()),
-        notes=merged_notes(run.notes),
+        notes=merged_notes(run.notes, MOST_SUBJECTS),
         glossary=[(column(name).title, meaning) for name, meaning in DEFINITIONS.items()],
-        config=yaml.safe_dump(dict(run.config), sort_keys=False, allow_unicode=True),
+        config=yaml.safe_dump(dict(given_config(run)), sort_keys=False, allow_unicode=True),
         pack=pack.as_script(),
         plotly=plotly_script(),
     )
 
 
-def _named(scope: Scope, selector: str) -> list[str]:
-    return ["all" if each == ALL[selector] else str(each) for each in scope.options(selector)]
+def _name_of(option: object) -> str:
+    return option.label if isinstance(option, Pair) else str(option)
+
+
+def _held_tearsheets(files: Mapping[Pair, Path]) -> tuple[dict[str, str], dict[Pair, str]]:
+    """The text of those that the page holds, by name, and the link to each of them all."""
+    sheets, links, room = {}, {}, TEARSHEET_BYTES
+    for key, file in files.items():
+        if (room := room - file.stat().st_size) >= 0:
+            sheets[file.stem] = file.read_text(encoding="utf-8")
+            links[key] = f"#?{urlencode({'tearsheet': file.stem})}"
+        else:
+            links[key] = f"tearsheets/{file.name}"
+    return sheets, links
+
+
+class _Failure(NamedTuple):
+    subjects: str
+    cause: str
+    text: str
+    """In full, of the first subject."""
+
+
+def _failures(notes: Sequence[Note]) -> list[_Failure]:
+    """Those with the same cause are one."""
+    causes = [Note(note.subject, _cause(note.text)) for note in notes]
+    texts = {cause.text: note.text for cause, note in zip(causes[::-1], notes[::-1], strict=True)}
+    merged = merged_notes(causes, MOST_SUBJECTS)
+    return [_Failure(each.subject, each.text, texts[each.text]) for each in merged]
+
+
+def _cause(text: str) -> str:
+    """What follows a traceback's last frame. Our own errors speak first, and name a line after."""
+    parts = [part.strip() for part in _FRAME.split(text)]
+    return parts[-1] or parts[0]
 
 
 def _leaderboard_csv(run: Run) -> str:
@@ -95,7 +146,7 @@ def _leaderboard_csv(run: Run) -> str:
     return b64encode(file.getvalue()).decode()
 
 
-def _draw_panels(shown: Sequence[panels.Panel], scope: Scope, pack: Pack) -> dict[str, Any]:
+def _draw_panels(shown: Sequence[Panel], scope: Scope, pack: Pack) -> dict[str, Any]:
     """For each panel with anything to show, its selectors and its content for each choice."""
     drawn: dict[str, Any] = {}
     following = defaultdict(list)
@@ -107,7 +158,7 @@ def _draw_panels(shown: Sequence[panels.Panel], scope: Scope, pack: Pack) -> dic
             pooled = {name for name in by if name in ALL and getattr(view, name) == ALL[name]}
             for panel in group:
                 if pooled <= set(panel.pools) and (content := panel.draw(view)) is not None:
-                    first = [int(name not in panel.pools and scope.offers_all(name)) for name in by]
-                    entry = drawn.setdefault(panel.name, {"by": by, "first": first, "contents": {}})
-                    entry["contents"][",".join(map(str, choice))] = pack.add_content(content)
+                    entry = {"by": by, "pools": panel.pools, "contents": {}}
+                    contents = drawn.setdefault(panel.name, entry)["contents"]
+                    contents[",".join(map(str, choice))] = pack.add_content(content)
     return drawn

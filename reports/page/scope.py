@@ -1,16 +1,19 @@
 """How much of a run the page holds: the options of its selectors, and the detail of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
 
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
 from foretest.reports.charts.parts import keep_evenly
-from foretest.reports.leaderboard import ranked_backtests, rankers, symbol_forecasters
-from foretest.reports.view import ALL, RunIndex, View
+from foretest.reports.leaderboard import grids_of, ranked_backtests, rankers, symbol_forecasters
+from foretest.reports.view import ALL, Allowance, RunIndex, View
 
 MOST_FORECAST_VIEWS = 400
 """Combinations of symbol, forecaster and step."""
@@ -22,7 +25,11 @@ MOST_SYMBOLS = 100
 MOST_POINTS = 5000
 POINTS_IN_ALL = 120_000
 """Shared among the forecast views. A backtest has more charts, so the backtests share half."""
+ROWS_IN_ALL = 32_000
+"""Of trades and orders."""
 
+Option = TypeVar("Option")
+SELECTORS = ("symbol", "forecaster", "step", "ranking", "backtest")
 Choice = tuple[int, ...]
 """For each selector that a panel follows, the position of the chosen option."""
 
@@ -40,6 +47,7 @@ class Scope:
     priced_backtests: int
     """How many of the backtests have their trades drawn on each symbol's prices."""
     points_in_all: int
+    allowance: Allowance
 
     def views(self, by: tuple[str, ...]) -> Iterator[tuple[Choice, View]]:
         """Every choice among these selectors."""
@@ -51,7 +59,8 @@ class Scope:
             }
             # What the page opens on is seen most, and so is drawn in full detail.
             opens = all(at <= self.offers_all(name) for name, at in zip(by, choice, strict=True))
-            yield choice, View(self.index, MOST_POINTS if opens else points, **chosen)
+            detail = MOST_POINTS if opens else points
+            yield choice, View(self.index, detail, allowance=self.allowance, **chosen)
 
     def options(self, selector: str) -> Sequence[Any]:
         options: Sequence[Any] = getattr(self, selector)
@@ -106,16 +115,29 @@ def choose_scope(index: RunIndex, shrink: int = 1) -> Scope:
     forecasters, steps = symbol_forecasters(run), _steps(run)
     room = max(2, views_a_symbol // max(1, len(forecasters)))
     steps = [steps[at] for at in keep_evenly(room, len(steps))]
+    grids = {each.label: each.family for each in run.forecasters}
+    pairs = ranked_backtests(run)
+    pair_grids = dict(zip(pairs, grids_of(run, pairs), strict=True))
+    backtests = _best(MOST_BACKTESTS // shrink, pairs, pair_grids.get)
     return Scope(
         index,
         symbol=symbols,
-        forecaster=forecasters[: views_a_symbol // max(1, len(steps))],
+        forecaster=_best(views_a_symbol // max(1, len(steps)), forecasters, grids.get),
         step=steps,
-        ranking=rankers(run)[: max(1, MOST_RANKINGS // shrink)],
-        backtest=list(dict.fromkeys([*ranked_backtests(run)[: MOST_BACKTESTS // shrink], HOLDING])),
+        ranking=_best(max(1, MOST_RANKINGS // shrink), rankers(run), grids.get),
+        backtest=list(dict.fromkeys([*backtests, HOLDING])),
         priced_backtests=MOST_PRICE_CHARTS // shrink // len(symbols),
         points_in_all=POINTS_IN_ALL // shrink,
+        allowance=Allowance(ROWS_IN_ALL // shrink, symbols),
     )
+
+
+def _best(
+    count: int, ranked: Sequence[Option], grid_of: Callable[[Option], object]
+) -> list[Option]:
+    """In their order. The best of every grid gets a place before the second best of any."""
+    is_worse = pd.Series(list(map(grid_of, ranked)), dtype=object).duplicated().to_numpy()
+    return [ranked[at] for at in np.sort(np.argsort(is_worse, kind="stable")[:count])]
 
 
 def _steps(run: Run) -> list[int]:

@@ -1,125 +1,98 @@
-"""The tables and summaries of the page."""
+"""The tables and summaries of the page's sections."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, POOLED, Pair
+from foretest.core.backtest import Text
+from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, POOLED
 from foretest.core.notation import MISSING, amount, plain
-from foretest.core.run import Run
-from foretest.core.scores import BACKTESTS, FORECASTS
+from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS
 from foretest.evaluation.stationarity import dickey_fuller
+from foretest.reports import forward
 from foretest.reports.formats import before_and_after, column, seed_spreads
-from foretest.reports.leaderboard import (
-    FORECAST_COLUMNS,
-    RELATIVE_SCORES,
-    TRADING_COLUMNS,
-    pairs_of,
-    shown_leaderboard,
-    symbol_forecasters,
-)
-from foretest.reports.page.rendering import (
-    Cell,
-    Cells,
-    Stat,
-    Summary,
-    Table,
-    cells,
-    cut_note,
-    stats,
-    table,
-)
-from foretest.reports.view import Excerpt, View
+from foretest.reports.leaderboard import RELATIVE_SCORES, symbol_forecasters
+from foretest.reports.page.listings import Stat, Summary, Table, stats, table, take
+from foretest.reports.view import ALL_STEPS, Excerpt, View
 
-MOST_ROWS = 1000
+MOST_ROWS = 3000
 """Of a table that the page holds once."""
+FEWEST_ROWS = 100
 
-LEADING_FORECAST_SCORES = ["n", *RELATIVE_SCORES, "p_value"]
+LEADING_FORECAST_SCORES = [
+    *("n", *RELATIVE_SCORES, "hit_ratio", "hit_majority", "coverage", "p_value"),
+]
+LEADING_RANKING_SCORES = [
+    *("rank_ic", "rank_ic_open", "ic_ratio_open", "spread_open_bps", "rank_turnover"),
+]
 RANKING_SCORES = [
     *("dates", "rank_ic", "rank_ic_open", "ic_ratio", "ic_ratio_open", "group_ic", "group_ic_open"),
     *("spread_bps", "spread_open_bps", "alpha_bps", "rank_turnover"),
 ]
-PHONE_COLUMNS = {
-    "rmse_vs_naive",
-    "qlike_vs_naive",
-    "rank_ic",
-    "hit_ratio",
-    "total_return",
-    "sharpe",
-    "verdict",
-}
-MOST_PICKS = 24
-SECTIONS = {"forecaster": "#forecasts", "ranking": "#rankings", "backtest": "#trading"}
+LEADING_BACKTEST_SCORES = [
+    *("total_return", "cagr", "sharpe", "max_drawdown", "trades", "worst_trade", "break_even_bps"),
+    "p_value",
+]
 INTERVALS = {"hit_ratio": ("hit_low", "hit_high"), "sharpe": ("sharpe_low", "sharpe_high")}
+TRADE_COLUMNS = [
+    *("symbol", "side", "entry_time", "pnl", "net_return", "exit_time", "bars", "size"),
+    *("peak_size", "units_entered", "entry_price", "exit_price", "fees", "is_open"),
+]
+NOT_AS_ASKED = ("refused", "cut")
+"""The statuses of orders that the account or the market could not take. The rest are routine."""
+MOST_PICKS = 24
 
 
-def leaderboard_table(
-    run: Run,
-    most_rows: int,
-    forecasters: Sequence[str] = (),
-    rankings: Sequence[str] = (),
-    backtests: Sequence[Pair] = (),
-    tearsheets: Mapping[Pair, str] = {},
-) -> Table:
-    """The names that are among these options of the page's selectors link to their sections."""
-    board, count = shown_leaderboard(run, most_rows)
-    keys = pairs_of(board)
-    board = board.assign(forecaster=board["forecaster"].mask(board["forecaster"] == NO_FORECASTER))
-    names = list(board["forecaster"])
-    ranked = _linked(cells(board, "forecaster"), names, rankings, "ranking")
-    labels = [
-        _linked(ranked, names, forecasters, "forecaster"),
-        _linked(cells(board, "strategy"), keys, backtests, "backtest"),
-    ]
-    labels = [replace(each, role="label") for each in labels if board[each.name].count()]
-    forecasting, trading = (
-        [cells(board, name) for name in names if board[name].count()]
-        for names in (FORECAST_COLUMNS, TRADING_COLUMNS)
-    )
-    if tearsheets:
-        links = [
-            Cell("open", link=tearsheets[key]) if key in tearsheets else Cell(MISSING)
-            for key in keys
-        ]
-        trading.append(Cells("tearsheet", links))
-    groups = [
-        ("", len(labels)),
-        ("Forecasts", len(forecasting)),
-        ("Trading, after costs", len(trading)),
-    ]
-    scores = [
-        each if each.name in PHONE_COLUMNS else replace(each, role="minor")
-        for each in (*forecasting, *trading)
-    ]
-    return Table([*labels, *scores], cut_note(len(board), count, "best"), groups, "sharpe")
+def forecast_summary(view: View) -> Summary | Table | None:
+    """Some symbols or steps together have no one verdict, so each gets a row."""
+    if scores := _forecast_row(view):
+        return _summary(scores, LEADING_FORECAST_SCORES)
+    if not (rows := _chosen_scores(view)).count:
+        return Summary(reason="This forecaster made no forecast of this symbol at this step.")
+    return _by_symbol_and_step(view, rows)
 
 
-def forecast_summary(view: View) -> Summary:
-    if (scores := view.of_forecast(view.run.scores.forecasts)).count:
-        return _summary(scores, [*LEADING_FORECAST_SCORES, *FORECASTS.scores])
-    return Summary(reason="This forecaster made no forecast of this symbol at this step.")
+def all_forecast_scores(view: View) -> Summary | None:
+    if not (scores := _forecast_row(view)):
+        return None
+    if (rows := _chosen_scores(view)).count == 1:
+        return _figures(rows, [name for name in FORECASTS.scores if name != "p_value"])
+    return _figures(scores, [name for name in FORECASTERS.scores if name not in RANKING_SCORES])
+
+
+def symbol_scores(view: View) -> Table | None:
+    rows = view.index.rows(view.run.scores.forecasts, forecaster=view.forecaster)
+    return _by_symbol_and_step(view, rows) if rows.count > 1 else None
+
+
+def forecast_scores(view: View) -> Table | None:
+    scores = view.index.frame(view.run.scores.all_steps, symbol=view.symbol)
+    return _listed(scores.drop(columns="symbol").sort_values("rmse_vs_naive"), _room(view))
+
+
+def pairs(view: View) -> Table | None:
+    tests = view.index.rows(view.run.scores.pairs, symbol=view.symbol, step=view.step)
+    order = np.argsort(tests["p_value"], kind="stable")
+    names = ("first", "second", "only_first", "only_second", "p_value")
+    return _listed({name: tests[name][order] for name in names}, _room(view))
 
 
 def ranking_summary(view: View) -> Summary:
     """Only a score's verdict, p-value and hit ratio are about its order of the symbols."""
     scores = view.index.rows(view.run.scores.forecasters, forecaster=view.ranking)
     if view.ranking not in symbol_forecasters(view.run):
-        return _summary(scores, [*RANKING_SCORES, "hit_ratio", "p_value"])
+        return _summary(scores, [*LEADING_RANKING_SCORES, "hit_ratio", "p_value"])
     reason = "Not tested: its verdict is about its errors, and not about this order."
-    return Summary(_summary(scores, RANKING_SCORES).stats, reason=reason)
+    return replace(_figures(scores, LEADING_RANKING_SCORES), reason=reason)
 
 
-def forecast_scores(view: View) -> Table | None:
-    scores = view.index.frame(view.run.scores.all_steps, symbol=view.symbol)
-    return table(scores.drop(columns="symbol").sort_values("rmse_vs_naive"), _rows(view))
-
-
-def pairs(view: View) -> Table | None:
-    tests = view.index.frame(view.run.scores.pairs, symbol=view.symbol, step=view.step)
-    shown = tests.drop(columns=["symbol", "step", "statistic"])
-    return table(shown.sort_values("p_value"), _rows(view), "most significant")
+def all_ranking_scores(view: View) -> Summary:
+    scores = view.index.rows(view.run.scores.forecasters, forecaster=view.ranking)
+    return _figures(scores, RANKING_SCORES)
 
 
 def picks(view: View) -> Table | None:
@@ -129,25 +102,19 @@ def picks(view: View) -> Table | None:
         return None
     searches = picked.groupby(["forecaster", "strategy", "symbol", "setting"], sort=False)
     in_order = searches["value"].agg(_latest_picks).reset_index(name="by_fold")
-    unnamed = {
-        "forecaster": {NO_FORECASTER: None},
-        "strategy": {"": None},
-        "symbol": {POOLED: None},
-    }
-    return table(in_order.replace(unnamed), MOST_ROWS)
+    return _listed(in_order.replace({"forecaster": {NO_FORECASTER: ""}, "symbol": {POOLED: ""}}))
 
 
 def seeds(view: View) -> Table | None:
-    return table(seed_spreads(view.run.seeds), MOST_ROWS)
+    return _in_own_styles(seed_spreads(view.run.seeds), view.run.seeds)
 
 
 def publication(view: View) -> Table | None:
-    return table(before_and_after(view.run), MOST_ROWS)
+    return _listed(before_and_after(view.run))
 
 
 def backtest_summary(view: View) -> Summary:
-    scores = view.index.rows(view.run.scores.backtests, **view.backtest._asdict())
-    summary = _summary(scores, BACKTESTS.scores)
+    summary = _summary(_backtest_row(view), LEADING_BACKTEST_SCORES)
     # The reason beside a verdict of "worse" gives another p-value: that of the shortfall.
     named = [
         stat._replace(title="p-value of an edge") if stat.name == "p_value" else stat
@@ -156,34 +123,70 @@ def backtest_summary(view: View) -> Summary:
     return Summary(named, "" if view.backtest == HOLDING else summary.verdict, summary.reason)
 
 
+def all_backtest_scores(view: View) -> Summary:
+    return _figures(_backtest_row(view), [name for name in BACKTESTS.scores if name != "p_value"])
+
+
 def trades(view: View) -> Table | None:
-    rows = view.of_backtest("trades")
-    return table(rows.sort_values("entry_time", ascending=False), _rows(view), "latest")
+    """`size` sums a trade's entries, so it goes by that name only if no trade was resized."""
+    ledger = dict(view.run.ledgers[view.backtest]["trades"])
+    if np.allclose(ledger["size"], ledger.get("peak_size", np.nan), rtol=1e-9, atol=0):
+        ledger.pop("peak_size", None)
+    else:
+        ledger["units_entered"] = ledger.pop("size")
+    latest = np.argsort(ledger["entry_time"], kind="stable")[::-1]
+    rows = {name: take(ledger[name], latest) for name in TRADE_COLUMNS if name in ledger}
+    return _following_symbol(view, rows, descending_by="entry_time")
 
 
 def order_outcomes(view: View) -> Table | None:
-    orders = view.of_backtest("orders").rename(columns={"reason": "cause"})
-    counts = orders.groupby(["status", "cause"], dropna=False).size().reset_index(name="orders")
-    counts = counts.sort_values("orders", ascending=False).replace({"cause": {"": None}})
-    return table(counts[["orders", "status", "cause"]], _rows(view) // 4, "commonest")
+    orders = view.run.ledgers[view.backtest]["orders"]
+    _, first, counts = np.unique(_outcomes(orders), return_index=True, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    status, cause = (take(orders[name], first[order]) for name in ("status", "reason"))
+    return _listed({"orders": counts[order], "status": status, "cause": cause}, FEWEST_ROWS)
 
 
 def unfilled_orders(view: View) -> Table | None:
-    orders = view.of_backtest("orders")
-    unfilled = orders[orders["status"] != "filled"].iloc[::-1].rename(columns={"reason": "cause"})
-    return table(unfilled, _rows(view) // 2, "latest")
+    """Those not done as asked come first and, within each kind, the rarest cause."""
+    orders = view.run.ledgers[view.backtest]["orders"]
+    rows = np.flatnonzero(~_is_in(orders["status"], ["filled"]))[::-1]
+    _, outcome, counts = np.unique(_outcomes(orders)[rows], return_inverse=True, return_counts=True)
+    rows = rows[np.lexsort((counts[outcome], ~_is_in(orders["status"], NOT_AS_ASKED)[rows]))]
+    named = {"cause" if name == "reason" else name: each for name, each in orders.items()}
+    return _following_symbol(view, {name: take(each, rows) for name, each in named.items()})
+
+
+def forward_results(view: View) -> Table | None:
+    test = view.run.forward
+    return test and _in_own_styles(forward.results(test), test.results)
+
+
+def stretches(view: View) -> Table | None:
+    return view.run.forward and _listed(forward.stretches(view.run.forward))
+
+
+def late_entries(view: View) -> Table | None:
+    return view.run.forward and _listed(forward.late_entries(view.run.forward))
+
+
+def disagreements(view: View) -> Table | None:
+    test = view.run.forward
+    return test and _in_own_styles(forward.disagreements(test), test.disagreements)
 
 
 def symbols(view: View) -> Table | None:
-    bars = {**view.run.market.bars, **view.run.market.benchmark}
-    spans = [(name, len(frame), frame.index[0], frame.index[-1]) for name, frame in bars.items()]
-    return table(pd.DataFrame(spans, columns=["symbol", "bars", "first", "last"]), MOST_ROWS)
+    panel, compared = view.run.market.panel, view.run.market.benchmark
+    times = {name: panel.times(name) for name in panel.symbols}
+    times |= {name: bars.index for name, bars in compared.items()}
+    spans = [(name, len(own), own[0], own[-1]) for name, own in times.items()]
+    return _listed(pd.DataFrame(spans, columns=["symbol", "bars", "first", "last"]))
 
 
 def stationarity(view: View) -> Table | None:
     if (tests := view.index.unit_roots) is None:
-        tests = dickey_fuller({view.symbol: view.run.market.bars[view.symbol]})
-    return table(tests[tests["symbol"] == view.symbol].drop(columns="symbol"), MOST_ROWS)
+        tests = dickey_fuller({view.symbol: view.bars})
+    return _listed(tests[tests["symbol"] == view.symbol].drop(columns="symbol"))
 
 
 def costs(view: View) -> Summary:
@@ -194,9 +197,61 @@ def costs(view: View) -> Summary:
     return Summary([*settings, Stat("", "Bars per year", amount(view.run.market.bars_per_year))])
 
 
-def _rows(view: View) -> int:
-    """Tables cost more to write and to open than lines do."""
-    return min(MOST_ROWS, view.points // 10)
+def _chosen_scores(view: View) -> Excerpt:
+    where = {"symbol": view.symbol} if view.symbol != POOLED else {}
+    when = {"step": view.step} if view.step != ALL_STEPS else {}
+    return view.index.rows(view.run.scores.forecasts, forecaster=view.forecaster, **where, **when)
+
+
+def _forecast_row(view: View) -> Excerpt | None:
+    """The one row of scores for this choice, if any. For all, it is the leaderboard's."""
+    scores, rows = view.run.scores, _chosen_scores(view)
+    if rows.count == view.index.rows(scores.forecasts, forecaster=view.forecaster).count:
+        return view.index.rows(scores.forecasters, forecaster=view.forecaster)
+    return rows if rows.count == 1 else None
+
+
+def _by_symbol_and_step(view: View, rows: Excerpt) -> Table | None:
+    names = ("symbol", "step", *LEADING_FORECAST_SCORES, "verdict", "reason")
+    return _listed({name: rows[name] for name in names}, _room(view))
+
+
+def _backtest_row(view: View) -> Excerpt:
+    return view.index.rows(view.run.scores.backtests, **view.backtest._asdict())
+
+
+def _outcomes(orders: Mapping[str, Any]) -> np.ndarray:
+    """A number for each status and reason."""
+    status, reason = orders["status"], orders["reason"]
+    return np.asarray(status.codes.astype(np.int64) * (len(reason.labels) + 1) + reason.codes + 1)
+
+
+def _is_in(text: Text, labels: Sequence[str]) -> np.ndarray:
+    return np.isin(text.codes, [at for at, label in enumerate(text.labels) if label in labels])
+
+
+def _following_symbol(view: View, rows: Mapping[str, Any], **more: Any) -> Table | None:
+    if not (whole := table(rows)):
+        return None
+    whole = replace(whole, reach_by_symbol={}, **more)
+    return whole.shortened(view.allowance.grant(whole.reach.rows), symbols=view.allowance.symbols)
+
+
+def _listed(rows: Any, room: int = MOST_ROWS) -> Table | None:
+    whole = table(rows)
+    return whole and whole.shortened(room)
+
+
+def _in_own_styles(written: pd.DataFrame, figures: pd.DataFrame) -> Table | None:
+    """A table whose rows differ in style still sorts by the figures behind the text."""
+    numbers = figures.select_dtypes("float").filter(list(written))
+    whole = table(written.assign(**numbers), written[list(numbers)])
+    return whole and whole.shortened(MOST_ROWS)
+
+
+def _room(view: View) -> int:
+    """For a table that the page holds for each of many choices."""
+    return max(FEWEST_ROWS, view.points // 8)
 
 
 def _latest_picks(values: pd.Series) -> str:
@@ -205,27 +260,16 @@ def _latest_picks(values: pd.Series) -> str:
 
 
 def _summary(scores: Excerpt, names: Sequence[str]) -> Summary:
-    """Of the one row. An interval's ends stand beside their score, and the verdict above."""
+    return Summary(_figures(scores, names).stats, scores["verdict"][0], scores["reason"][0])
+
+
+def _figures(scores: Excerpt, names: Sequence[str]) -> Summary:
+    """Of the one row. An interval's ends stand beside their score."""
     elsewhere = {"verdict", "reason", *chain(*INTERVALS.values())}
-    listed = [name for name in dict.fromkeys(names) if name not in elsewhere]
-    defined = stats(lambda name: scores[name][0], listed)
-    shown = [stat._replace(detail=_interval(scores, stat.name)) for stat in defined]
-    return Summary(shown, scores["verdict"][0], scores["reason"][0])
+    defined = stats(lambda name: scores[name][0], [name for name in names if name not in elsewhere])
+    return Summary([stat._replace(detail=_interval(scores, stat.name)) for stat in defined])
 
 
 def _interval(scores: Excerpt, name: str) -> str:
     ends = [column(name).write(scores[end][0]) for end in INTERVALS.get(name, ())]
     return "" if MISSING in ends else " to ".join(ends)
-
-
-def _linked(
-    labels: Cells, keys: Sequence[object], options: Sequence[object], selector: str
-) -> Cells:
-    position = {key: at for at, key in enumerate(options)}
-    linked = [
-        cell._replace(link=SECTIONS[selector], choice=f"{selector} {position[key]}")
-        if key in position
-        else cell
-        for cell, key in zip(labels.cells, keys, strict=True)
-    ]
-    return replace(labels, cells=linked)

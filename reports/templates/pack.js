@@ -3,6 +3,8 @@
 const pack = JSON.parse(document.getElementById("pack").textContent);
 const page = pack.at(-1);
 
+const EXACT = { 1: Int8Array, 2: Int16Array, 4: Float32Array, 8: Float64Array };
+
 function bufferOf(base64) {
   return Uint8Array.from(atob(base64), (char) => char.charCodeAt(0)).buffer;
 }
@@ -12,6 +14,7 @@ function unpack(value) {
   if (Array.isArray(value)) return value.map(unpack);
   if ("$" in value) return unpack(pack[value.$]);
   if ("floats" in value) return new Float32Array(bufferOf(value.floats));
+  if ("exact" in value) return new EXACT[value.size](bufferOf(value.exact));
   if ("ticks" in value) return clockTimes(value);
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, unpack(item)]));
 }

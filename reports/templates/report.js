@@ -1,111 +1,164 @@
-// Draws the panels that Python prepared, and follows the selectors. Nothing is calculated here.
+// The report's state, which lives in its address: #section?selector=option&open=section&sort...
 
-const chosen = { symbol: 0, forecaster: 0, step: 0, ranking: 0, backtest: 0 };
-const panels = [...document.querySelectorAll("[data-panel]")];
-const shownIn = new Map();
+const tableViews = new Map();
+const explanation = document.getElementById("explanation");
+const viewer = document.getElementById("tearsheet");
+const folds = [...document.querySelectorAll("details.more")];
+let address = parse(location.hash);
+
+function parse(hash) {
+  const [, section, query] = hash.match(/^#?([^?]*)\??(.*)$/);
+  return { section, state: new URLSearchParams(query) };
+}
+
+// An empty value goes back to the default. Back undoes a step, but not a mere sort or unfolding.
+function go(section, changes, { isStep = true } = {}) {
+  const state = new URLSearchParams(address.state);
+  for (const [key, value] of changes) value ? state.set(key, value) : state.delete(key);
+  const hash = `#${section}${String(state) && `?${state}`}`;
+  if (hash !== location.hash) history[isStep ? "pushState" : "replaceState"](null, "", hash);
+  follow();
+}
+
+function follow() {
+  address = parse(location.hash);
+  for (const selector of Object.keys(chosen)) {
+    chosen[selector] = Math.max(0, page.options[selector].indexOf(address.state.get(selector)));
+    for (const select of document.getElementsByName(selector)) select.selectedIndex = chosen[selector];
+  }
+  const opened = address.state.get("open")?.split(" ") ?? [];
+  for (const fold of folds) fold.open = opened.includes(fold.dataset.section);
+  refresh();
+  for (const panel of panels) if (!panel.hidden) update(panel);
+  for (const fold of folds) listContents(fold);
+  showTearsheet(address.state.get("tearsheet"));
+}
+
+function scrollToSection() {
+  const target = document.getElementById(address.section);
+  if (target?.matches("details")) target.open = true;
+  target?.scrollIntoView();
+}
+
+function sortTable(name, sort) {
+  go(address.section, [[`sort.${name}`, sort]], { isStep: false });
+}
 
 // Panels.
 
-function contentOf(panel) {
-  const { by, first, contents } = page.panels[panel.dataset.panel];
-  return contents[by.map((selector, at) => Math.max(chosen[selector], first[at])).join()];
-}
-
-function drawListing(body, html) {
-  body.innerHTML = html; // escaped by the template that wrote it
-  defineTerms(body);
-}
-
-async function draw(panel) {
-  shownIn.set(panel, contentOf(panel).$); // first, so that a panel that fails is not tried forever
-  const content = unpack(contentOf(panel));
-  const body = panel.querySelector(".body");
-  if (typeof content === "string") drawListing(body, content);
-  else await drawFigure(body, content);
-}
-
-function isStale(panel) {
-  return !panel.hidden && shownIn.get(panel) !== contentOf(panel).$;
-}
-
-function distanceFromView(panel) {
-  const { top, bottom } = panel.getBoundingClientRect();
-  return Math.max(0, top - innerHeight, -bottom);
-}
-
-function nearestStale() {
-  return panels.filter(isStale).sort((a, b) => distanceFromView(a) - distanceFromView(b))[0];
-}
-
-// One panel at a time, so that the first screen shows, and clicks are answered, in between.
-async function refresh() {
-  for (const panel of panels) panel.hidden = !contentOf(panel);
-  if (document.body.ariaBusy === "true") return;
-  document.body.ariaBusy = "true";
-  for (let panel; (panel = nearestStale()); ) {
-    await draw(panel).catch(console.error);
-    await new Promise((resume) => setTimeout(resume));
+function drawListing(panel, content) {
+  tableViews.delete(panel);
+  if (content.table) tableViews.set(panel, new TableView(panel, content.table));
+  else {
+    panel.querySelector(".body").innerHTML = content; // escaped by the template that wrote it
+    defineTerms(panel);
   }
-  document.body.ariaBusy = "false";
+  update(panel);
 }
 
-function choose(selector, option) {
-  chosen[selector] = Number(option);
-  for (const select of document.getElementsByName(selector)) select.selectedIndex = chosen[selector];
-  refresh();
+// Sorts and filters its table, and names the choice that it shows.
+function update(panel) {
+  const view = tableViews.get(panel);
+  const isAll = (selector, option) => option < page.firstOptions[selector];
+  const symbol = isAll("symbol", chosen.symbol) ? null : page.options.symbol[chosen.symbol];
+  view?.show(address.state.get(`sort.${view.name}`) ?? "", page.firstOptions.symbol ? symbol : null);
+
+  const choice = [...choiceOf(panel), ...(view?.table.reachBySymbol ? [["symbol", chosen.symbol]] : [])];
+  const names = choice.filter(([selector]) => page.options[selector].length > 1).map(([selector, option]) => {
+    const name = `${selector === "step" ? "step " : ""}${page.options[selector][option]}`;
+    return element("span", { className: `of-${selector}` }, isAll(selector, option) ? `all ${selector}s` : name);
+  });
+  panel.querySelector(".showing")?.replaceChildren(...names);
 }
+
+function listContents(fold) {
+  const titles = [...fold.querySelectorAll(".panel:not([hidden]) h3")].map((each) => each.textContent);
+  fold.querySelector("summary .caption").textContent = titles.join(" \u00b7 ");
+  fold.hidden = !titles.length;
+}
+
+// Definitions and reasons show on hover as titles, and here on a tap or on focus.
 
 function defineTerms(root) {
-  for (const term of root.querySelectorAll("[data-term]")) {
-    const definition = page.definitions[term.dataset.term];
-    if (definition) term.title = definition;
+  for (const term of root.querySelectorAll("[data-term]:not(th)")) {
+    const title = page.definitions[term.dataset.term];
+    if (title) term.replaceChildren(button("term", term.textContent, null, { title }));
   }
 }
 
-// Sorting. Undefined figures go last in both directions.
+function explain(target) {
+  const source = target?.closest?.(".term, button.verdict, th[title]");
+  explanation.hidden = !source?.title;
+  if (explanation.hidden) return;
+  explanation.textContent = source.title;
+  const { left, top, bottom, width } = source.getBoundingClientRect();
+  const { offsetWidth, offsetHeight } = explanation;
+  const room = document.documentElement.clientWidth - offsetWidth - 8;
+  const x = Math.max(8, Math.min(room, left + (width - offsetWidth) / 2));
+  const y = top > offsetHeight + 12 ? top - offsetHeight - 6 : bottom + 6;
+  explanation.style.translate = `${scrollX + x}px ${scrollY + y}px`;
+}
 
-const alphabet = new Intl.Collator(undefined, { numeric: true });
+// The page holds its own copy of a tearsheet, which so survives being mailed alone.
 
-function sortBy(header) {
-  const isText = header.classList.contains("text");
-  const ascending = header.ariaSort ? header.ariaSort === "descending" : isText;
-  for (const other of header.parentElement.cells) other.ariaSort = null;
-  header.ariaSort = ascending ? "ascending" : "descending";
+function showTearsheet(name) {
+  const sheet = Object.hasOwn(page.tearsheets, name) ? name : "";
+  if (sheet === viewer.dataset.sheet) return;
+  viewer.dataset.sheet = sheet;
+  viewer.replaceChildren();
+  if (!sheet) return viewer.close();
+  const copy = new DOMParser().parseFromString(unpack(page.tearsheets[sheet]), "text/html");
+  const plotly = copy.querySelector("script[src]");
+  plotly?.replaceWith(element("script", {}, document.getElementById("plotly").textContent));
+  const frame = element("iframe", { title: copy.title, srcdoc: `<!doctype html>${copy.documentElement.outerHTML}` });
+  frame.onload = () => {
+    frame.contentWindow.onkeydown = (event) => event.key === "Escape" && closeTearsheet(event);
+    frame.contentDocument.querySelector("a[href$='report.html']").onclick = closeTearsheet;
+    frame.focus();
+  };
+  viewer.append(frame);
+  viewer.showModal();
+}
 
-  const textOf = (row) => row.cells[header.cellIndex].textContent.trim();
-  const numberOf = (row) => parseFloat(textOf(row).replace(/[,<]/g, ""));
-  const isMissing = (row) => textOf(row) === page.missing;
-  const compare = isText
-    ? (a, b) => alphabet.compare(textOf(a), textOf(b))
-    : (a, b) => numberOf(a) - numberOf(b);
-
-  const [body] = header.closest("table").tBodies;
-  const rows = [...body.rows];
-  rows.sort((a, b) => isMissing(a) - isMissing(b) || (ascending ? compare(a, b) : compare(b, a)));
-  body.append(...rows);
+function closeTearsheet(event) {
+  event.preventDefault();
+  go(address.section, [["tearsheet", ""]]);
 }
 
 // Wiring.
 
-document.addEventListener("change", ({ target }) => choose(target.name, target.selectedIndex));
-
-document.addEventListener("click", ({ target }) => {
-  const header = target.closest("th[data-term]");
-  const link = target.closest("[data-choose]");
-  if (header) sortBy(header);
-  if (link) choose(...link.dataset.choose.split(" "));
+document.addEventListener("change", ({ target }) => {
+  const option = target.selectedIndex ? page.options[target.name][target.selectedIndex] : "";
+  go(target.closest("section").id, [[target.name, option]]);
 });
 
-// A chart's room changes with the window, and with its neighbours.
-const rooms = new ResizeObserver((entries) => {
-  for (const { target: chart } of entries) {
-    const { width, height } = sizeOf(chart);
-    const fits = chart.layout?.width === width && chart.layout?.height === height;
-    if (chart.layout && width && !fits) shownIn.delete(chart.parentElement);
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  const fold = event.target.closest("details.more > summary")?.parentElement;
+  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    const { section, state } = parse(link.getAttribute("href"));
+    go(section || address.section, state);
+    if (section) scrollToSection();
+  } else if (fold) {
+    event.preventDefault();
+    const opened = folds.filter((each) => each.open !== (each === fold));
+    go(address.section, [["open", opened.map((each) => each.dataset.section).join(" ")]], { isStep: false });
   }
-  refresh();
+  // A sort has drawn its heading anew. With a mouse, hovering has told what it means.
+  const panel = event.composedPath().find((each) => each.dataset?.panel);
+  if (!event.target.closest("th[data-term]")) explain(event.target);
+  else explain(event.pointerType === "mouse" ? null : panel.querySelector("th[aria-sort]"));
 });
-for (const chart of document.querySelectorAll(".chart")) rooms.observe(chart);
+
+document.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && explain(target));
+document.addEventListener("keydown", ({ key }) => key === "Escape" && explain(null));
+viewer.addEventListener("cancel", closeTearsheet);
+addEventListener("popstate", follow);
+addEventListener("resize", () => tableViews.forEach((view) => view.fit()));
+// The browser opens a fold by itself when a search of the page finds something in it.
+for (const fold of folds) fold.addEventListener("toggle", refresh);
 
 defineTerms(document);
-refresh();
+follow();
+if (performance.getEntriesByType("navigation")[0]?.type === "navigate") scrollToSection();

@@ -1,0 +1,130 @@
+"""The order of the page: its sections, their tables, and which comes first for each study."""
+
+from dataclasses import dataclass, replace
+
+from foretest.core.labels import NAIVE
+from foretest.core.run import Run
+from foretest.evaluation.forward.expectation import BAND
+from foretest.reports.formats import PUBLICATION_TITLE
+from foretest.reports.leaderboard import scorers, symbol_forecasters, volatility_forecasters
+from foretest.reports.page import panels, tables
+from foretest.reports.page.panels import BACKTEST, FORECAST, ONCE, RANKING, SYMBOL, Panel
+
+ALL_OF = ("symbol", "step")
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    selectors: tuple[str, ...]
+    panels: tuple[Panel, ...]
+
+
+PUBLICATION = Panel(
+    tables.publication, ONCE, PUBLICATION_TITLE,
+    "A pretrained model may have learned the earlier bars by heart. The other tables and the "
+    "charts cover both spans, but verdicts, p-values and places only the later.",
+    wide=True,
+)  # fmt: skip
+
+FORWARD_RESULTS = Panel(
+    tables.forward_results, ONCE, "Live results",
+    f"Beside what the backtest led one to expect, and its {BAND:.0%} band.",
+    wide=True,
+)  # fmt: skip
+
+FORWARD = Section("forward", "Forward test", BACKTEST, (
+    *panels.FORWARD,
+    Panel(tables.stretches, ONCE, "Stretches", wide=True, leads=True),
+    Panel(tables.late_entries, ONCE, "Late entries", "Written and due in UTC.", True, True),
+    Panel(
+        tables.disagreements, ONCE, "Disagreements",
+        "Where today's bars, or a fresh backtest, differ from the journal.",
+        wide=True, leads=True,
+    ),
+))  # fmt: skip
+
+FITS = (
+    Panel(tables.picks, ONCE, "What the searches picked", "In each fold, from its past alone."),
+    Panel(tables.seeds, ONCE, "Spread over seeds", "Each seed scored by itself."),
+)
+
+RANKINGS = Section("rankings", "Rankings", RANKING, (
+    Panel(tables.ranking_summary, RANKING, "Scores", "At its horizon, before costs.", True, True),
+    Panel(tables.all_ranking_scores, RANKING, "All scores", wide=True),
+    *panels.RANKINGS,
+))  # fmt: skip
+
+FORECASTS = Section("forecasts", "Forecasts", ("forecaster", "symbol", "step"), (
+    Panel(tables.forecast_summary, FORECAST, "Scores", wide=True, leads=True, pools=ALL_OF),
+    Panel(tables.all_forecast_scores, FORECAST, "All scores", wide=True, pools=ALL_OF),
+    *panels.FORECASTS,
+    Panel(
+        tables.symbol_scores, ("forecaster",), "By symbol and step",
+        "Each verdict allows for all the others.",
+        wide=True,
+    ),
+    Panel(tables.forecast_scores, SYMBOL, "All forecasters", "Over all steps.", wide=True),
+    Panel(
+        tables.pairs, ("symbol", "step"), "Pairwise tests of direction",
+        "McNemar's test that two forecasters are right equally often. Not corrected for the "
+        "number of pairs.",
+        wide=True,
+    ),
+))  # fmt: skip
+
+TRADING = Section("trading", "Trading", ("backtest", "symbol"), (
+    Panel(tables.backtest_summary, BACKTEST, "Scores", wide=True, leads=True),
+    Panel(tables.all_backtest_scores, BACKTEST, "All scores", wide=True),
+    *panels.TRADING,
+    Panel(tables.trades, BACKTEST, "Trades", "Round trips, after costs.", wide=True, leads=True),
+    Panel(tables.order_outcomes, BACKTEST, "What became of the orders", "All symbols.", wide=True),
+    Panel(
+        tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled",
+        "The refused and the cut come first, with the rarest cause at the top.",
+        wide=True,
+    ),
+))  # fmt: skip
+
+METHOD = Section("method", "Data and method", SYMBOL, (
+    Panel(tables.costs, ONCE, "Costs and limits", wide=True, leads=True),
+    *panels.METHOD,
+    Panel(tables.symbols, ONCE, "Data", "Training bars included."),
+    Panel(
+        tables.stationarity, SYMBOL, "Augmented Dickey-Fuller test",
+        "A small p-value is evidence that the series is stationary. Prices seldom are.",
+    ),
+))  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Layout:
+    above: tuple[Panel, ...]
+    """What stands between the verdict and the leaderboard, as it says how to read that."""
+    below: tuple[Panel, ...]
+    sections: tuple[Section, ...]
+
+    @property
+    def panels(self) -> list[Panel]:
+        return [*self.above, *self.below, *(each for part in self.sections for each in part.panels)]
+
+
+def layout_of(run: Run) -> Layout:
+    """What the study asked comes straight after the leaderboard: equity, unless it asked for a
+    forward test, a ranking or only volatility."""
+    judged = set(symbol_forecasters(run)) - {NAIVE}
+    skill = [RANKINGS, FORECASTS] if scorers(run) else [FORECASTS, RANKINGS]
+    skill = [each for each in skill if judged or each is not FORECASTS]
+    skill[0], trading = _with(skill[0], FITS), TRADING
+    is_volatility = bool(judged) and judged == set(volatility_forecasters(run))
+    below: tuple[Panel, ...] = panels.OVERVIEW
+    if run.forward or scorers(run) or is_volatility:
+        below, trading = (), _with(trading, below)
+    return Layout((PUBLICATION, FORWARD_RESULTS), below, (FORWARD, *skill, trading, METHOD))
+
+
+def _with(section: Section, more: tuple[Panel, ...]) -> Section:
+    return replace(
+        section, panels=(*section.panels, *(replace(each, leads=False) for each in more))
+    )
