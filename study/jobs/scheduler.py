@@ -169,16 +169,26 @@ class Scheduler:
     skipped: dict[str, Note] = field(default_factory=dict)
     """The subjects that declined to run, which is no failure."""
 
-    def run(self, stage: str, jobs: Sequence[Job[Output]]) -> list[Output | None]:
-        """Each job's output, or None if it failed or was skipped after its subject did."""
+    def run(
+        self, stage: str, jobs: Sequence[Job[Output]], then: Callable[[Output], Any] = lambda x: x
+    ) -> list[Output | None]:
+        """Each job's output, or None if it failed or was skipped after its subject did.
+
+        Each output is replaced by what `then` makes of it, as soon as it has come.
+        """
         keys = {id(job): self.key(job, job.inputs()) for job in jobs}
-        outcomes = {id(job): self.cache.get(keys[id(job)]) for job in jobs}
+        found = ((id(job), self.cache.get(keys[id(job)])) for job in jobs)
+        outcomes = {job: None if output is None else then(output) for job, output in found}
         pending = [job for job in jobs if outcomes[id(job)] is None]
         costly = sum(job.needs.count for job in jobs if not job.needs.is_instant)
         cached = sum(job.needs.count for job in jobs if outcomes[id(job)] is not None)
+        for job in pending[:1]:
+            job.prepare(say_once)
         with self.progress.stage(stage, costly, cached) as advance:
             for job, outcome in self._finished(pending):
-                outcomes[id(job)] = outcome if isinstance(outcome, Failure) else outcome.output
+                outcomes[id(job)] = (
+                    outcome if isinstance(outcome, Failure) else then(outcome.output)
+                )
                 if isinstance(outcome, Done) and (key := keys[id(job)]):
                     self.cache.count_as_used(outcome.modules)
                     # At once, for the sake of an interrupted run.
