@@ -1,141 +1,54 @@
 """The report: one page that holds all its data and scripts, and stays small for any run."""
 
 import io
+import re
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
-from math import prod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import pandas as pd
 import yaml
 
-from foretest.core.errors import merged_notes
-from foretest.core.labels import HOLDING, NAIVE, Pair
+from foretest.core.errors import Note, merged_notes
+from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
 from foretest.core.storage import replacing
-from foretest.reports.charts.parts import keep_evenly
 from foretest.reports.export import write_csv
-from foretest.reports.formats import DEFINITIONS, column, describe_span, describe_trials
-from foretest.reports.leaderboard import leaderboard, ranked_backtests, rankers, symbol_forecasters
-from foretest.reports.page import panels
-from foretest.reports.page.rendering import Pack, plotly_script, render
-from foretest.reports.page.tables import MOST_ROWS, leaderboard_table
+from foretest.reports.formats import (
+    DEFINITIONS,
+    column,
+    describe_span,
+    describe_trials,
+    given_config,
+    time_unit,
+    time_zone,
+)
+from foretest.reports.leaderboard import leaderboard, ranked_backtests
+from foretest.reports.page.board import linked_leaderboard, plain_leaderboard
+from foretest.reports.page.pack import Pack
+from foretest.reports.page.panels import Panel
+from foretest.reports.page.rendering import plotly_script, render
+from foretest.reports.page.scope import SELECTORS, Scope, choose_scope
+from foretest.reports.page.sections import layout_of
 from foretest.reports.tearsheet.page import PLOTLY_FILE, tearsheet_name
-from foretest.reports.view import RunIndex, View
+from foretest.reports.view import ALL, RunIndex
 
 MOST_BYTES = 19_000_000
 SHRINKS = (1, 2, 4, 8)
 """The first scope fits all but odd runs, such as one with thousands of folds on long labels."""
-MOST_FORECAST_VIEWS = 400
-"""Combinations of symbol, forecaster and step."""
-MOST_RANKINGS = 20
-MOST_BACKTESTS = 40
-MOST_PRICE_CHARTS = 400
-"""Combinations of backtest and symbol."""
-MOST_SYMBOLS = 100
-MOST_POINTS = 5000
-POINTS_IN_ALL = 120_000
-"""Shared among the forecast views. A backtest has more charts, so the backtests share half."""
-
-Choice = tuple[int, ...]
-"""For each selector that a panel follows, the position of the chosen option."""
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The options of the page's selectors. The first of each is chosen at the start."""
-
-    index: RunIndex
-    symbol: Sequence[str]
-    forecaster: Sequence[str]
-    step: Sequence[int]
-    ranking: Sequence[str]
-    backtest: Sequence[Pair]
-    priced_backtests: int
-    """How many of the backtests have their trades drawn on each symbol's prices."""
-    points_in_all: int
-
-    def views(self, by: tuple[str, ...]) -> Iterator[tuple[Choice, View]]:
-        """Every choice among these selectors."""
-        options = [self._options(name, by) for name in by]
-        points = self.points(by)
-        for choice in product(*(range(len(values)) for values in options)):
-            chosen = {
-                name: values[at] for name, values, at in zip(by, options, choice, strict=True)
-            }
-            # What the page opens on is seen most, and so is drawn in full detail.
-            yield choice, View(self.index, points if any(choice) else MOST_POINTS, **chosen)
-
-    def points(self, by: tuple[str, ...]) -> int:
-        views = max(1, prod(len(self._options(name, by)) for name in by))
-        shared = self.points_in_all // 2 if "backtest" in by else self.points_in_all
-        return min(MOST_POINTS, shared // views)
-
-    def omissions(self) -> Iterator[str]:
-        """A sentence for each thing that the page leaves out."""
-        run = self.index.run
-        for shown, count, which, noun in (
-            (len(self.symbol), len(run.market.bars), "first", "symbols"),
-            (len(self.forecaster), len(symbol_forecasters(run)), "best", "forecasters"),
-            (len(self.ranking), len(rankers(run)), "best", "rankings"),
-            (len(self.backtest), len(ranked_backtests(run)), "best", "backtests"),
-        ):
-            if shown < count:
-                yield f"The selectors offer the {which} {shown:,} of {count:,} {noun}."
-        if len(self.step) < len(steps := _steps(run)):
-            yield f"The selectors offer {len(self.step)} of {len(steps):,} steps, evenly spread."
-        if self.priced_backtests < len(self.backtest):
-            yield f"Trades are drawn on prices for the best {self.priced_backtests} backtests."
-        yield from self._thinning()
-
-    def _thinning(self) -> Iterator[str]:
-        bars = len(self.index.curve(HOLDING))
-        selections = ("symbol", "forecaster", "step"), ("backtest", "symbol")
-        if bars > (fewest := min(map(self.points, selections))):
-            yield (
-                f"Lines of up to {bars:,} bars are thinned, in places to {fewest:,} points, "
-                "keeping the highest and lowest value of every stretch. Scatter plots and trade "
-                "markers show an even sample. Every statistic uses all bars."
-            )
-
-    def _options(self, name: str, by: tuple[str, ...]) -> Sequence[Any]:
-        if name == "backtest" and "symbol" in by:
-            return self.backtest[: self.priced_backtests]
-        options: Sequence[Any] = getattr(self, name)
-        return options
-
-
-def choose_scope(index: RunIndex, shrink: int = 1) -> Scope:
-    """Steps give way first, down to the first and the last; then the worse forecasters."""
-    run = index.run
-    symbols = list(run.market.bars)[: max(1, MOST_SYMBOLS // shrink)]
-    views_a_symbol = MOST_FORECAST_VIEWS // shrink // len(symbols)
-    forecasters, steps = symbol_forecasters(run), _steps(run)
-    room = max(2, views_a_symbol // max(1, len(forecasters)))
-    steps = [steps[at] for at in keep_evenly(room, len(steps))]
-    return Scope(
-        index,
-        symbol=symbols,
-        forecaster=forecasters[: views_a_symbol // max(1, len(steps))],
-        step=steps,
-        ranking=rankers(run)[: max(1, MOST_RANKINGS // shrink)],
-        backtest=list(dict.fromkeys([*ranked_backtests(run)[: MOST_BACKTESTS // shrink], HOLDING])),
-        priced_backtests=MOST_PRICE_CHARTS // shrink // len(symbols),
-        points_in_all=POINTS_IN_ALL // shrink,
-    )
-
-
-def _steps(run: Run) -> list[int]:
-    return sorted(run.scores.forecasts["step"].unique().tolist())
+TEARSHEET_BYTES = 1_500_000
+"""The page holds its own copy of the best tearsheets, up to this size in all."""
+PLAIN_ROWS = 20
+MOST_SUBJECTS = 12
+_FRAME = re.compile(r'^  File ".*(?:\n .*)*', re.MULTILINE)
 
 
 def write_report(run: Run, folder: Path, unit_roots: pd.DataFrame | None = None) -> None:
     """Write `report.html`. Tearsheets already in the folder get a link, and their shared script."""
-    index, tearsheets = RunIndex(run, unit_roots), _tearsheet_links(run, folder)
+    index, tearsheets = RunIndex(run, unit_roots), _tearsheet_files(run, folder)
     for shrink in SHRINKS:
         page = _page(choose_scope(index, shrink), tearsheets).encode(errors="backslashreplace")
         if len(page) <= MOST_BYTES:
@@ -147,42 +60,83 @@ def write_report(run: Run, folder: Path, unit_roots: pd.DataFrame | None = None)
             scratch.write_text(plotly_script(), encoding="utf-8")
 
 
-def _tearsheet_links(run: Run, folder: Path) -> dict[Pair, str]:
-    links = {key: f"tearsheets/{tearsheet_name(*key)}" for key in ranked_backtests(run)}
-    return {key: link for key, link in links.items() if (folder / link).is_file()}
+def _tearsheet_files(run: Run, folder: Path) -> dict[Pair, Path]:
+    files = {key: folder / "tearsheets" / tearsheet_name(*key) for key in ranked_backtests(run)}
+    return {key: file for key, file in files.items() if file.is_file()}
 
 
-def _page(scope: Scope, tearsheets: Mapping[Pair, str]) -> str:
+def _page(scope: Scope, tearsheets: Mapping[Pair, Path]) -> str:
     run, pack = scope.index.run, Pack()
-    has_forecasts = bool(set(scope.forecaster) - {NAIVE})
-    shown = [each for each in panels.PANELS if has_forecasts or each not in panels.FORECASTS]
-    drawn = _draw_panels(shown, scope, pack)
-    detailed = (scope.forecaster if has_forecasts else (), scope.ranking, scope.backtest)
-    pack.add_page(drawn)
+    layout = layout_of(run)
+    drawn = _draw_panels(layout.panels, scope, pack)
+    sheets, links = _held_tearsheets(tearsheets)
+    board = {"by": (), "contents": {"": pack.add_content(linked_leaderboard(scope, links))}}
+    options = {name: list(map(_name_of, scope.options(name))) for name in SELECTORS}
+    pack.add_page(
+        drawn | {"leaderboard": board},
+        options=options,
+        firstOptions={name: int(scope.offers_all(name)) for name in SELECTORS},
+        tearsheets={name: pack.add(text) for name, text in sheets.items()},
+        timeUnit=time_unit(run.ledgers[HOLDING]["equity"]["time"]),
+        timeZone=time_zone(run),
+    )
     return render(
         "report.html",
         run=run,
         span=describe_span(run),
         trials=describe_trials(run),
-        leaderboard=leaderboard_table(run, MOST_ROWS, *detailed, tearsheets),
+        failures=_failures(run.failures),
+        leaderboard=plain_leaderboard(run, PLAIN_ROWS),
         leaderboard_csv=_leaderboard_csv(run),
-        has_forecasts=has_forecasts,
-        sections=panels,
+        layout=layout,
+        sections=[part for part in layout.sections if any(p.name in drawn for p in part.panels)],
         drawn=drawn,
-        options={
-            "symbol": scope.symbol,
-            "forecaster": scope.forecaster,
-            "step": scope.step,
-            "ranking": scope.ranking,
-            "backtest": [key.label for key in scope.backtest],
-        },
+        options=options,
+        offers_all=scope.offers_all,
         omissions=list(scope.omissions()),
-        notes=merged_notes(run.notes),
+        notes=merged_notes(run.notes, MOST_SUBJECTS),
         glossary=[(column(name).title, meaning) for name, meaning in DEFINITIONS.items()],
-        config=yaml.safe_dump(dict(run.config), sort_keys=False, allow_unicode=True),
+        config=yaml.safe_dump(dict(given_config(run)), sort_keys=False, allow_unicode=True),
         pack=pack.as_script(),
         plotly=plotly_script(),
     )
+
+
+def _name_of(option: object) -> str:
+    return option.label if isinstance(option, Pair) else str(option)
+
+
+def _held_tearsheets(files: Mapping[Pair, Path]) -> tuple[dict[str, str], dict[Pair, str]]:
+    """The text of those that the page holds, by name, and the link to each of them all."""
+    sheets, links, room = {}, {}, TEARSHEET_BYTES
+    for key, file in files.items():
+        if (room := room - file.stat().st_size) >= 0:
+            sheets[file.stem] = file.read_text(encoding="utf-8")
+            links[key] = f"#?{urlencode({'tearsheet': file.stem})}"
+        else:
+            links[key] = f"tearsheets/{file.name}"
+    return sheets, links
+
+
+class _Failure(NamedTuple):
+    subjects: str
+    cause: str
+    text: str
+    """In full, of the first subject."""
+
+
+def _failures(notes: Sequence[Note]) -> list[_Failure]:
+    """Those with the same cause are one."""
+    causes = [Note(note.subject, _cause(note.text)) for note in notes]
+    texts = {cause.text: note.text for cause, note in zip(causes[::-1], notes[::-1], strict=True)}
+    merged = merged_notes(causes, MOST_SUBJECTS)
+    return [_Failure(each.subject, each.text, texts[each.text]) for each in merged]
+
+
+def _cause(text: str) -> str:
+    """What follows a traceback's last frame. Our own errors speak first, and name a line after."""
+    parts = [part.strip() for part in _FRAME.split(text)]
+    return parts[-1] or parts[0]
 
 
 def _leaderboard_csv(run: Run) -> str:
@@ -192,7 +146,7 @@ def _leaderboard_csv(run: Run) -> str:
     return b64encode(file.getvalue()).decode()
 
 
-def _draw_panels(shown: Sequence[panels.Panel], scope: Scope, pack: Pack) -> dict[str, Any]:
+def _draw_panels(shown: Sequence[Panel], scope: Scope, pack: Pack) -> dict[str, Any]:
     """For each panel with anything to show, its selectors and its content for each choice."""
     drawn: dict[str, Any] = {}
     following = defaultdict(list)
@@ -201,8 +155,10 @@ def _draw_panels(shown: Sequence[panels.Panel], scope: Scope, pack: Pack) -> dic
     # Panels that follow the same selectors share each view, and so the rows it has looked up.
     for by, group in following.items():
         for choice, view in scope.views(by):
+            pooled = {name for name in by if name in ALL and getattr(view, name) == ALL[name]}
             for panel in group:
-                if (content := panel.draw(view)) is not None:
-                    entry = drawn.setdefault(panel.name, {"by": by, "contents": {}})
-                    entry["contents"][",".join(map(str, choice))] = pack.add_content(content)
+                if pooled <= set(panel.pools) and (content := panel.draw(view)) is not None:
+                    entry = {"by": by, "pools": panel.pools, "contents": {}}
+                    contents = drawn.setdefault(panel.name, entry)["contents"]
+                    contents[",".join(map(str, choice))] = pack.add_content(content)
     return drawn
