@@ -164,6 +164,20 @@ def check_same_trades(ours, theirs):
         sys.exit(f"vectorbt has other returns:\n{ours[unstopped]}\n{theirs[unstopped]}")
 
 
+class LoadedOnce(bt.feeds.PandasData):
+    """On one core, backtrader would read the frame anew for each variant."""
+
+    loaded = ()
+
+    def preload(self):
+        if not self.loaded:
+            super().preload()
+            self.loaded = [line.array for line in self.lines]
+        for line, values in zip(self.lines, self.loaded, strict=True):
+            line.array = values[:]
+        self.home()
+
+
 def optstrategy(strategy, bars):
     """The number of fills of each variant."""
     fills = []
@@ -173,7 +187,7 @@ def optstrategy(strategy, bars):
             fills.append(sum(order.status == order.Completed for order in self.broker.orders))
 
     cerebro = bt.Cerebro(stdstats=False, maxcpus=1)
-    cerebro.adddata(bt.feeds.PandasData(dataname=bars))
+    cerebro.adddata(LoadedOnce(dataname=bars))
     cerebro.broker.setcash(1e9)
     cerebro.broker.set_coc(True)  # or a gap at the open would refuse an order for all the cash
     cerebro.optstrategy(Counted, **AVERAGES)

@@ -350,6 +350,8 @@ def _as_given(value: Any) -> Any:
         return {str(key): _as_given(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
         return list(map(_as_given, value))
+    if isinstance(value, str):
+        return str(value)
     if value is None or isinstance(value, str | int | float | np.number):
         return value.item() if isinstance(value, np.number) else value
     if isinstance(value, date | PathLike):
