@@ -12,10 +12,11 @@ import pandas as pd
 from pydantic import ValidationError
 
 from foretest.core.errors import ConfigError, DataError, Note, suggest
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_time, is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument, instrument_of, sessions_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
+from foretest.core.memory import give_back
 from foretest.core.validation import explain
 from foretest.marketdata.actions.adjustment import adjust
 from foretest.marketdata.actions.columns import with_actions
@@ -51,9 +52,16 @@ def load_market(
     benchmark: str | None = None,
     instruments: Mapping[str, Instrument] | None = None,
 ) -> Market:
+    market = _market(settings, benchmark, instruments or {})
+    give_back()
+    return market
+
+
+def _market(
+    settings: DataSettings, benchmark: str | None, entries: Mapping[str, Instrument]
+) -> Market:
     notes: list[Note] = []
     benchmark = benchmark and settings.last_name(benchmark)
-    entries = instruments or {}
     currencies: dict[str, str] = {}
     parts = _parts(settings, benchmark, entries, currencies, notes)
     futures = {symbol for symbol in parts if instrument_of(symbol, entries).is_future}
@@ -66,6 +74,7 @@ def load_market(
     stated = {symbol: each[0].session for symbol, each in parts.items() if each[0].session}
     sessions = stated | sessions_of(joined, entries)
     joined = ready_for_extras(ready_for_timing(joined, sessions, settings), settings, benchmark)
+    is_zoned = any(OFFSET in each for each in joined.values())
     bars = {
         symbol: _finish(symbol, each, instrument_of(symbol, entries), settings, notes)
         for symbol, each in joined.items()
@@ -75,7 +84,9 @@ def load_market(
     if not bars:
         raise DataError(f"The data has only the benchmark, {benchmark}. Add a symbol to trade.")
     check_timeframes(bars, settings)
-    return replace(market_of(bars, compared, settings, notes), currencies=currencies)
+    market = market_of(bars, compared, settings, notes)
+    is_utc = is_zoned and is_intraday(market.calendar)
+    return replace(market, currencies=currencies, sessions=sessions, is_utc=is_utc)
 
 
 def load_bars(path: Any, adjust: bool = True, **settings: Any) -> dict[str, pd.DataFrame]:
@@ -168,12 +179,11 @@ def _finish(
         bars = lifted(bars)
     elif Fact.LIFT in bars:
         bars = bars.fillna({Fact.LIFT.value: 0.0})
-    extras = bars.columns[len(BAR_COLUMNS) :]
+    extras = [name for name in bars.columns.tolist()[len(BAR_COLUMNS) :] if name != Fact.FLAWS]
     if unused := [name for name in extras if name == OFFSET or bars[name].isna().all()]:
         bars = bars.drop(columns=unused)
     notes += warnings_about(symbol, bars) + notes_on_flaws(symbol, bars)
-    # So far its memory may be the caller's, or Arrow's, which cannot be written to.
-    return bars.set_axis(bars.index.copy(deep=True)).copy()
+    return bars
 
 
 def _all_quotes(

@@ -54,4 +54,5 @@ def _tables(run: Run) -> dict[str, pd.DataFrame]:
         "ranks_by_date": ranks_by_date(run),
         "backtest_scores": run.scores.backtests,
         "publication_scores": run.scores.publication,
+        **(run.forward.tables() if run.forward else {}),
     } | {name: getattr(run, name) for name in RUN_TABLES}

@@ -1,7 +1,7 @@
 """A run, its notes and other tables, in the terminal. No number is cut, and no text is markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from foretest.core.errors import Note, fewer_notes, merged_notes
 from foretest.core.labels import NO_FORECASTER, Verdict
-from foretest.core.notation import MISSING, Column
+from foretest.core.notation import MISSING, Column, fine_ratio, near_one
 from foretest.core.run import Run
 from foretest.core.scores import is_volatility
 from foretest.reports.formats import (
@@ -25,6 +25,7 @@ from foretest.reports.formats import (
     is_numeric,
     seed_spreads,
 )
+from foretest.reports.forward import listings
 from foretest.reports.leaderboard import FORECAST_COLUMNS, TRADING_COLUMNS, shown_leaderboard
 
 MAX_ROWS = 20
@@ -91,6 +92,8 @@ def print_run(run: Run, console: Console) -> None:
         _print_before_and_after(before_and_after(run), console)
     if len(run.seeds):
         print_table(seed_spreads(run.seeds), console, "Over single seeds")
+    for title, table in listings(run.forward, MAX_ROWS // 2) if run.forward else ():
+        print_table(table.drop(columns="reason", errors="ignore"), console, title)
     console.print()
     for sentence in filter(None, [describe_span(run), describe_trials(run)]):
         _print_sentence(sentence, console, "dim")
@@ -195,6 +198,8 @@ def _with_scores(
 def text_column(values: pd.Series, console: Console, title: str = "") -> TextColumn:
     name = str(values.name)
     numeric, verdicts, known = is_numeric(values), name.endswith("verdict"), column(name)
+    if known.style is near_one:  # a line has no room for a fourth decimal
+        known = replace(known, style=fine_ratio)
     write = known.write if numeric or verdicts else Column(name).write
     texts = [printable(write(value), console) for value in values.tolist()]
     return TextColumn(title or printable(known.title, console), texts, numeric, verdicts)

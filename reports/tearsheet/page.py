@@ -14,8 +14,9 @@ from foretest.core.run import Run
 from foretest.evaluation.backtests.metrics import equity_over_cash
 from foretest.reports.charts.parts import Figure
 from foretest.reports.leaderboard import contenders, find_backtest
+from foretest.reports.page.pack import Pack
 from foretest.reports.page.panels import TEARSHEET
-from foretest.reports.page.rendering import Pack, render
+from foretest.reports.page.rendering import render
 from foretest.reports.view import RunIndex, View
 
 PLOTLY_FILE = "plotly.min.js"
@@ -70,10 +71,7 @@ def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
 
 
 def render_tearsheet(sheet: TearsheetInput) -> str:
-    import matplotlib
-
-    # Importing quantstats restyles matplotlib for good, and using it warns of what it handles.
-    with matplotlib.rc_context(), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):  # quantstats warns of what it handles
         from foretest.reports.tearsheet.figures import contents
 
         shown = contents(sheet.equity, sheet.equity_over_cash, sheet.bars_per_year, sheet.traded)

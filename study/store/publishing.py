@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from importlib.metadata import version
 from itertools import chain, count, islice
 from os import PathLike
 from pathlib import Path
@@ -20,12 +21,14 @@ import pandas as pd
 import psutil
 
 from foretest.core.errors import InputError, RunError, suggest
+from foretest.core.forward import Forward
 from foretest.core.labels import Pair
 from foretest.core.market.panel import Bars
 from foretest.core.run import Run
 from foretest.core.storage import replacing
 from foretest.evaluation.stationarity import MAX_BARS, dickey_fuller
-from foretest.reports.page.report import MOST_SYMBOLS, write_report
+from foretest.reports.page.report import write_report
+from foretest.reports.page.scope import MOST_SYMBOLS
 from foretest.reports.result import Result
 from foretest.reports.tearsheet.page import (
     PLOTLY_FILE,
@@ -134,6 +137,8 @@ def _replace_run(path: Path, new: Path) -> None:
     """
     for tearsheet in _tearsheets(path):
         tearsheet.unlink(missing_ok=True)
+    for name in Forward.table_names().values() if "forward" in _read_json(path / _SUMMARY) else ():
+        (path / f"{name}.parquet").unlink(missing_ok=True)
     for name in (_REPORT, _SUMMARY):
         (path / name).unlink(missing_ok=True)
     files = [each.relative_to(new) for each in new.rglob("*") if each.is_file()]
@@ -184,10 +189,13 @@ class TearsheetJob(Job[str]):
     def run(self) -> str:
         return render_tearsheet(self.sheet)
 
+    def inputs(self) -> Any:
+        return self, version("quantstats")  # it is not imported under its own name
+
 
 @dataclass(frozen=True)
 class UnitRootJob(Job[pd.DataFrame]):
-    """A job, so that a repeated study is spared arch's slow import."""
+    """A job, so that a repeated study is spared statsmodels' slow import."""
 
     bars: Bars
 

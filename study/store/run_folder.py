@@ -4,7 +4,7 @@ import json
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from itertools import groupby
 from os import PathLike
@@ -19,6 +19,7 @@ from pydantic_core import to_jsonable_python
 from foretest.core.arrays import Floats
 from foretest.core.backtest import EquityColumns
 from foretest.core.errors import InputError, Note
+from foretest.core.forward import Forward
 from foretest.core.labels import Pair, Variant
 from foretest.core.ledgers import LEDGER_TABLES, Ledgers, ledgers_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
@@ -52,6 +53,8 @@ def write_run(run: Run, folder: Path) -> None:
     run.importance.to_parquet(folder / IMPORTANCE_FILE, index=False)
     for name in LEDGER_TABLES:
         write_stacked(run.ledgers, name, folder / f"{name}.parquet")
+    for name, table in run.forward.tables().items() if run.forward else ():
+        table.to_parquet(folder / f"{name}.parquet", index=False)
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
     _write_json(folder / "summary.json", _summary(run))
     _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
@@ -95,12 +98,28 @@ def _read_run(folder: Path) -> Result:
         manifest=dict(json.loads((folder / "manifest.json").read_bytes())),
         path=folder,
         ledgers=_ledgers(folder),
+        forward=_forward(folder, summary["forward"]) if "forward" in summary else None,
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
         importance=_importance(folder / IMPORTANCE_FILE),
     )
     run = replace(run, forecasts=run.forecasts.reindex(columns=FORECAST_COLUMNS))  # kinds since
     run.config["broker"].setdefault("maintenance", 0.0)  # an older one had no margin calls
-    return _from_format_1(run) if found == 1 else run
+    return _from_format_1(run) if found == 1 else _with_extreme_trades(run)
+
+
+def _with_extreme_trades(run: Result) -> Result:
+    """A run that was saved before there were these two scores has the trades that give them."""
+    scores = run.scores.backtests
+    if scores["best_trade"].notna().any():
+        return run
+    pnl = [
+        pd.Series(run.ledgers[pair]["trades"]["pnl"] if pair in run.ledgers else (), dtype=float)
+        for pair in map(Pair, scores["forecaster"], scores["strategy"])
+    ]
+    scores = scores.assign(
+        best_trade=[each.max() for each in pnl], worst_trade=[each.min() for each in pnl]
+    )
+    return replace(run, scores=replace(run.scores, backtests=scores))
 
 
 def _ledgers(folder: Path) -> Ledgers:
@@ -109,6 +128,21 @@ def _ledgers(folder: Path) -> Ledgers:
     columns = [*Pair._fields, *EquityColumns.names()]
     frames["equity"] = frames["equity"].reindex(columns=columns, fill_value=0.0)
     return ledgers_of(**frames)
+
+
+def _forward(folder: Path, summary: dict[str, Any]) -> Forward:
+    files = Forward.table_names().items()
+    tables = {field: pd.read_parquet(folder / f"{name}.parquet") for field, name in files}
+    return Forward(summary["stretch"], **tables)
+
+
+def _forward_summary(forward: Forward) -> dict[str, Any]:
+    return {
+        "stretch": forward.stretch,
+        "stretches": forward.stretches.to_dict("records"),
+        "results": forward.results.to_dict("records"),
+        "disagreements": len(forward.disagreements),
+    }
 
 
 def _importance(file: Path) -> pd.DataFrame:
@@ -124,6 +158,7 @@ def _summary(run: Run) -> dict[str, Any]:
         **{name: value for name, value in scores.items() if name not in tables},
         **{name: table.to_dict("records") for name, table in tables.items()},
         "seeds": run.seeds.to_dict("records"),
+        **({"forward": _forward_summary(run.forward)} if run.forward else {}),
         "notes": list(map(asdict, run.notes)),
         "failures": list(map(asdict, run.failures)),
         "study": {
@@ -134,6 +169,7 @@ def _summary(run: Run) -> dict[str, Any]:
             "groups": run.market.groups,
             "inputs": run.market.inputs,
             "delisting_return": run.market.delisting_return,
+            "is_utc": run.market.is_utc,
             "futures": sorted(run.market.futures),
             "data_notes": list(map(asdict, run.market.notes)),
         },
@@ -163,9 +199,8 @@ def _notes(rows: list[dict[str, str]]) -> tuple[Note, ...]:
 
 
 def _long_bars(market: Market) -> pd.DataFrame:
-    return pd.concat(
-        {**market.panel.bars_with_facts(), **market.benchmark}, names=["symbol"]
-    ).reset_index()
+    compared = [bars.reset_index().assign(symbol=name) for name, bars in market.benchmark.items()]
+    return pd.concat([market.panel.long_table(), *compared], ignore_index=True)
 
 
 def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
@@ -180,6 +215,7 @@ def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
     notes, year = _notes(study["data_notes"]), study["bars_per_year"]
     delisting_return = study.get("delisting_return", 0.0)
     market = Market(Panel.of(bars), year, benchmark, notes, groups, inputs, delisting_return)
+    market = replace(market, is_utc=study.get("is_utc", False))
     return replace(market, futures=frozenset(study.get("futures", ())))
 
 
@@ -298,6 +334,7 @@ def manifest(study: Study, market: Market) -> dict[str, Any]:
     resolved = (*study.forecasters, *study.strategies)
     return {
         **stamp(study.source.name),
+        "given": _as_given(study.source.data),
         "data": _plain(study.config.data),
         "hashes": {
             "bars": fingerprint(market.panel.digest, market.benchmark),
@@ -305,6 +342,21 @@ def manifest(study: Study, market: Market) -> dict[str, Any]:
             **{each.plugin.name: each.plugin.digest for each in resolved if each.plugin.digest},
         },
     }
+
+
+def _as_given(value: Any) -> Any:
+    """As plain data. A Python object, such as a DataFrame or a class, leaves only its name."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_given(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_as_given, value))
+    if isinstance(value, str):
+        return str(value)
+    if value is None or isinstance(value, str | int | float | np.number):
+        return value.item() if isinstance(value, np.number) else value
+    if isinstance(value, date | PathLike):
+        return str(value)
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
 def stamp(name: str) -> dict[str, Any]:
