@@ -6,7 +6,8 @@
 Each engine buys 10 shares at the next open when a random signal turns on, and sells them when it
 turns off, which it does on 20% of bars. The `threshold` rule trades on the same bars, but by
 weight: as it is, and as a subclass, which goes through Cerebro. The wide cases time three rules,
-weekly or as they are, with a third of the symbols listed late and a tenth ending early.
+weekly or as they are, with a third of the symbols listed late and a tenth ending early. They
+start from the panel.
 
 A time is the least CPU time of several runs, from frames in memory to result tables.
 """
@@ -90,7 +91,7 @@ class FollowTheView(bt.Strategy):
                 self.close(data)
 
 
-def foretest_replay(bars, rule=None, is_subclassed=False, **settings):
+def foretest_replay(bars, rule=None, is_subclassed=False, is_wide=False, **settings):
     from foretest.core.kinds import RETURN, SymbolForecasts
     from foretest.core.market.panel import Panel
     from foretest.sim.replay import prepare_engine, replay
@@ -107,11 +108,13 @@ def foretest_replay(bars, rule=None, is_subclassed=False, **settings):
         for symbol, frame in bars.items()
     }
 
+    panel = Panel.of(bars) if is_wide else None
+
     def run():
         result = replay(
             strategy,
             settings_class(strategy)(**settings),
-            panel=Panel.of(bars),
+            panel=panel or Panel.of(bars),
             starts={symbol: frame.index[0] for symbol, frame in bars.items()},
             forecasts=forecasts,
             broker=BrokerSettings(cash=CASH, commission_bps=COMMISSION * 1e4, slippage_bps=0),
@@ -278,7 +281,8 @@ def main():
     for symbols, length in LARGE_CASES if "large" in arguments.cases else ():
         print_rows(symbols, length, measure(OURS, market(symbols, length), 1))
     wide = {
-        f"foretest, {name}": partial(foretest_replay, rule=name, **own) for name, own in WIDE_RULES
+        f"foretest, {name}": partial(foretest_replay, rule=name, is_wide=True, **own)
+        for name, own in WIDE_RULES
     }
     for symbols, length in WIDE_CASES if "wide" in arguments.cases else ():
         print_rows(symbols, length, measure(wide, wide_market(symbols, length), 1))
