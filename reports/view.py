@@ -1,7 +1,7 @@
 """The part of a run that a chart or a table shows."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, Rows, as_slice, stretches
 from foretest.core.backtest import frame_of
-from foretest.core.labels import HOLDING, Pair
+from foretest.core.labels import HOLDING, POOLED, Pair
 from foretest.core.run import Run
 from foretest.core.scores import is_volatility
 from foretest.evaluation.backtests.curves import Benchmark
@@ -19,6 +19,10 @@ from foretest.evaluation.forecasts.outcomes import Outcomes, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection
 from foretest.reports.leaderboard import contenders
 
+ALL_STEPS = 0
+ALL = {"symbol": POOLED, "step": ALL_STEPS}
+"""The option "all" of each selector that has one."""
+FEWEST_GRANTED = 300
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -146,6 +150,20 @@ class RunIndex:
         return self._groups[grouping].get(values if len(values) > 1 else values[0], _NO_ROWS)
 
 
+@dataclass
+class Allowance:
+    """The rows that the backtests' tables share. Those that ask first are held whole."""
+
+    rows: int = 0
+    symbols: Sequence[str] = ()
+    """Those that can be chosen."""
+
+    def grant(self, count: int) -> int:
+        granted = count if count <= self.rows else self.rows // 8
+        self.rows -= granted
+        return max(granted, FEWEST_GRANTED)
+
+
 @dataclass(frozen=True)
 class View:
     """A choice of options for the page's selectors. Each panel reads only some of them."""
@@ -161,10 +179,12 @@ class View:
     backtest: Pair = HOLDING
     against_benchmark: bool = False
     """Whether the backtest is set beside the run's `reference`, rather than buy-and-hold."""
+    allowance: Allowance = field(default_factory=Allowance)
 
     def __post_init__(self) -> None:
         """A forecast of volatility has one step, whichever is chosen."""
-        object.__setattr__(self, "step", self.index.only_steps.get(self.forecaster, self.step))
+        if self.step != ALL_STEPS and self.forecaster in self.index.only_steps:
+            object.__setattr__(self, "step", self.index.only_steps[self.forecaster])
 
     @property
     def run(self) -> Run:
