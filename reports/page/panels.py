@@ -13,6 +13,7 @@ from foretest.reports.charts import (
     trading,
     volatility,
 )
+from foretest.reports.charts.forward import expected_band
 from foretest.reports.charts.parts import Figure
 from foretest.reports.formats import PUBLICATION_TITLE
 from foretest.reports.page import tables
@@ -227,6 +228,14 @@ METHOD = (
     Panel(tables.costs, ONCE, "Costs and limits", wide=True),
 )  # fmt: skip
 
+FORWARD = (
+    Panel(
+        expected_band, BACKTEST, "Live, against the backtest",
+        "On any one day, the result should lie in the band nine times in ten.",
+        wide=True,
+    ),
+)  # fmt: skip
+
 _TRADING = {panel.draw: panel for panel in TRADING}
 TEARSHEET = (
     *(_TRADING[trading.backtest_equity], _TRADING[trading.drawdown]),
@@ -235,4 +244,4 @@ TEARSHEET = (
     *(_TRADING[trading.rolling_sharpe], _TRADING[trading.monthly_returns]),
 )
 
-PANELS = (*OVERVIEW, *RANKINGS, *FORECASTS, *FITS, *TRADING, *METHOD)
+PANELS = (*OVERVIEW, *FORWARD, *RANKINGS, *FORECASTS, *FITS, *TRADING, *METHOD)

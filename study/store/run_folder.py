@@ -19,6 +19,7 @@ from pydantic_core import to_jsonable_python
 from foretest.core.arrays import Floats
 from foretest.core.backtest import EquityColumns
 from foretest.core.errors import InputError, Note
+from foretest.core.forward import Forward
 from foretest.core.labels import Pair, Variant
 from foretest.core.ledgers import LEDGER_TABLES, Ledgers, ledgers_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
@@ -52,6 +53,8 @@ def write_run(run: Run, folder: Path) -> None:
     run.importance.to_parquet(folder / IMPORTANCE_FILE, index=False)
     for name in LEDGER_TABLES:
         write_stacked(run.ledgers, name, folder / f"{name}.parquet")
+    for name, table in run.forward.tables().items() if run.forward else ():
+        table.to_parquet(folder / f"{name}.parquet", index=False)
     _long_bars(run.market).to_parquet(folder / BARS_FILE, index=False)
     _write_json(folder / "summary.json", _summary(run))
     _write_json(folder / "manifest.json", {"format_version": FORMAT_VERSION, **run.manifest})
@@ -95,6 +98,7 @@ def _read_run(folder: Path) -> Result:
         manifest=dict(json.loads((folder / "manifest.json").read_bytes())),
         path=folder,
         ledgers=_ledgers(folder),
+        forward=_forward(folder, summary["forward"]) if "forward" in summary else None,
         **{name: pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES},
         importance=_importance(folder / IMPORTANCE_FILE),
     )
@@ -111,6 +115,21 @@ def _ledgers(folder: Path) -> Ledgers:
     return ledgers_of(**frames)
 
 
+def _forward(folder: Path, summary: dict[str, Any]) -> Forward:
+    files = Forward.table_names().items()
+    tables = {field: pd.read_parquet(folder / f"{name}.parquet") for field, name in files}
+    return Forward(summary["stretch"], **tables)
+
+
+def _forward_summary(forward: Forward) -> dict[str, Any]:
+    return {
+        "stretch": forward.stretch,
+        "stretches": forward.stretches.to_dict("records"),
+        "results": forward.results.to_dict("records"),
+        "disagreements": len(forward.disagreements),
+    }
+
+
 def _importance(file: Path) -> pd.DataFrame:
     """An earlier run has none."""
     return pd.read_parquet(file) if file.exists() else ImportanceColumns.of_rows([])
@@ -124,6 +143,7 @@ def _summary(run: Run) -> dict[str, Any]:
         **{name: value for name, value in scores.items() if name not in tables},
         **{name: table.to_dict("records") for name, table in tables.items()},
         "seeds": run.seeds.to_dict("records"),
+        **({"forward": _forward_summary(run.forward)} if run.forward else {}),
         "notes": list(map(asdict, run.notes)),
         "failures": list(map(asdict, run.failures)),
         "study": {
