@@ -37,6 +37,7 @@ STYLES: Mapping[str, Callable[[Any], str]] = {
     "trail_percent": write.percent,
     "from_fill": write.signed_percent,
     "value": write.whole,
+    "volatility": write.small_percent,
 }
 
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import DataError
 from foretest.core.ranks import rank_ic
-from foretest.core.volatility import coming_volatility, rival_volatility
+from foretest.core.volatility import coming_volatility, meets_halt, rival_volatility, situations
 
 BASIS_POINT = 1e-4
 DECIMALS = 12
@@ -80,6 +80,15 @@ class Kind(ABC):
     @abstractmethod
     def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
         """By name, the forecasts that take no skill. To be better, it must beat them all."""
+
+    def rivals_in_hindsight(
+        self, history: Floats, times: NDArray[np.datetime64], origins: Rows, step: int
+    ) -> Rivals:
+        """Any more that it must beat, which are fitted to those very origins."""
+        return {}
+
+    def can_score(self, history: Floats, origins: Rows, step: int) -> Flags:
+        return np.ones(len(origins), bool)
 
     def loss(self, values: Floats | float, label: Floats) -> Floats:
         return (label - values) ** 2
@@ -257,13 +266,21 @@ class Volatility(Kind):
         return came
 
     def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
+        return {"the recent volatility": rival_volatility(history)[origins]}
+
+    def rivals_in_hindsight(
+        self, history: Floats, times: NDArray[np.datetime64], origins: Rows, step: int
+    ) -> Rivals:
         """Where volatility never changes, the recent one is a noisy estimate that any fair guess
-        beats. No forecast can then be expected to beat the constant that proves best."""
-        squares = coming_volatility(history, origins, step) ** 2
-        return {
-            "the recent volatility": rival_volatility(history)[origins],
-            "the best constant": np.sqrt(squares.mean()) if squares.any() else 1.0,
-        }
+        beats. No forecast can then be expected to beat the constant that proves best. There is one
+        for each situation, or it would pass for skill to know that a night or a weekend is next."""
+        alike, label = situations(history, times, origins, step), self.label(history, origins, step)
+        squares = np.bincount(alike, label**2)[alike] / np.bincount(alike)[alike]
+        return {"the best constant": np.sqrt(squares)}
+
+    def can_score(self, history: Floats, origins: Rows, step: int) -> Flags:
+        """That a halt will go on is easy to foresee, and says nothing of risk."""
+        return ~meets_halt(history, origins, step)
 
     def loss(self, values: Floats | float, label: Floats) -> Floats:
         """QLIKE. The true variance minimises it, however noisy the label is (Patton, 2011)."""

@@ -47,6 +47,11 @@ def fine_percent(value: float) -> str:
     return fixed(100 * value, 2) + "%"
 
 
+def small_percent(value: float) -> str:
+    """To three digits, as a minute's volatility may be a hundredth of a percent."""
+    return f"{100 * value:#.3g}%"
+
+
 def signed_percent(value: float) -> str:
     sign = "+" if value > 0 else "-" if value < 0 else ""
     return sign + percent(abs(value))

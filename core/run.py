@@ -55,7 +55,6 @@ class ImportanceColumns(Columns):
     fold: int
     input: str
     importance: float  # the share by which the validation loss grows when the input is shuffled
-    held_out: bool  # whether the model's weights were fitted without those bars
 
 
 class PickColumns(Columns):

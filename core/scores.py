@@ -90,16 +90,18 @@ QUANTILES = {
 }
 """The column of each fifth of a ranking, and its name."""
 
+SIDE_VERDICT = ["volatility_verdict", "volatility_reason"]
+
 
 def is_volatility(table: pd.DataFrame) -> pd.Series:
     """Which rows of a table of forecast scores are judged by their volatility."""
-    others = table[["rmse_vs_naive", "brier_vs_base"]]
+    others = table.filter(["rmse_vs_naive", "brier_vs_base", "rank_ic"])
     return table["qlike_vs_naive"].notna() & others.isna().all(axis=1)
 
 
 class Score(NamedTuple):
     tables: Table
-    """Those that hold it. A score of the whole study is in none."""
+    """Those that hold it. A score of the whole study, or only of `publication`, is in none."""
     title: str
     style: Callable[[Any], str]
     meaning: str
@@ -376,6 +378,18 @@ SCORES = {
     "reason": Score(
         FORECASTS | FORECASTERS | BACKTESTS, "Reason", write.plain,
         "Why it has that verdict.",
+    ),
+    "volatility_verdict": Score(
+        FORECASTERS, "Volatility verdict", write.words,
+        "The verdict on a volatility that is given beside prices, probabilities or scores.",
+    ),
+    "volatility_reason": Score(
+        FORECASTERS, "Volatility reason", write.plain,
+        "Why its volatility has that verdict.",
+    ),
+    "return_vs_hold": Score(
+        Table(0), "vs buy & hold", write.percentage_points,
+        "The net return less that of buy-and-hold, in percentage points.",
     ),
     "trials": Score(
         Table(0), "Trials", write.plain,

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats, Rows
+from foretest.core.arrays import Flags, Floats, Rows
 
 HALF_LIFE = 20
 FLOOR = 1e-8
@@ -11,6 +12,12 @@ RIVAL_DECAY = 0.94
 """RiskMetrics' choice for daily bars."""
 RIVAL_WARM_UP = 20
 """An average of fewer returns is so noisy that anything would beat it."""
+HALT = 10
+"""After so many unchanged closes in a row, a symbol counts as halted."""
+PAUSE = 3
+"""The most unchanged closes in a row that a long weekend's padding makes."""
+BREAK = 4
+"""Bars that lie over so many times further apart than usual have a night between them, or more."""
 
 
 def trailing_volatility(close: Floats, half_life: float = HALF_LIFE) -> Floats:
@@ -25,11 +32,12 @@ def trailing_volatility(close: Floats, half_life: float = HALF_LIFE) -> Floats:
 
 def rival_volatility(close: Floats) -> Floats:
     """What a forecast of volatility has to beat, at each bar. NaN until prices have moved for
-    `RIVAL_WARM_UP` bars."""
+    `RIVAL_WARM_UP` bars. It stands still in a halt, or it would sink to where anything beats it."""
     squares = np.diff(np.log(close), prepend=np.nan) ** 2
     squares[: np.argmax(squares > 0) or len(squares)] = np.nan
-    mean = pd.Series(squares).ewm(alpha=1 - RIVAL_DECAY, min_periods=RIVAL_WARM_UP).mean()
-    volatility: Floats = np.maximum(np.sqrt(mean.to_numpy()), FLOOR)
+    squares[_bars_unchanged(close) > HALT] = np.nan
+    means = pd.Series(squares).ewm(alpha=1 - RIVAL_DECAY, min_periods=RIVAL_WARM_UP, ignore_na=True)
+    volatility: Floats = np.maximum(np.sqrt(means.mean().to_numpy()), FLOOR)
     return volatility
 
 
@@ -38,3 +46,32 @@ def coming_volatility(close: Floats, origins: Rows, horizon: int) -> Floats:
     squares = np.r_[np.diff(np.log(close)) ** 2, np.full(horizon, np.nan)]
     volatility: Floats = np.sqrt(np.convolve(squares, np.ones(horizon), "valid")[origins] / horizon)
     return volatility
+
+
+def meets_halt(close: Floats, origins: Rows, horizon: int) -> Flags:
+    """Whether a halt takes in each origin, or one of the `horizon` bars after. It looks ahead."""
+    unchanged = _bars_unchanged(close)
+    runs = np.cumsum(unchanged == 0)
+    is_halted = (np.bincount(runs)[runs] > HALT) & (unchanged > 0)
+    return _count_among(is_halted, origins, horizon + 1) > 0
+
+
+def situations(close: Floats, times: NDArray[np.datetime64], origins: Rows, horizon: int) -> Rows:
+    """A number that origins share if they are alike in what it takes no skill to know: how many
+    breaks lie ahead, and how long the close has been unchanged or else the day of the week."""
+    spacing = np.diff(times.view(np.int64))
+    breaks = _count_among(spacing > BREAK * np.median(spacing), origins, horizon)
+    unchanged = np.minimum(_bars_unchanged(close)[origins], PAUSE)
+    weekday = times[origins].astype("datetime64[D]").view(np.int64) % 7
+    return np.asarray(breaks * (7 + PAUSE) + np.where(unchanged, 6 + unchanged, weekday))
+
+
+def _bars_unchanged(close: Floats) -> Rows:
+    """At each bar, how many have passed since the close last moved."""
+    rows = np.arange(len(close))
+    return np.asarray(rows - np.maximum.accumulate(rows * (np.diff(close, prepend=np.nan) != 0)))
+
+
+def _count_among(flags: Flags, firsts: Rows, length: int) -> Rows:
+    counts = np.r_[0, np.cumsum(flags)]
+    return np.asarray(counts.take(firsts + length, mode="clip") - counts.take(firsts, mode="clip"))

@@ -18,8 +18,17 @@ from foretest.core.arrays import Flags, as_slice
 from foretest.core.backtest import Table
 from foretest.core.kinds import KINDS
 from foretest.core.labels import HOLDING, NAIVE, UNKNOWN_DAY, Pair, Verdict
+from foretest.core.market.calendar import is_intraday
 from foretest.core.run import Record
-from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS, PUBLICATION_COLUMNS, Era, Scores
+from foretest.core.scores import (
+    BACKTESTS,
+    FORECASTERS,
+    FORECASTS,
+    PUBLICATION_COLUMNS,
+    SIDE_VERDICT,
+    Era,
+    Scores,
+)
 from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
 from foretest.evaluation.backtests.table import backtest_table, deflated_sharpes, performance_table
 from foretest.evaluation.score import headline, listed, overfitting_of, score
@@ -54,21 +63,20 @@ def judge(record: Record, seed: int) -> Scores:
     )
 
 
-def is_seen(times: ArrayLike, day: date | None) -> Flags:
-    """Whether each bar is from that day or before."""
-    return np.asarray(np.asarray(times) < np.datetime64(day or date.min) + 1)
-
-
 @dataclass(frozen=True, eq=False)
 class Seen:
     """Who in a record may have seen some of its bars, and until which day."""
 
     record: Record
 
+    def covers(self, times: ArrayLike, day: date | None) -> Flags:
+        """Whether each bar is from that day or before."""
+        return np.asarray(np.asarray(times) < np.datetime64(day or date.min) + self._length_of_day)
+
     @cached_property
     def forecasters(self) -> dict[str, date]:
         days = {each.label: each.seen_until for each in self.record.forecasters}
-        return {label: day for label, day in days.items() if day and day >= self._first_day}
+        return {label: day for label, day in days.items() if day and self.covers(self._start, day)}
 
     @cached_property
     def backtests(self) -> dict[Pair, date]:
@@ -80,14 +88,16 @@ class Seen:
             )
             for pair in self.record.ledgers
         }
-        return {
-            pair: day for pair, day in days.items() if day > date.min and day >= self._first_day
-        }
+        return {pair: day for pair, day in days.items() if self.covers(self._start, day)}
 
     @cached_property
-    def _first_day(self) -> date:
-        day: date = self.record.forecasts["time"].min().date()
-        return day
+    def _start(self) -> np.datetime64:
+        return np.datetime64(self.record.forecasts["time"].min())
+
+    @cached_property
+    def _length_of_day(self) -> np.timedelta64:
+        """Intraday stamps may be in UTC, and a day goes on for up to twelve hours further west."""
+        return np.timedelta64(36 if is_intraday(self.record.market.calendar) else 24, "h")
 
     def days_of(self, table: pd.DataFrame) -> list[date | None]:
         """For each row of a table of scores."""
@@ -100,7 +110,7 @@ class Seen:
         table = self.record.forecasts
         seen = np.zeros(len(table), bool)
         for label, day in self.forecasters.items():
-            seen |= (table["forecaster"] == label).to_numpy() & is_seen(table["time"], day)
+            seen |= (table["forecaster"] == label).to_numpy() & self.covers(table["time"], day)
         kept = ~seen if era is Era.AFTER else seen | (table["forecaster"] == NAIVE).to_numpy()
         holding = {HOLDING: self.record.ledgers[HOLDING]}
         return replace(self.record, forecasts=table[kept].reset_index(drop=True), ledgers=holding)
@@ -109,7 +119,7 @@ class Seen:
         """The equity of those that saw until that day, and of buy-and-hold; None if the era has no
         return. The others stay in cash, so that they count as trials but can sway nothing else."""
         ledgers = self.record.ledgers
-        is_within = is_seen(ledgers[HOLDING]["equity"]["time"], day) == (era is Era.BEFORE)
+        is_within = self.covers(ledgers[HOLDING]["equity"]["time"], day) == (era is Era.BEFORE)
         if (bars := np.count_nonzero(is_within)) < 2:
             return None
         rows, zeros = as_slice(np.flatnonzero(is_within)), np.zeros(bars)
@@ -156,7 +166,8 @@ def _retested(
     later["reason"] = list(map(_reason, later["reason"], seen.days_of(table)))
     stays_worse = (table["verdict"] == Verdict.WORSE) & later["p_value"].isna()
     tests = [name for name in TESTS if name in table]
-    return table.assign(**{name: table[name].where(stays_worse, later[name]) for name in tests})
+    retested = {name: table[name].where(stays_worse, later[name]) for name in tests}
+    return table.assign(**retested, **later.filter(SIDE_VERDICT))
 
 
 def _reason(later: str | float, day: date | None) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from foretest.core.kinds import VOLATILITY
 from foretest.core.labels import NAIVE, Pair, Verdict
 from foretest.core.notation import fine_ratio, percent
 from foretest.core.run import Record
@@ -29,7 +30,12 @@ from foretest.evaluation.forecasts.direction import (
     pesaran_timmermann,
     share_interval,
 )
-from foretest.evaluation.forecasts.outcomes import Outcomes, group, split_outcomes
+from foretest.evaluation.forecasts.outcomes import (
+    Outcomes,
+    group,
+    side_volatilities,
+    split_outcomes,
+)
 from foretest.evaluation.forecasts.ranks import CrossSection, RankOutcomes
 from foretest.evaluation.forecasts.skill import (
     compare_losses,
@@ -113,8 +119,20 @@ def forecaster_tables(
         rows[ranking.forecaster] |= ranking.scores()
         by_step += ranking.by_step()
     labels = record.forecasts["forecaster"].unique()
-    table = pd.DataFrame([{"forecaster": label, **rows[label]} for label in labels])
-    table = table.join(skill_verdicts([comparisons[label] for label in labels]))
+    risks = side_volatilities(record.forecasts, record.market)
+    verdicts = skill_verdicts(
+        [*(comparisons[label] for label in labels), *map(compare_losses, risks.values())]
+    )
+    for (label, blocks), found in zip(
+        risks.items(), verdicts[len(labels) :].itertuples(), strict=True
+    ):
+        own, rival = np.hstack([block.losses(VOLATILITY) for block in blocks]).sum(axis=1)
+        rows[label] |= {
+            "qlike_vs_naive": own / rival,
+            "volatility_verdict": found.verdict,
+            "volatility_reason": found.reason,
+        }
+    table = pd.DataFrame([{"forecaster": label, **rows[label]} for label in labels]).join(verdicts)
     return table.reindex(columns=FORECASTERS.columns), pd.DataFrame(by_step, columns=RANKS.columns)
 
 
@@ -155,8 +173,10 @@ def headline(
     rivals = forecasters[forecasters["forecaster"] != NAIVE]
     is_score = ~rivals["forecaster"].isin(steps["forecaster"])
     findings = [_on_ranks(rivals[is_score])] if is_score.any() else []
-    if (is_risk := is_volatility(rivals)).any():
-        findings.append(_on_volatility(rivals[is_risk], steps))
+    is_risk, wins_beside = is_volatility(rivals), rivals["volatility_verdict"] == Verdict.BETTER
+    if len(risks := rivals[is_risk | wins_beside]):
+        verdicts = risks["verdict"].mask(wins_beside, Verdict.BETTER)
+        findings.append(_on_volatility(risks.assign(verdict=verdicts), steps))
     if len(rest := rivals[~is_score & ~is_risk]) or not findings:
         noun = "other forecaster" if findings else "forecaster"
         findings.append(_on_forecasts(rest, steps[~is_volatility(steps)], noun))

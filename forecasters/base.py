@@ -22,21 +22,6 @@ AnyForecaster = TypeVar("AnyForecaster", bound="Forecaster")
 
 
 @dataclass(frozen=True)
-class Importance:
-    by_input: Mapping[str, float] = field(default_factory=dict)
-    """The share by which the loss on the validation bars grows when that input is shuffled."""
-    held_out: bool = False
-    """Whether the model is known to have been fitted without those bars."""
-
-    @classmethod
-    def of(cls, inputs: Sequence[str], losses: Sequence[float], *, held_out: bool) -> Self:
-        """From the loss with nothing shuffled, and then that with each input shuffled."""
-        intact, *shuffled = map(float, losses)
-        shares = [loss / intact - 1 for loss in shuffled] if intact > 0 else []
-        return cls(dict(zip(inputs, shares, strict=False)), held_out)
-
-
-@dataclass(frozen=True)
 class FitLog:
     """What a fit has to tell the report."""
 
@@ -47,7 +32,8 @@ class FitLog:
     """What the fit chose for itself, by setting. The report shows these by fold."""
     notes: tuple[str, ...] = ()
     """Sentences for the user. The same sentence from several folds is shown once."""
-    importance: Importance = field(default_factory=Importance)
+    importance: Mapping[str, float] = field(default_factory=dict)
+    """By input, the share by which the loss on the validation bars grows when it is shuffled."""
 
 
 class NothingToReadError(DataError):
@@ -252,6 +238,13 @@ def _takes(method: Callable[..., Any], arguments: list[str]) -> bool:
     except TypeError:
         return False
     return True
+
+
+def importance_of(inputs: Sequence[str], losses: Sequence[float]) -> dict[str, float]:
+    """From the loss with nothing shuffled, and then that with each input shuffled."""
+    intact, *shuffled = map(float, losses)
+    shares = [loss / intact - 1 for loss in shuffled] if intact > 0 else []
+    return dict(zip(inputs, shares, strict=False))
 
 
 def cap_notes(rows: int, max_rows: int | None) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,22 @@ from foretest.core.kinds import Forecast
 from foretest.core.labels import UNKNOWN_DAY
 from foretest.core.progress import counting
 from foretest.forecasters.base import FitLog, Forecaster
-from foretest.forecasters.weights import Weights, find_weights, name_or_folder
+from foretest.forecasters.weights import Weights, find_weights, name_or_folder, tensor_hashes
 
-PUBLISHED = {
-    **{
-        f"amazon/chronos-bolt-{size}": date(2024, 11, 26)
-        for size in ("tiny", "mini", "small", "base")
-    },
-    "amazon/chronos-2": date(2025, 10, 20),
+
+class Release(NamedTuple):
+    day: date
+    tensor_hash: str
+    """How the SHA-256 of its weights begins, by which a copy in a folder is known."""
+
+
+BOLT_DAY = date(2024, 11, 26)
+RELEASES = {
+    "amazon/chronos-bolt-tiny": Release(BOLT_DAY, "75068728d376d2be"),
+    "amazon/chronos-bolt-mini": Release(BOLT_DAY, "1a1a4297f132b808"),
+    "amazon/chronos-bolt-small": Release(BOLT_DAY, "06a6a19bbe74bc10"),
+    "amazon/chronos-bolt-base": Release(BOLT_DAY, "31f875483a3215bc"),
+    "amazon/chronos-2": Release(date(2025, 10, 20), "ddcda3c7508bf252"),
 }
 BATCH = 32
 MIN_BARS = 30
@@ -47,7 +55,7 @@ class Chronos(Forecaster):
     @property
     def seen_until(self) -> date:
         """Weights of unknown age may have seen any bar."""
-        return self.published or PUBLISHED.get(self.checkpoint, UNKNOWN_DAY)
+        return self.published or self._release_day or UNKNOWN_DAY
 
     @classmethod
     def can_use_threads(cls) -> bool:
@@ -80,6 +88,14 @@ class Chronos(Forecaster):
         return Forecast(log_returns=steps.cumsum(axis=1))
 
     @property
+    def _release_day(self) -> date | None:
+        hashes = tensor_hashes(self.checkpoint)
+        for name, (day, start) in RELEASES.items():
+            if name == self.checkpoint.lower() or any(each.startswith(start) for each in hashes):
+                return day
+        return None
+
+    @property
     def _weights(self) -> Weights:
         if find_spec("chronos") is None:
             raise ConfigError(MISSING_EXTRA)
@@ -94,7 +110,7 @@ class Chronos(Forecaster):
     def _is_within_its_reach(self) -> Self:
         if self.horizon > LONGEST_HORIZON:
             raise ValueError(f"chronos forecasts {LONGEST_HORIZON} bars at most. Lower horizon.")
-        if self.seen_until < (known := PUBLISHED.get(self.checkpoint, date.min)):
+        if (known := self._release_day) and self.seen_until < known:
             raise ValueError(f"{self.checkpoint} came out on {known}. Remove published.")
         return self
 
@@ -131,7 +147,7 @@ def _pipeline(weights: Weights) -> Any:
         ) from None
     if not isinstance(pipeline, ChronosBoltPipeline | Chronos2Pipeline):
         raise ConfigError(
-            f"checkpoint is not Chronos-Bolt or Chronos-2. Choose from: {', '.join(PUBLISHED)}."
+            f"checkpoint is not Chronos-Bolt or Chronos-2. Choose from: {', '.join(RELEASES)}."
         )
     return pipeline
 

@@ -13,11 +13,23 @@ from foretest.core.volatility import FLOOR, coming_volatility
 from foretest.forecasters.base import FitLog, Forecaster, cap_notes
 from foretest.forecasters.sklearn.base import catching_warnings, in_chunks, table
 from foretest.forecasters.supervised.base import Inputs, Regressor, Window
+from foretest.forecasters.supervised.importance import Losses, few_of
 from foretest.forecasters.supervised.samples import Samples, Split
 
 MIN_BARS = 100
 FLAT = "Prices did not move in some training window, so there is no forecast after it."
 UNCONVERGED = "The fit did not converge in some training window. Try more training bars."
+
+
+class _LogLinear(NamedTuple):
+    """The coming variance over the trailing one, from a row of inputs."""
+
+    weights: Floats
+    level: float = 1.0
+
+    def __call__(self, inputs: Floats) -> Floats:
+        """Not by a matrix product, whose last bits depend on how many rows it has."""
+        return np.asarray(self.level * np.exp((inputs * self.weights).sum(axis=1)))
 
 
 class Har(Regressor):
@@ -32,33 +44,32 @@ class Har(Regressor):
     penalty: float = Field(100.0, gt=0)
     """Pulls the weights towards zero, as so many forecasts that showed no effect would."""
 
-    _weights: Floats
-    _level: float
+    _equation: _LogLinear
 
     def learn(self, split: Split) -> FitLog:
+        self._equation = self._fitted(split.everything)
+        return FitLog(notes=split.notes)
+
+    def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
+        outputs = in_chunks(self._equation, self.windows(bars, origins))
+        return self.forecast(bars, origins, outputs[:, None])
+
+    def _held_out_losses(self, train: Samples) -> Losses:
+        equation = self._fitted(few_of(train, self.seed))
+        return lambda samples: self._losses_of(in_chunks(equation, samples), samples)
+
+    def _fitted(self, samples: Samples) -> _LogLinear:
         """A gamma regression of the volatility, which one jump sways less than it would the
         variance. The level is then the one with the least QLIKE."""
         from sklearn.linear_model import GammaRegressor
 
-        inputs, ratios = table(split.everything), split.everything.targets[:, 0].astype(np.float64)
+        inputs, ratios = table(samples), samples.targets[:, 0].astype(np.float64)
         alpha = self.penalty * self.horizon / len(ratios)  # overlapping labels say less each
         with catching_warnings():  # where prices are flat, it says that it changes its solver
             model = GammaRegressor(alpha=alpha, solver="newton-cholesky")
             model.fit(inputs, np.sqrt(ratios))
-        self._weights = 2 * model.coef_
-        self._level = float(np.mean(ratios / self._shape(inputs)))
-        return FitLog(notes=split.notes)
-
-    def predict(self, bars: pd.DataFrame, origins: Rows) -> Forecast:
-        outputs = self._level * in_chunks(self._shape, self.windows(bars, origins))
-        return self.forecast(bars, origins, outputs[:, None])
-
-    def _losses_on(self, samples: Samples) -> Floats:
-        return self._losses_of(self._level * in_chunks(self._shape, samples), samples)
-
-    def _shape(self, inputs: Floats) -> Floats:
-        """Not by a matrix product, whose last bits depend on how many rows it has."""
-        return np.asarray(np.exp((inputs * self._weights).sum(axis=1)))
+        shape = _LogLinear(2 * model.coef_)
+        return shape._replace(level=float(np.mean(ratios / shape(inputs))))
 
 
 class _Recursion(NamedTuple):

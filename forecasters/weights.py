@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from foretest.core.errors import ConfigError, RunError
 
-FILES = ("config.json", "*.safetensors")
+TENSORS = "*.safetensors"
+FILES = ("config.json", TENSORS)
 """Other formats of weights are pickles, which run code as they load."""
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -38,9 +39,8 @@ def name_or_folder(checkpoint: str, config_folder: Path | None) -> str:
 def find_weights(checkpoint: str) -> Weights:
     """A model that is in the hub's cache is used as it is, so it needs no network."""
     if (folder := Path(checkpoint)).is_absolute():
-        files = [(file, file.stat()) for file in _files_in(folder)]
-        versions = tuple((file, at.st_size, at.st_mtime_ns, at.st_ctime_ns) for file, at in files)
-        return Weights(folder, _digest(versions))
+        hashes = "".join(map(_hash_of, _files_in(folder)))
+        return Weights(folder, hashlib.sha256(hashes.encode()).hexdigest())
     from huggingface_hub import snapshot_download
 
     with suppress(OSError, ConfigError):
@@ -48,6 +48,12 @@ def find_weights(checkpoint: str) -> Weights:
             snapshot_download(checkpoint, allow_patterns=[*FILES], local_files_only=True)
         )
     return _download(checkpoint)
+
+
+def tensor_hashes(checkpoint: str) -> list[str]:
+    """The SHA-256 of each file of weights, if it is a folder."""
+    folder = Path(checkpoint)
+    return list(map(_hash_of, folder.glob(TENSORS))) if folder.is_absolute() else []
 
 
 def _download(name: str) -> Weights:
@@ -84,11 +90,13 @@ def _files_in(folder: Path) -> list[Path]:
     return [file for files in found.values() for file in files]
 
 
-@lru_cache(maxsize=16)
-def _digest(versions: tuple[tuple[Path, int, int, int], ...]) -> str:
-    """Every fold asks, so the files are read again only when they have changed."""
-    digest = hashlib.sha256()
-    for path, *_ in versions:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+def _hash_of(file: Path) -> str:
+    """Every fold asks, so a file is read again only when it has changed."""
+    status = file.stat()
+    return _hash_of_version(file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=64)
+def _hash_of_version(path: Path, version: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

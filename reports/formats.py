@@ -18,11 +18,6 @@ COLUMNS = {name: Column(each.title, each.style, each.meaning) for name, each in 
         "Whether the forecasts beat their baseline, over all symbols and steps, by more than luck "
         "explains. A score's baseline is no order, and a volatility's is the recent one.",
     ),
-    "return_vs_hold": Column(
-        "vs buy & hold",
-        write.percentage_points,
-        "The net return less that of buy-and-hold, in percentage points.",
-    ),
     "era": Column(
         "Era", write.words, "The bars up to the day of a model's publication, or those after it."
     ),

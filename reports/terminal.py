@@ -84,8 +84,10 @@ def print_run(run: Run, console: Console) -> None:
     console.print()
     is_risk = is_volatility(board)
     _print_leaderboard(board[~is_risk], console)
-    if is_risk.any():
-        print_table(board.loc[is_risk, VOLATILITY_COLUMNS], console, "Forecasts of volatility")
+    beside = run.scores.forecasters.dropna(subset="volatility_verdict")[:MAX_ROWS]
+    beside = beside.assign(forecast_verdict=beside["volatility_verdict"])
+    if len(risks := pd.concat([board[is_risk], beside])):
+        print_table(risks[VOLATILITY_COLUMNS], console, "Forecasts of volatility")
     if len(board) < count:
         _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
     if len(run.scores.publication):

@@ -17,10 +17,11 @@ from foretest.core.arrays import Floats, Rows
 from foretest.core.errors import LookAheadError
 from foretest.core.kinds import VOLATILITY, leading_column
 from foretest.core.labels import HOLDING, POOLED, Pair, Verdict
+from foretest.core.market.panel import Panel
 from foretest.core.scores import Scores
 from foretest.core.volatility import rival_volatility
 from foretest.evaluation.backtests.metrics import bar_returns
-from foretest.evaluation.publication import Seen, is_seen
+from foretest.evaluation.publication import Seen
 from foretest.features.outside import FeatureError
 from foretest.study.config.study import Study
 from foretest.study.forecasting.job import ForecastJob
@@ -61,11 +62,12 @@ class Claims:
     def _features_hold(self, stages: Stages, claims: set[tuple[str, str | None]]) -> bool:
         """A failure here leaves the claims' other checks for the next round."""
         features, labels = stages.study.features, {label for label, _ in claims}
+        panel = stages.market.panel
         for each in stages.study.forecasters:
             if each.label in labels and features.outside_code.intersection(each.features):
-                cuts = _gainful_origins(_judged(stages, each.label), ["time"])["time"]
+                cuts = _gainful_origins(_judged(stages, each.label), ["time"], panel)["time"]
                 try:
-                    features.check(stages.market.panel, list(cuts), each.features)
+                    features.check(panel, list(cuts), each.features)
                 except (LookAheadError, FeatureError) as error:
                     self._scheduler.fail(Failure.of(each.label, error))
                     return False
@@ -81,10 +83,12 @@ def _forecast_claims(
     study: Study, scores: Scores, edges: set[Pair]
 ) -> Iterator[tuple[str, str | None]]:
     """Each forecaster that a good verdict rests on, and the symbol if it is on one alone."""
-    better = _rows(scores.forecasters, Verdict.BETTER, "verdict")
+    table = scores.forecasters
+    is_better = table[["verdict", "volatility_verdict"]].eq(Verdict.BETTER).any(axis=1)
     sizers = {each.label: each.volatility_from for each in study.strategies}
-    sized = {(sizers[strategy], strategy) for _, strategy in edges if sizers.get(strategy)}
-    overall = {(label, EVERY_SYMBOL) for label, _ in better | edges | sized}
+    behind_edges = (each for pair in edges for each in (pair.forecaster, sizers.get(pair.strategy)))
+    labels = [*table.loc[is_better, "forecaster"], *filter(None, behind_edges)]
+    overall = {(label, EVERY_SYMBOL) for label in labels}
     for label, symbol in overall | _rows(scores.forecasts, Verdict.BETTER, "symbol"):
         for member in _fitted_behind(label, study):
             yield member, symbol
@@ -106,9 +110,9 @@ def _refits(stages: Stages, claims: set[tuple[str, str | None]]) -> Iterator[For
             table = _judged(stages, label)
             rows = table if symbol is EVERY_SYMBOL else table[table["symbol"] == symbol]
             suspects.setdefault(label, []).append(
-                _gainful_origins(rows, ["time"]).assign(symbol=POOLED)
+                _gainful_origins(rows, ["time"], stages.market.panel).assign(symbol=POOLED)
                 if outside[label].sees_panel
-                else _gainful_origins(rows, ["symbol", "time"])
+                else _gainful_origins(rows, ["symbol", "time"], stages.market.panel)
             )
     times = {
         label: {symbol: rows["time"] for symbol, rows in pd.concat(parts).groupby("symbol")}
@@ -121,38 +125,54 @@ def _refits(stages: Stages, claims: set[tuple[str, str | None]]) -> Iterator[For
 
 def _judged(stages: Stages, label: str) -> pd.DataFrame:
     """Its forecasts that count. The gain of the others would draw every cut to them."""
-    table, days = (
-        stages.tables[label],
-        {e.label: e.variant.seen_until for e in stages.study.forecasters},
-    )
-    return table[~is_seen(table["time"], days[label])] if days[label] else table
+    table, seen = stages.tables[label], Seen(stages.record)
+    day = seen.forecasters.get(label)
+    return table[~seen.covers(table["time"], day)] if day else table
 
 
-def _gainful_origins(forecasts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    move = np.log(forecasts["actual"] / forecasts["close"])
+def _gainful_origins(forecasts: pd.DataFrame, keys: list[str], panel: Panel) -> pd.DataFrame:
+    chosen = []
+    for stakes in (*_stakes_of_a_side(forecasts), *_stakes_of_volatility(forecasts, panel)):
+        if "symbol" not in keys:
+            stakes["move"] = stakes["move"].abs()
+        origins = forecasts[keys].join(stakes, how="inner").groupby(keys, as_index=False).sum()
+        gains, moves = origins["gain"].to_numpy(), origins["move"].to_numpy()
+        chosen.append(origins[keys].iloc[_suspects(gains, moves, _cuts_among(len(origins)))])
+    return pd.concat(chosen).drop_duplicates() if chosen else forecasts[keys]
+
+
+def _stakes_of_a_side(forecasts: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The `gain` of each forecast that leans one way, and the `move` that it is about."""
     kind, values = leading_column(forecasts)
+    if not kind.is_traded:
+        return
+    move = np.log(forecasts["actual"] / forecasts["close"])
     lean = pd.Series(kind.lean(values), forecasts.index)
     if kind.is_relative:
         lean = lean.groupby(forecasts["time"]).rank(pct=True) - 0.5
         move = (move - move.groupby(forecasts["time"]).transform("mean")).mask(lean.isna())
-    gain = lean * move if kind.is_traded else _qlike_saved(forecasts)
-    by_step = forecasts[keys].assign(gain=gain, move=move if "symbol" in keys else move.abs())
-    origins = by_step.groupby(keys, as_index=False)[["gain", "move"]].sum()
-    gains, moves = origins["gain"].to_numpy(), origins["move"].to_numpy()
-    return origins.iloc[_suspects(gains, moves, _cuts_among(len(origins)))]
+    yield pd.DataFrame({"gain": lean * move, "move": move})
 
 
-def _qlike_saved(forecasts: pd.DataFrame) -> pd.Series:
-    """Near enough to choose by: it knows only the closes in the table."""
-
-    def saved(rows: pd.DataFrame) -> pd.Series:
-        close, origins = rows["close"].where(rows["close"] > 0).to_numpy(), np.arange(len(rows))
-        label = VOLATILITY.label(close, origins, rows["step"].iloc[0])
-        both = rival_volatility(close), rows[VOLATILITY.column].to_numpy()
-        rival, own = (VOLATILITY.loss(each, label) for each in both)
-        return pd.Series(rival - own, rows.index)
-
-    return pd.concat(saved(rows) for _, rows in forecasts.groupby("symbol", observed=True))
+def _stakes_of_volatility(forecasts: pd.DataFrame, panel: Panel) -> Iterator[pd.DataFrame]:
+    """It gains in two ways: by the loss that it saves, and by the size that it gives a position
+    just before a move. A leak of the second kind may well add to its loss."""
+    if forecasts[VOLATILITY.column].isna().all():
+        return
+    horizon, parts = forecasts["step"].max(), []
+    for symbol, rows in forecasts[forecasts["step"] == horizon].groupby("symbol", observed=True):
+        close, own = panel.values(symbol, "close"), rows[VOLATILITY.column].to_numpy()
+        origins = panel.stamps(symbol).searchsorted(rows["time"].to_numpy())
+        rival, move = (
+            rival_volatility(close)[origins],
+            np.diff(np.log(close), append=np.nan)[origins],
+        )
+        saved = VOLATILITY.gain(own, rival, close, origins, horizon)
+        sized = np.abs((rival / own - 1) * move)
+        parts.append(pd.DataFrame({"saved": saved, "sized": sized, "move": move}, rows.index))
+    stakes = pd.concat(parts)
+    for name in ("saved", "sized"):
+        yield stakes[["move"]].assign(gain=stakes[name])
 
 
 def _origins_among(job: ForecastJob, times: Mapping[str, pd.Series]) -> dict[str, list[int]]:
@@ -185,7 +205,8 @@ def _gainful_decisions(stages: Stages, pair: Pair, most: int) -> tuple[pd.Timest
     returns, market = (bar_returns(each["equity"].to_numpy()) for each in (own, hold))
     gains = returns - own["exposure"].mean() * market
     times = pd.DatetimeIndex(own["time"].iloc[:-1])
-    gains[is_seen(times, Seen(stages.record).backtests.get(pair))] = 0
+    seen = Seen(stages.record)
+    gains[seen.covers(times, seen.backtests.get(pair))] = 0
     acted = np.flatnonzero(times.isin(backtest.orders["time"]))
     count = min(_cuts_among(len(gains)), most // 4)
     best_orders = acted[_greatest(np.add.reduceat(gains, acted), count)]

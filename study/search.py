@@ -99,7 +99,8 @@ def losses_of(
         own, close = forecasts[symbol][kind][:, 0], labelled.values(symbol, "close")
         rival = rival_volatility(close)[-len(own) :]
         losses = kind.loss(np.where(np.isnan(own), rival, own), label(symbol, horizon))
-        return losses[~np.isnan(rival)]
+        origins = np.arange(len(close))[-len(own) :]
+        return losses[~np.isnan(rival) & kind.can_score(close, origins, horizon)]
 
     if kind is VOLATILITY:
         return list(map(qlike, forecasts))

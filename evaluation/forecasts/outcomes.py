@@ -1,7 +1,7 @@
 """Forecasts beside what then happened: the form in which every forecast score reads them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, Rows, as_slice, stretches
-from foretest.core.kinds import KINDS, Kind, Rivals, leading_column, log_return
-from foretest.core.market.panel import Market
+from foretest.core.kinds import KINDS, VOLATILITY, Kind, Rivals, leading_column, log_return
+from foretest.core.market.panel import Market, Panel
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -33,8 +33,9 @@ class Outcomes:
     """Each kind's column of the forecasts table. Those of the other kinds may have holes."""
     history: Floats
     """All of the symbol's closes."""
+    times: NDArray[np.datetime64]
     origins: Rows
-    """Of `history`."""
+    """Both of `history`."""
     calendar_rows: Rows
     fold: Rows
     close: Floats
@@ -77,7 +78,9 @@ class Outcomes:
 
     @cached_property
     def rivals(self) -> Rivals:
-        return self.kind.rivals(self.history, self.origins, self.step, self.base_rate)
+        kind, history, origins, step = self.kind, self.history, self.origins, self.step
+        rivals = kind.rivals(history, origins, step, self.base_rate)
+        return rivals | kind.rivals_in_hindsight(history, self.times, origins, step)
 
     def gain_over(self, rival: str) -> Floats:
         return self.kind.gain(
@@ -89,6 +92,8 @@ class Outcomes:
         own = self.values if kind is self.kind else kind.from_column(self.columns[kind], self.close)
         if np.isnan(own).all():
             return own, own
+        if kind is not self.kind:
+            own = np.where(kind.can_score(self.history, self.origins, self.step), own, np.nan)
         label = kind.label(self.history, self.origins, self.step)
         rival, *_ = kind.rivals(self.history, self.origins, self.step, self.base_rate).values()
         return kind.loss(own, label), np.where(np.isnan(own), np.nan, kind.loss(rival, label))
@@ -103,37 +108,56 @@ def split_outcomes(forecasts: pd.DataFrame, market: Market) -> list[Outcomes]:
 
     A score says nothing of one symbol alone, and so has none.
     """
-    names = ["close", "lower", "upper", "actual", "base_rate"]
-    columns = {name: forecasts[name].to_numpy(dtype=float) for name in names}
-    said = {kind: forecasts[kind.column].to_numpy(dtype=float) for kind in KINDS}
-    times, folds = forecasts["time"].to_numpy(), forecasts["fold"].to_numpy()
-    panel, outcomes = market.panel, []
-    for (forecaster,), own in stretches(forecasts, "forecaster"):
+    outcomes: list[Outcomes] = []
+    for _, own in stretches(forecasts, "forecaster"):
         kind, values = leading_column(table := forecasts.iloc[own])
-        if kind.is_relative:
-            continue
-        is_scored = ~np.isnan(values) & ~np.isnan(columns["actual"][own])
-        for (symbol, step), block in stretches(table, "symbol", "step"):
-            rows = block.start + np.flatnonzero(is_scored[block])
-            scored = as_slice(own.start + rows)
-            origins = panel.stamps(symbol).searchsorted(times[scored])
-            outcomes.append(
-                Outcomes(
-                    symbol,
-                    forecaster,
-                    int(step),
-                    kind,
-                    values[as_slice(rows)],
-                    {each: column[scored] for each, column in said.items()},
-                    panel.values(symbol, "close"),
-                    origins,
-                    calendar_rows=panel.calendar_rows(symbol)[as_slice(origins)],
-                    fold=folds[scored],
-                    opens=panel.values(symbol, "open"),
-                    **{name: column[scored] for name, column in columns.items()},
-                )
-            )
+        if not kind.is_relative:
+            outcomes += _outcomes_of(table, kind, values, market.panel)
     return outcomes
+
+
+def side_volatilities(forecasts: pd.DataFrame, market: Market) -> dict[str, list[Outcomes]]:
+    """By forecaster, the outcomes of a volatility that it gives beside another kind."""
+    found = {}
+    for (forecaster,), own in stretches(forecasts, "forecaster"):
+        values = (table := forecasts.iloc[own])[VOLATILITY.column].to_numpy(dtype=float)
+        if np.isnan(values).all() or leading_column(table)[0] is VOLATILITY:
+            continue
+        if blocks := list(filter(len, _outcomes_of(table, VOLATILITY, values, market.panel))):
+            found[forecaster] = blocks
+    return found
+
+
+def _outcomes_of(
+    table: pd.DataFrame, kind: Kind, values: Floats, panel: Panel
+) -> Iterator[Outcomes]:
+    """From one forecaster's rows."""
+    names = ["close", "lower", "upper", "actual", "base_rate"]
+    columns = {name: table[name].to_numpy(dtype=float) for name in names}
+    said = {each: table[each.column].to_numpy(dtype=float) for each in KINDS}
+    times, folds = table["time"].to_numpy(), table["fold"].to_numpy()
+    is_due = ~np.isnan(values) & ~np.isnan(columns["actual"])
+    for (forecaster, symbol, step), block in stretches(table, "forecaster", "symbol", "step"):
+        history, stamps = panel.values(symbol, "close"), panel.stamps(symbol)
+        rows = block.start + np.flatnonzero(is_due[block])
+        origins = stamps.searchsorted(times[as_slice(rows)])
+        is_scored = kind.can_score(history, origins, int(step))
+        scored, origins = as_slice(rows[is_scored]), origins[is_scored]
+        yield Outcomes(
+            symbol,
+            forecaster,
+            int(step),
+            kind,
+            values[scored],
+            {each: column[scored] for each, column in said.items()},
+            history,
+            stamps,
+            origins,
+            calendar_rows=panel.calendar_rows(symbol)[as_slice(origins)],
+            fold=folds[scored],
+            opens=panel.values(symbol, "open"),
+            **{name: column[scored] for name, column in columns.items()},
+        )
 
 
 def group(

@@ -14,7 +14,7 @@ from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
 from foretest.core.notation import counted
 from foretest.core.ranks import centred_ranks
 from foretest.core.run import Record
-from foretest.core.scores import Scores
+from foretest.core.scores import SIDE_VERDICT, Scores
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve, equity_curves
 from foretest.evaluation.backtests.edge import RIVAL, UNTESTED, Yardstick
 from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
@@ -26,6 +26,7 @@ from foretest.evaluation.significance import HOPELESS, SIZE
 FIXED_SAMPLE = [
     *("p_value", "direction_p", "statistic", "in_confidence_set", "deflated_sharpe"),
     *("hit_low", "hit_high", "sharpe_low", "sharpe_high"),
+    *SIDE_VERDICT,
 ]
 """The scores that hold for one look only."""
 MOST_NAMES = 3

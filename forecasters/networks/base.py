@@ -18,6 +18,7 @@ from foretest.core.process import keep_freed_memory
 from foretest.core.settings import Settings
 from foretest.forecasters.base import FitLog
 from foretest.forecasters.supervised.base import Regressor
+from foretest.forecasters.supervised.importance import Losses
 from foretest.forecasters.supervised.samples import Samples, Split, Windows
 
 if TYPE_CHECKING:
@@ -83,7 +84,6 @@ class Network(TrainingSettings, Regressor):
     shrink: bool = True
     """Scale predicted returns down as far as validation fails to bear them out."""
 
-    holds_validation_out: ClassVar[bool] = True
     defaults_for_volatility: ClassVar[Mapping[str, Any]] = {
         "inputs": ("ranges", "ohlcv"),
         "learning_rate": 0.002,
@@ -136,8 +136,8 @@ class Network(TrainingSettings, Regressor):
         """Of a fitted network, on the CPU."""
         return self._module
 
-    def _losses_on(self, samples: Samples) -> Floats:
-        return self._losses_of(self._outputs(samples)[:, -1], samples)
+    def _held_out_losses(self, train: Samples) -> Losses:
+        return lambda samples: self._losses_of(self._outputs(samples)[:, -1], samples)
 
     def _importance_budget(self, train: Samples) -> int:
         batch = self.batch_size_for(len(train), self.window)

@@ -18,6 +18,7 @@ from foretest.core.kinds import Forecast
 from foretest.core.market.panel import Bars, Panel
 from foretest.forecasters.base import FitLog, cap_notes
 from foretest.forecasters.supervised.base import MIN_SAMPLES, Inputs, Supervised, Window
+from foretest.forecasters.supervised.importance import Losses, few_of
 from foretest.forecasters.supervised.samples import EVERY_ROW, Samples, Selection, Split, Windows
 
 Model = Any
@@ -139,6 +140,8 @@ class DirectionClassifier(Supervised):
 
     _skipped: dict[str, int]
     _steps: list[StepClassifier]
+    _first_fit: StepClassifier | None = None
+    """While it is fitted: the last step's without the validation samples, if it made one."""
 
     @abstractmethod
     def fit_model(self, inputs: Floats, labels: NDArray[np.int_]) -> Model:
@@ -147,9 +150,11 @@ class DirectionClassifier(Supervised):
     def fit_pooled(self, pasts: Bars) -> FitLog:
         """Bars far older than the cap are never read, so a long past costs nothing."""
         self._skipped = {symbol: self._too_old(len(past)) for symbol, past in pasts.items()}
-        return super().fit_pooled(
+        log = super().fit_pooled(
             {symbol: past.iloc[self._skipped[symbol] :] for symbol, past in pasts.items()}
         )
+        self._first_fit = None
+        return log
 
     def learn(self, split: Split) -> FitLog:
         self._steps = [self._learn_step(split, step) for step in range(self.horizon)]
@@ -189,8 +194,9 @@ class DirectionClassifier(Supervised):
         """Of a fitted model, one for each step; None where the close rose always or never."""
         return [step.model for step in self._steps]
 
-    def _losses_on(self, samples: Samples) -> Floats:
-        return np.asarray((in_chunks(self._steps[-1], samples) - samples.up[:, -1]) ** 2)
+    def _held_out_losses(self, train: Samples) -> Losses:
+        step = self._first_fit or self._fit_step(few_of(self._capped(train), self.seed), -1)
+        return lambda samples: (in_chunks(step, samples) - samples.up[:, -1]) ** 2
 
     def _importance_budget(self, train: Samples) -> int:
         return super()._importance_budget(train[: self.max_rows] if self._needs_few_rows else train)
@@ -226,12 +232,13 @@ class DirectionClassifier(Supervised):
 
     def _learn_step(self, split: Split, step: int) -> StepClassifier:
         """A first fit, without the validation samples, measures the skill of the final one."""
-        final = self._fit_step(split.everything, step)
+        final, self._first_fit = self._fit_step(split.everything, step), None
         if not (self.calibrate and self.validation) or final.model is None:
             return final
         held_out = latest(split.validation, CALIBRATION_ROWS, self.seed)
         earlier, _ = split.everything.split_at(held_out.times[0])
-        scores = in_chunks(self._fit_step(earlier, step), held_out)
+        self._first_fit = self._fit_step(earlier, step)
+        scores = in_chunks(self._first_fit, held_out)
         overlap = (step + 1) * len(held_out) / len(np.unique(held_out.times))
         skill = measure_skill(scores, held_out.up[:, step], final.base_rate, overlap)
         calibration = Calibration.with_skill(skill, in_chunks(final, held_out), final.base_rate)

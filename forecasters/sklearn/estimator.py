@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -27,6 +26,7 @@ from foretest.forecasters.sklearn.base import (
 )
 from foretest.forecasters.sklearn.variance import VarianceRegressor
 from foretest.forecasters.supervised.base import Inputs, Regressor, Window
+from foretest.forecasters.supervised.importance import Losses, few_of
 from foretest.forecasters.supervised.samples import Samples, Split, Windows
 from foretest.plugins.catalog import find_class
 from foretest.plugins.user_code import UserCode
@@ -224,21 +224,29 @@ class Estimator(DirectionClassifier, Regressor):
     def estimators(self) -> list[Model]:
         return self._regressors or super().estimators
 
-    def _losses_on(self, samples: Samples) -> Floats:
+    def _importance(self, split: Split) -> Mapping[str, float]:
         with catching_warnings():
-            if not self._regressors:
-                return super()._losses_on(samples)
-            return self._losses_of(in_chunks(self._regressors[-1].predict, samples), samples)
+            return super()._importance(split)
+
+    def _held_out_losses(self, train: Samples) -> Losses:
+        if not self._regressors:
+            return super()._held_out_losses(train)
+        few = few_of(self._capped(train), self.seed)
+        model = self._regressor(table(few), few.targets[:, -1].astype(np.float64))
+        return lambda samples: self._losses_of(in_chunks(model.predict, samples), samples)
 
     def _regress(self, split: Split) -> FitLog:
         samples = self._capped(split.everything)
         inputs = samples.flat() if self._grows_trees else table(samples)
-        targets = samples.targets.astype(np.float64)
-        is_variance = self.target == "volatility"
-        fit = partial(VarianceRegressor.fitted, self.fit_model) if is_variance else self.fit_model
-        self._regressors = [fit(inputs.copy(), target) for target in targets.T[:-1]]
-        self._regressors.append(fit(inputs, targets[:, -1]))  # which it may write to
+        *earlier, last = samples.targets.astype(np.float64).T
+        self._regressors = [self._regressor(inputs.copy(), targets) for targets in earlier]
+        self._regressors.append(self._regressor(inputs, last))  # which it may write to
         return FitLog(notes=split.notes + self._cap_notes(split.everything))
+
+    def _regressor(self, inputs: Floats, targets: Floats) -> Model:
+        if self.target == "volatility":
+            return VarianceRegressor.fitted(self.fit_model, inputs, targets)
+        return self.fit_model(inputs, targets)
 
     def _create(self) -> Model:
         model = self.estimator.create(self.params)

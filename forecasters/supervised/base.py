@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, compress
@@ -13,7 +13,7 @@ import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
 from foretest.core.arrays import Flags, Floats, Rows, as_slice, values_after
-from foretest.core.errors import DataError, suggest
+from foretest.core.errors import DataError, ForetestError, suggest
 from foretest.core.kinds import SCORE, VOLATILITY, Forecast
 from foretest.core.labels import POOLED
 from foretest.core.market.facts import Fact
@@ -21,9 +21,9 @@ from foretest.core.market.panel import BAR_COLUMNS, Bars, Panel, union_calendar
 from foretest.core.ranks import centred_ranks
 from foretest.core.settings import OneOrMore
 from foretest.features.ready import READY
-from foretest.forecasters.base import FitLog, Forecaster, Importance, NothingToReadError, copied
+from foretest.forecasters.base import FitLog, Forecaster, NothingToReadError, copied, importance_of
 from foretest.forecasters.supervised import ranges
-from foretest.forecasters.supervised.importance import shuffled_losses
+from foretest.forecasters.supervised.importance import Losses, shuffled_losses
 from foretest.forecasters.supervised.indicators import kim_indicators, warm_up
 from foretest.forecasters.supervised.samples import Samples, Scaler, Split, Windows, pool
 from foretest.forecasters.targets import VARIANCE_OUTPUTS, Encoding, Prices, Returns, Variances
@@ -55,8 +55,6 @@ class Supervised(Forecaster):
 
     window_of_features: ClassVar[int | None] = None
     """The default `window` where features are named, if that differs."""
-    holds_validation_out: ClassVar[bool] = False
-    """If not, its last fit learns from the validation samples too."""
 
     _input_names: tuple[str, ...]
     _encodings: dict[str, Encoding]
@@ -91,18 +89,22 @@ class Supervised(Forecaster):
         """Of a fitted model, in order. A flat window has them all for each bar, oldest first."""
         return self._input_names
 
-    def _importance(self, split: Split) -> Importance:
+    def _importance(self, split: Split) -> Mapping[str, float]:
         if not (self.measure_importance and len(split.validation) and len(self._input_names) > 1):
-            return Importance()
+            return {}
         # Whatever outside code remembers of these questions must reach no forecast.
         asked = copied(self) if self.outside_code() else self
-        budget = self._importance_budget(split.train)
-        losses = shuffled_losses(split.validation, asked._losses_on, budget, self.seed)
-        return Importance.of(self._input_names, losses, held_out=self.holds_validation_out)
+        with suppress(ForetestError):  # a fit to fewer rows may fail where the real one did not
+            if losses_on := asked._held_out_losses(split.train):
+                budget = self._importance_budget(split.train)
+                losses = shuffled_losses(split.validation, losses_on, budget, self.seed)
+                return importance_of(self._input_names, losses)
+        return {}
 
-    def _losses_on(self, samples: Samples) -> Floats:
-        """Of each sample, at the last step. A model that does not say gets no importance."""
-        return np.full(len(samples), np.nan)
+    def _held_out_losses(self, train: Samples) -> Losses | None:
+        """Those of a fit to no other samples than these, at the last step. On samples that it has
+        learned, a model leans on noise too."""
+        return None
 
     def _importance_budget(self, train: Samples) -> int:
         """How many forecasts take a small share of the time of a fit."""

@@ -11,11 +11,20 @@ from foretest.forecasters.supervised.samples import CHUNK_VALUES, Samples
 FEWEST_SAMPLES, MOST_SAMPLES = 100, 5000
 SMALLEST_BUDGET = 1500
 """So few forecasts cost little, whatever the fit."""
+FEWEST_ROWS, MOST_ROWS = 2000, 50_000
+ROWS_A_ROW = 20
+
+Losses = Callable[[Samples], Floats]
+"""A model's, on each sample."""
 
 
-def shuffled_losses(
-    validation: Samples, losses_on: Callable[[Samples], Floats], budget: int, seed: int
-) -> list[float]:
+def few_of(train: Samples, seed: int) -> Samples:
+    """For a quick fit that stands in for one which has learned the validation samples too."""
+    count = np.clip(len(train) // ROWS_A_ROW, FEWEST_ROWS, MOST_ROWS)
+    return train[np.sort(np.random.default_rng(seed).permutation(len(train))[:count])]
+
+
+def shuffled_losses(validation: Samples, losses_on: Losses, budget: int, seed: int) -> list[float]:
     """The mean loss with nothing shuffled, and then with each input's windows swapped at random
     between samples. It asks for about `budget` forecasts in all."""
     count = np.clip(

@@ -38,7 +38,6 @@ def _by_input(view: View, forecaster: str) -> Figure | None:
             "marker": {"color": parts.ORANGE, "size": 5},
         },
     ]
-    which = "held-out bars" if rows["held_out"].all() else "bars that the fit was shown"
     shown = f"Top {len(means)} of {len(by_fold)} inputs" if len(means) < len(by_fold) else ""
-    x = axis(f"Rise in loss, on {which}", "~%", ".2%")
+    x = axis("Rise in loss, on held-out bars", "~%", ".2%")
     return parts.figure(traces, x, names_axis(shown), height=parts.rows_height(len(means)))

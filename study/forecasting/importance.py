@@ -11,9 +11,9 @@ import numpy as np
 from foretest.core.arrays import Floats
 from foretest.core.kinds import leading
 from foretest.core.market.panel import BAR_COLUMNS, Panel
-from foretest.forecasters.base import FitLog, Forecaster, Importance
+from foretest.forecasters.base import FitLog, Forecaster, importance_of
 from foretest.forecasters.supervised.base import Supervised
-from foretest.study.forecasting.call import asking_directly, forecast_after
+from foretest.study.forecasting.call import asking_directly, fit, forecast_after
 from foretest.study.search import inner_train_sizes, losses_of
 
 MOST_INPUTS = 30
@@ -23,21 +23,26 @@ MOST_SYMBOLS = 20
 """Of a pooled model that is asked about one at a time."""
 
 
-def with_importance(log: FitLog, model: Forecaster, past: Panel) -> FitLog:
-    """Its inputs are the columns that it is shown beyond a bar's own."""
-    if model.trusted or isinstance(model, Supervised):
+def with_importance(log: FitLog, prototype: Forecaster, past: Panel, seed: int) -> FitLog:
+    """Its inputs are the columns that it is shown beyond a bar's own. It is fitted once more,
+    without the validation bars, since on bars that it has learned a model leans on noise too."""
+    if prototype.trusted or isinstance(prototype, Supervised):
         return log
     inputs = [name for name in past.columns if name not in BAR_COLUMNS]
-    if model.measure_importance and model.validation and 1 < len(inputs) <= MOST_INPUTS:
-        with suppress(Exception):  # a model need not be able to forecast its own training bars
-            losses = [_loss(model, past, name) for name in (None, *inputs)]
-            return replace(log, importance=Importance.of(inputs, losses, held_out=False))
+    if not (
+        prototype.measure_importance and prototype.validation and 1 < len(inputs) <= MOST_INPUTS
+    ):
+        return log
+    bars = min(prototype.validation_bars(len(past.calendar)), MOST_BARS + prototype.horizon)
+    sizes = inner_train_sizes(past, bars, keeps_empty=prototype.sees_panel)
+    with suppress(Exception):  # it need not be able to do with fewer bars
+        model, _ = fit(prototype, past.head(sizes), seed)
+        losses = [_loss(model, past, sizes, name) for name in (None, *inputs)]
+        return replace(log, importance=importance_of(inputs, losses))
     return log
 
 
-def _loss(model: Forecaster, past: Panel, shuffled: str | None) -> float:
-    held_out = min(model.validation_bars(len(past.calendar)), MOST_BARS + model.horizon)
-    sizes = inner_train_sizes(past, held_out, keeps_empty=model.sees_panel)
+def _loss(model: Forecaster, past: Panel, sizes: dict[str, int], shuffled: str | None) -> float:
     if not model.sees_panel:
         tested = [symbol for symbol, size in sizes.items() if size < past.size(symbol)]
         sizes = {symbol: sizes[symbol] for symbol in tested[:: -(-len(tested) // MOST_SYMBOLS)]}

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -109,9 +109,11 @@ class ForecastJob(Job[FoldOutput]):
             return FoldOutput({}, FitLog(), {}, None)
         with telling(lambda line: self.progress.say(f"{self.subject}: {self.place}: {line}")):
             forecasts = consult(fitted.model, partial(self._forecasts, fitted.model))
+        if not (self.kept_fit or self.suspects):  # last, so that its fit can change no forecast
+            log = with_importance(fitted.log, self._prototype(fitted.picks), self.past, self.seed)
+            fitted = replace(fitted, log=log)
         kept = _keep(fitted) if self.may_grow and not self.kept_fit else None
-        log = with_importance(fitted.log, fitted.model, self.past)
-        return FoldOutput(forecasts, log, {**fitted.picks, **fitted.log.picks}, kept)
+        return FoldOutput(forecasts, fitted.log, {**fitted.picks, **fitted.log.picks}, kept)
 
     def fitted(self) -> Fit | None:
         """None for a symbol that has too little to learn from, where others may have enough."""
@@ -126,7 +128,10 @@ class ForecastJob(Job[FoldOutput]):
     def _fit(self) -> Fit:
         prototype, search, past = self.forecaster.settings, self.forecaster.search, self.past
         picks = pick_for_forecaster(prototype, search, past, self.seed) if search else {}
-        return Fit(*fit(revised(prototype, picks) if picks else prototype, past, self.seed), picks)
+        return Fit(*fit(self._prototype(picks), past, self.seed), picks)
+
+    def _prototype(self, picks: Picks) -> Forecaster:
+        return revised(self.forecaster.settings, picks) if picks else self.forecaster.settings
 
     def _forecasts(self, model: Forecaster, ask: Ask) -> dict[str, Views]:
         def check(symbol: str, bars: Panel, origins: Rows, views: Views) -> None:

@@ -36,9 +36,9 @@ def loss_table(stages: Stages) -> pd.DataFrame:
 
 def importance_table(stages: Stages) -> pd.DataFrame:
     rows = [
-        (job.subject, job.symbol, job.fold, name, share, output.log.importance.held_out)
+        (job.subject, job.symbol, job.fold, name, share)
         for job, output in _first_seed(stages)
-        for name, share in output.log.importance.by_input.items()
+        for name, share in output.log.importance.items()
     ]
     return ImportanceColumns.of_rows(rows)
 

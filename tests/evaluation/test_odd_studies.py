@@ -15,6 +15,7 @@ from foretest.core.scores import SCORES
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 LABELS = {"start", "symbol", "forecaster", "strategy", "step", "fold", "first", "second"}
+LABELS |= {"published", "era"}
 
 
 class Momentum(foretest.Forecaster):

@@ -8,6 +8,7 @@ from datetime import date
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
+import pandas as pd
 import pytest
 from hub import TINY, weights_or_skip
 from small_studies import command, rows_of, study, write_study
@@ -115,6 +116,22 @@ def test_weights_of_unknown_age_get_no_free_pass(tmp_path):
         day(published="2010-01-01")
     with pytest.raises(foretest.ForetestError, match="cannot vary by fold"):
         day(search={"checkpoint": [TINY, "amazon/chronos-2"]})
+
+
+def test_a_copy_of_known_weights_has_their_day(folder):
+    assert Chronos(checkpoint=folder).seen_until == date(2024, 11, 26)
+    with pytest.raises(ValueError, match="came out on 2024-11-26"):
+        Chronos(checkpoint=folder, published=date(2010, 1, 1))
+
+
+def test_workers_the_audit_and_the_signal_agree_with_a_plain_run():
+    weights_or_skip()
+    config = study(BARS, {"it": SHORT}, walk_forward={"train": 100, "test": 20})
+    here = run({}, cache=False).forecasts
+    pd.testing.assert_frame_equal(foretest.run(config, save=False, jobs=2).forecasts, here)
+    assert foretest.audit(config, cuts=1, jobs=1).passed
+    latest = rows_of(foretest.signal(config, jobs=1).forecasts, forecaster="it")
+    assert latest["predicted"].item() == rows_of(here, forecaster="it")["predicted"].iloc[-1]
 
 
 def test_a_long_job_tells_how_far_it_is(monkeypatch, capsys):

@@ -28,9 +28,6 @@ class Keeper(Regressor):
     def predict(self, bars, origins):
         return self.forecast(bars, origins, np.zeros((len(origins), self.horizon)))
 
-    def _losses_on(self, samples):
-        return np.ones(len(samples))
-
 
 def fitted(bars, **settings):
     model = Keeper(**settings)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from gpu import needs_gpu
 from markets import market
+from sklearn.tree import DecisionTreeRegressor
 from small_studies import LOGGING_MODEL, logged_fits, rows_of, study, write_study
 from synthetic import random_walk
 
@@ -70,7 +71,6 @@ def test_the_planted_input_stands_out_and_measuring_changes_no_forecast(entry, b
     shares = result.importance.pivot(index="fold", columns="input", values="importance")
     assert len(shares) == 2 and (shares["value"] > 0.1).all()
     assert (shares["noise"].abs() < shares["value"] / 3).all()
-    assert result.importance["held_out"].eq(entry["model"] == "lstm").all()
     assert plain.importance.empty
     pd.testing.assert_frame_equal(result.forecasts, plain.forecasts, check_exact=True)
 
@@ -86,6 +86,33 @@ def test_it_comes_to_what_theory_says():
     result = foretest.run(study(bars, entries, walk_forward=folds), save=False, jobs=1)
     means = rows_of(result.importance, input="value").groupby("forecaster")["importance"].mean()
     np.testing.assert_allclose(means, [2, 2], rtol=0.2)
+
+
+class Memorises(foretest.Forecaster):
+    def fit(self, past):
+        coming = np.log(past["close"]).diff().shift(-1)[:-1]
+        self.tree = DecisionTreeRegressor(random_state=0).fit(past[["noise", "value"]][:-1], coming)
+
+    def predict(self, bars, origins):
+        moves = self.tree.predict(bars[["noise", "value"]].iloc[origins])
+        return foretest.Forecast(log_returns=moves)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        RIDGE
+        | {"estimator": "sklearn.ensemble:ExtraTreesRegressor", "params": {"n_estimators": 5}},
+        {"model": "knn", **READS, "neighbours": 2, "calibrate": False},
+        {"model": "knn", **READS, "neighbours": 2},
+        {"model": Memorises},
+    ],
+)
+def test_a_model_that_learns_noise_by_heart_finds_it_unimportant(entry):
+    noise = np.random.default_rng(1).normal(size=(2, 520))
+    bars = random_walk(520).assign(noise=noise[0], value=noise[1])
+    shares = run(entry, {"A": bars}).importance["importance"]
+    assert len(shares) == 4 and abs(shares.mean()) < 0.25
 
 
 def test_only_the_validation_bars_are_read():

@@ -127,6 +127,14 @@ def test_a_ranking_is_judged_and_quoted_on_the_later_dates(tmp_path):
     np.testing.assert_allclose(rows_of(result.scores.publication, strategy="").rank_ic, [1, ic])
 
 
+def test_the_day_is_not_over_at_midnight_in_utc(tmp_path):
+    """It knows a Tuesday in Chicago, whose last six hours are Wednesday's in UTC."""
+    times = pd.date_range("2024-03-05 14:00", periods=700, freq="min", tz="America/Chicago")
+    bars = BARS.set_axis(times)
+    entry = knowing(tmp_path, bars={"A": bars}, until=(day := times[0].date()))
+    assert winners(run({"free": entry, "dated": entry | {"published": day}}, bars)) == {"free"}
+
+
 def test_a_comparison_keeps_each_runs_days(tmp_path):
     entry = knowing(tmp_path)
     run({"it": entry | {"published": DAY}}, out=tmp_path / "dated")

@@ -1,6 +1,7 @@
 """Forecasts of volatility through whole studies: scored, judged and shown, but not traded."""
 
 import json
+import re
 
 import backtrader as bt
 import numpy as np
@@ -12,6 +13,10 @@ from small_studies import rows_of, run, study
 from synthetic import bars_from_returns, random_walk
 
 import foretest
+from foretest.cli.signal import print_signal
+from foretest.core.kinds import VOLATILITY
+from foretest.core.volatility import rival_volatility
+from foretest.forecasters.supervised.ranges import range_inputs
 from foretest.reports.terminal import print_run
 
 BARS = bars_from_returns(clustered_returns(500, seed=1)[:, 0])
@@ -43,6 +48,11 @@ class RecentPanel(foretest.PanelForecaster):
 class KnowsRegimes(foretest.Forecaster):
     def predict(self, bars, origins):
         return foretest.Forecast(volatility=np.roll(REGIMES, -1)[origins])
+
+
+class Quick(foretest.Forecaster):
+    def predict(self, bars, origins):
+        return foretest.Forecast(volatility=recent(bars["close"], 15).iloc[origins] + 0.001)
 
 
 def scores_of(result, label):
@@ -122,6 +132,51 @@ def test_bars_that_do_not_move_have_a_finite_loss():
     assert 0.9 < scores["qlike_vs_naive"] < 1.2
 
 
+def test_a_halt_is_not_scored_and_flatters_no_ratio():
+    returns = np.random.default_rng(0).normal(0, 0.01, 900)
+    halted = np.r_[returns[:400], np.zeros(150), returns[400:], np.zeros(200)]
+    forecasters = {"steady": Steady(level=0.01), "quick": Quick, "har": "har"}
+    plain, result = (run(bars_from_returns(each), forecasters) for each in (returns, halted))
+    assert "better" not in set(result.scores.forecasters["verdict"])
+    with_halts, without = (scores_of(each, "steady") for each in (result, plain))
+    assert with_halts["n"] == without["n"] - 1
+    assert with_halts["qlike_vs_naive"] == pytest.approx(without["qlike_vs_naive"], abs=0.01)
+
+
+def test_knowing_that_a_weekend_is_padded_is_no_skill():
+    bars = random_walk(700)[["close"]].asfreq("D", method="ffill")
+    told = pd.Series(np.where(bars.index.day_of_week.isin([4, 5]), 0.001, 0.01), bars.index)
+    assert_flattered_but_not_better(bars, told, horizon=1)
+
+
+def test_knowing_that_a_night_comes_next_is_no_skill():
+    hours = pd.bdate_range("2020-01-01", periods=150).repeat(7)
+    hours += pd.to_timedelta(np.resize(np.arange(10, 17), len(hours)), "h")
+    sizes = pd.Series(np.where(hours.hour == 10, 0.01, 0.002), hours)
+    bars = np.exp((sizes * np.random.default_rng(0).normal(size=len(sizes))).cumsum())
+    told = np.sqrt((sizes**2).rolling(3).mean().shift(-3)).fillna(0.002)
+    assert_flattered_but_not_better(bars.to_frame("close"), told, horizon=3)
+
+
+def assert_flattered_but_not_better(bars, told, horizon):
+    class Told(foretest.Forecaster):
+        def predict(self, bars, origins):
+            return foretest.Forecast(volatility=told.iloc[origins])
+
+    scores = scores_of(run(bars, {"it": Told}, horizon=horizon), "it")
+    assert scores["qlike_vs_naive"] < 0.7 and scores["verdict"] == "no_different"
+
+
+def test_no_view_on_the_days_that_suit_the_rival_is_no_skill():
+    class Choosy(foretest.Forecaster):
+        def predict(self, bars, origins):
+            is_off = abs(np.log(rival_volatility(bars["close"].to_numpy()) / 0.01)) > 0.1
+            return foretest.Forecast(volatility=np.where(is_off, 0.01, np.nan)[origins])
+
+    scores = scores_of(run(random_walk(2000), {"it": Choosy}, horizon=5), "it")
+    assert scores["qlike_vs_naive"] < 0.9 and scores["verdict"] == "no_different"
+
+
 def test_a_symbol_too_young_to_have_a_rival_is_not_scored():
     result = run({"A": BARS, "B": random_walk(500).iloc[300:]}, {"it": RecentPanel})
     young = rows_of(result.forecasts, forecaster="it", symbol="B").dropna(subset="volatility")
@@ -152,6 +207,28 @@ def test_with_prices_too_it_is_judged_and_traded_by_them():
     assert both["qlike_vs_naive"] == alone["qlike_vs_naive"]
     assert "no-change forecast" in both["reason"]
     assert rows_of(result.scores.backtests, forecaster="both")["trades"].item() == 1
+
+
+@pytest.mark.parametrize("other", ["score", "log_returns"])
+def test_beside_another_kind_it_has_a_verdict_of_its_own(other):
+    class Both(foretest.Forecaster):
+        def predict(self, bars, origins):
+            guess = np.sin(1000 * bars["close"].to_numpy()[origins]) / 1e4
+            return foretest.Forecast(volatility=np.roll(REGIMES, -1)[origins], **{other: guess})
+
+    shocks = np.random.default_rng(0).standard_normal((5, 400))
+    bars = {f"S{n}": bars_from_returns(REGIMES[:400] * each) for n, each in enumerate(shocks)}
+    dated = {"model": Both, "published": bars["S0"].index[-1]}
+    forecasters = {"both": Both, "alone": KnowsRegimes, "dated": dated}
+    result = run(bars, forecasters, strategies={"hold": {"rule": "buy_and_hold"}})
+    both, alone, dated = (scores_of(result, label) for label in forecasters)
+    assert (both["verdict"], both["volatility_verdict"]) == ("no_different", "better")
+    assert both["qlike_vs_naive"] == pytest.approx(alone["qlike_vs_naive"])
+    assert both["volatility_reason"] == alone["reason"] and dated["volatility_verdict"] != "better"
+    assert "both" in result.scores.headline.split("forecast volatility better")[0]
+    print_run(result, console := Console(record=True, width=80))
+    lines = [line.split() for line in console.export_text().splitlines()]
+    assert ["both", f"{both['qlike_vs_naive']:.3f}", "better"] in lines
 
 
 def test_alone_it_leaves_only_strategies_that_read_no_forecast():
@@ -202,6 +279,11 @@ def test_a_search_picks_by_qlike_which_minds_too_low_a_forecast_more():
     assert set(run(random_walk(500), {"it": model}, horizon=5).picks["value"]) == {"0.02"}
 
 
+class Up(foretest.Forecaster):
+    def predict(self, bars, origins):
+        return foretest.Forecast(log_returns=np.full((len(origins), self.horizon), 0.01))
+
+
 class Peeks(foretest.Forecaster):
     def predict(self, bars, origins):
         move = np.log(bars["close"]).diff().shift(-1).abs()
@@ -211,6 +293,45 @@ class Peeks(foretest.Forecaster):
 def test_a_look_at_the_next_move_is_caught():
     with pytest.raises(foretest.ForetestError, match="look-ahead"):
         run(BARS, {"it": Peeks})
+
+
+def test_a_rare_leak_that_pays_only_through_size_is_caught():
+    """It calls a few middling rises calm, which adds to its loss, and is among no great moves."""
+
+    class Rarely(foretest.Forecaster):
+        def predict(self, bars, origins):
+            coming = np.log(bars["close"]).diff().shift(-1).to_numpy()[origins]
+            is_leak = np.isin(origins, leaks) & (coming > 0)
+            return foretest.Forecast(volatility=np.where(is_leak, 0.0002, 0.01))
+
+    bars = random_walk(2200)
+    coming = np.log(bars["close"]).diff().shift(-1).to_numpy()
+    leaks = np.flatnonzero((coming > 0.006) & (coming < 0.012) & (np.arange(2200) > 200))[::15]
+    free = {"commission_bps": 0, "slippage_bps": 0}
+    rule = {"rule": "threshold", "target_volatility": 0.003, "volatility_from": "it"}
+    settings = {"strategies": {"sized": rule}, "walk_forward": {"train": 200, "test": 2000}}
+    with pytest.raises(foretest.ForetestError, match=r"it: .*look-ahead"):
+        run(bars, {"up": Up, "it": Rarely}, broker=free, horizon=21, **settings)
+
+
+def test_each_input_and_label_is_of_the_bars_that_it_should_be():
+    """A wild bar moves the labels of the five origins before it, and the inputs from itself on."""
+    calm = random_walk(120)
+    wild = calm.copy()
+    wild.iloc[60:, :4] *= 1.1
+    origins = np.arange(30, 100)
+    labels = [VOLATILITY.label(bars["close"].to_numpy(), origins, 5) for bars in (calm, wild)]
+    assert origins[~np.isclose(*labels)].tolist() == [55, 56, 57, 58, 59]
+    before, after = (pd.DataFrame(range_inputs(bars, np.zeros(120))) for bars in (calm, wild))
+    assert (~np.isclose(before, after, equal_nan=True)).argmax(axis=0).tolist() == [60] * 7
+
+
+def test_the_signal_prints_a_minutes_volatility_to_three_digits():
+    signal = foretest.signal(study(BARS / 1e3 + 100, {"it": Recent}), jobs=1)
+    print_signal(signal, console := Console(record=True, width=120))
+    (printed,) = re.findall(r"([\d.e-]+)%", console.export_text().split("Volatility")[1])[:1]
+    expected = rows_of(signal.forecasts, forecaster="it")["volatility"].item()
+    assert float(printed) / 100 == pytest.approx(expected, rel=0.005)
 
 
 def test_the_audit_passes_and_the_signal_gives_the_last_forecast():
