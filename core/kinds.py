@@ -348,20 +348,27 @@ def check_units(predicted: Floats, close: Floats, advice: str = "") -> None:
         )
 
 
-def check_volatility_units(forecasts: Floats, close: Floats) -> None:
-    """Those of the last closes. They are refused if far from both recent and overall volatility."""
-    if not (given := ~np.isnan(forecasts)).any():
-        return
-    usual = np.median(forecasts[given])
-    recent = np.median(rival_volatility(close)[-len(forecasts) :][given])
-    overall = np.sqrt(np.mean(np.diff(np.log(close)) ** 2))
-    if usual > OTHER_UNITS * max(recent, overall):
-        mistake = "not annualised, in percent, or in the units of the price"
-    elif usual * OTHER_UNITS < min(recent, overall):
-        mistake = "not its square, the variance"
-    else:
-        return
-    raise DataError(
-        f"it forecasts a volatility of about {usual:.3g}, where that of the bars is about "
-        f"{recent:.3g}. Give the root mean square of one bar's log return: {mistake}."
-    )
+def check_volatility_units(by_symbol: Iterable[tuple[Floats, Floats]]) -> None:
+    """From each symbol's forecasts, which are of its last bars, and all its closes. They are
+    refused if for most symbols they are far from both the recent and the overall volatility."""
+    levels = []
+    for forecasts, close in by_symbol:
+        origins = np.arange(len(close))[-len(forecasts) :]
+        if (given := ~np.isnan(forecasts) & ~meets_halt(close, origins, 0)).any():
+            recent = np.median(rival_volatility(close)[origins[given]])
+            overall = np.sqrt(np.mean(np.diff(np.log(close)) ** 2))
+            levels.append((np.median(forecasts[given]), recent, overall))
+    usual, *of_bars = np.reshape(levels, (-1, 3)).T
+    is_high = usual > OTHER_UNITS * np.maximum(*of_bars)
+    is_low = usual * OTHER_UNITS < np.minimum(*of_bars)
+    mistakes = {
+        "not annualised, in percent, or in the units of the price": is_high,
+        "not its square, the variance": is_low,
+    }
+    for mistake, is_wrong in mistakes.items():
+        if is_wrong.sum() > len(levels) / 2:
+            usual, recent, _ = levels[is_wrong.argmax()]
+            raise DataError(
+                f"it forecasts a volatility of about {usual:.3g}, where that of the bars is about "
+                f"{recent:.3g}. Give the root mean square of one bar's log return: {mistake}."
+            )

@@ -100,7 +100,7 @@ def losses_of(
         rival = rival_volatility(close)[-len(own) :]
         losses = kind.loss(np.where(np.isnan(own), rival, own), label(symbol, horizon))
         origins = np.arange(len(close))[-len(own) :]
-        return losses[~np.isnan(rival) & kind.can_score(close, origins, horizon)]
+        return np.where(kind.can_score(close, origins, horizon), losses, 0)[~np.isnan(rival)]
 
     if kind is VOLATILITY:
         return list(map(qlike, forecasts))

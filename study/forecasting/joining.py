@@ -98,8 +98,8 @@ def _end_to_end(
         rows = slice(span.split - firsts[symbol], span.stop - firsts[symbol])
         for kind in kinds:
             np.copyto(whole[symbol][kind][rows], views[kind], where=is_member)
-    for symbol in whole if VOLATILITY in kinds else ():
-        _vet_volatility(whole[symbol][VOLATILITY][:, 0], panel.values(symbol, "close"))
+    if VOLATILITY in kinds:
+        _vet_volatility([(whole[s][VOLATILITY][:, 0], panel.values(s, "close")) for s in whole])
     if kinds == [VOLATILITY] and not any(np.ptp(panel.values(s, "close")) for s in whole):
         raise DataError("the prices never move, so there is no volatility to forecast.")
     if all(np.isnan(views[leading(kinds)]).all() for views in whole.values()):
@@ -109,10 +109,11 @@ def _end_to_end(
     return {symbol: SymbolForecasts(firsts[symbol], horizon, whole[symbol]) for symbol in firsts}
 
 
-def _vet_volatility(forecasts: Floats, close: Floats) -> None:
+def _vet_volatility(by_symbol: list[tuple[Floats, Floats]]) -> None:
     """Blank those of a symbol too young to have a rival, and refuse other units."""
-    forecasts[np.isnan(rival_volatility(close)[-len(forecasts) :])] = np.nan
-    check_volatility_units(forecasts, close)
+    for forecasts, close in by_symbol:
+        forecasts[np.isnan(rival_volatility(close)[-len(forecasts) :])] = np.nan
+    check_volatility_units(by_symbol)
 
 
 def _naive_within_the_others(by_label: dict[str, Forecasts]) -> dict[str, Forecasts]:

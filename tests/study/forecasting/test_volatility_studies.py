@@ -197,6 +197,16 @@ def test_other_units_are_refused(wrong, message):
         run(BARS, {"it": Recent(**wrong)})
 
 
+@pytest.mark.filterwarnings("error")
+def test_one_odd_symbol_is_not_taken_for_other_units():
+    returns = np.random.default_rng(0).normal(0, 0.01, 500)
+    dead = bars_from_returns(returns * (np.arange(500) < 200))
+    searched = {"model": "har", "search": {"penalty": [1, 100]}}
+    assert scores_of(run(dead, {"it": searched}), "it")["n"] == 0
+    bars = {"A": BARS, "B": random_walk(500), "CALM": bars_from_returns(returns / 20)}
+    assert scores_of(run(bars, {"it": Steady(level=0.01)}), "it")["verdict"] == "worse"
+
+
 def test_a_forecast_that_is_only_far_too_high_is_worse():
     assert scores_of(run(BARS, {"it": Recent(scale=3)}), "it")["verdict"] == "worse"
 
@@ -295,23 +305,23 @@ def test_a_look_at_the_next_move_is_caught():
         run(BARS, {"it": Peeks})
 
 
-def test_a_rare_leak_that_pays_only_through_size_is_caught():
-    """It calls a few middling rises calm, which adds to its loss, and is among no great moves."""
+def test_the_bars_where_its_size_earned_an_edge_are_checked_for_look_ahead():
+    """It calls a few middling rises calm. That adds to its loss, and they are no great moves."""
 
-    class Rarely(foretest.Forecaster):
+    class Lucky(foretest.Forecaster):
         def predict(self, bars, origins):
-            coming = np.log(bars["close"]).diff().shift(-1).to_numpy()[origins]
-            is_leak = np.isin(origins, leaks) & (coming > 0)
-            return foretest.Forecast(volatility=np.where(is_leak, 0.0002, 0.01))
+            asked.append(origins.tolist())
+            return foretest.Forecast(volatility=np.where(np.isin(origins, lucky), 0.0002, 0.01))
 
-    bars = random_walk(2200)
+    bars, asked = random_walk(1200), []
     coming = np.log(bars["close"]).diff().shift(-1).to_numpy()
-    leaks = np.flatnonzero((coming > 0.006) & (coming < 0.012) & (np.arange(2200) > 200))[::15]
-    free = {"commission_bps": 0, "slippage_bps": 0}
+    lucky = np.flatnonzero((coming > 0.006) & (coming < 0.012) & (np.arange(1200) > 200))[::7]
     rule = {"rule": "threshold", "target_volatility": 0.003, "volatility_from": "it"}
-    settings = {"strategies": {"sized": rule}, "walk_forward": {"train": 200, "test": 2000}}
-    with pytest.raises(foretest.ForetestError, match=r"it: .*look-ahead"):
-        run(bars, {"up": Up, "it": Rarely}, broker=free, horizon=21, **settings)
+    settings = {"strategies": {"sized": rule}, "walk_forward": {"train": 200, "test": 1000}}
+    free = {"commission_bps": 0, "slippage_bps": 0}
+    result = run(bars, {"up": Up, "it": Lucky}, broker=free, horizon=5, **settings)
+    assert rows_of(result.scores.backtests, forecaster="up")["verdict"].item() == "edge"
+    assert len(lucky) > 10 and all([origin] in asked for origin in lucky)
 
 
 def test_each_input_and_label_is_of_the_bars_that_it_should_be():
