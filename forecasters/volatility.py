@@ -1,5 +1,6 @@
 """The two standard models of volatility. Their libraries are imported only to fit."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ FLAT = "Prices did not move in some training window, so there is no forecast aft
 UNCONVERGED = "The fit did not converge in some training window. Try more training bars."
 
 
-class _LogLinear(NamedTuple):
+@dataclass(frozen=True)
+class _LogLinear:
     """The coming variance over the trailing one, from a row of inputs."""
 
     weights: Floats
@@ -69,7 +71,7 @@ class Har(Regressor):
             model = GammaRegressor(alpha=alpha, solver="newton-cholesky")
             model.fit(inputs, np.sqrt(ratios))
         shape = _LogLinear(2 * model.coef_)
-        return shape._replace(level=float(np.mean(ratios / shape(inputs))))
+        return _LogLinear(shape.weights, float(np.mean(ratios / shape(inputs))))
 
 
 class _Recursion(NamedTuple):

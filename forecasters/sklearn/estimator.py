@@ -237,7 +237,7 @@ class Estimator(DirectionClassifier, Regressor):
 
     def _regress(self, split: Split) -> FitLog:
         samples = self._capped(split.everything)
-        inputs = samples.flat() if self._grows_trees else table(samples)
+        inputs: NDArray[Any] = samples.flat() if self._grows_trees else table(samples)
         *earlier, last = samples.targets.astype(np.float64).T
         self._regressors = [self._regressor(inputs.copy(), targets) for targets in earlier]
         self._regressors.append(self._regressor(inputs, last))  # which it may write to
