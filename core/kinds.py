@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import DataError
 from foretest.core.ranks import rank_ic
-from foretest.core.volatility import coming_volatility, rival_volatility
+from foretest.core.volatility import coming_volatility, meets_halt, rival_volatility, situations
 
 BASIS_POINT = 1e-4
 DECIMALS = 12
@@ -80,6 +80,15 @@ class Kind(ABC):
     @abstractmethod
     def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
         """By name, the forecasts that take no skill. To be better, it must beat them all."""
+
+    def rivals_in_hindsight(
+        self, history: Floats, times: NDArray[np.datetime64], origins: Rows, step: int
+    ) -> Rivals:
+        """Any more that it must beat, which are fitted to those very origins."""
+        return {}
+
+    def can_score(self, history: Floats, origins: Rows, step: int) -> Flags:
+        return np.ones(len(origins), bool)
 
     def loss(self, values: Floats | float, label: Floats) -> Floats:
         return (label - values) ** 2
@@ -257,13 +266,21 @@ class Volatility(Kind):
         return came
 
     def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
+        return {"the recent volatility": rival_volatility(history)[origins]}
+
+    def rivals_in_hindsight(
+        self, history: Floats, times: NDArray[np.datetime64], origins: Rows, step: int
+    ) -> Rivals:
         """Where volatility never changes, the recent one is a noisy estimate that any fair guess
-        beats. No forecast can then be expected to beat the constant that proves best."""
-        squares = coming_volatility(history, origins, step) ** 2
-        return {
-            "the recent volatility": rival_volatility(history)[origins],
-            "the best constant": np.sqrt(squares.mean()) if squares.any() else 1.0,
-        }
+        beats. No forecast can then be expected to beat the constant that proves best. There is one
+        for each situation, or it would pass for skill to know that a night or a weekend is next."""
+        alike, label = situations(history, times, origins, step), self.label(history, origins, step)
+        squares = np.bincount(alike, label**2)[alike] / np.bincount(alike)[alike]
+        return {"the best constant": np.sqrt(squares)}
+
+    def can_score(self, history: Floats, origins: Rows, step: int) -> Flags:
+        """That a halt will go on is easy to foresee, and says nothing of risk."""
+        return ~meets_halt(history, origins, step)
 
     def loss(self, values: Floats | float, label: Floats) -> Floats:
         """QLIKE. The true variance minimises it, however noisy the label is (Patton, 2011)."""
@@ -331,20 +348,27 @@ def check_units(predicted: Floats, close: Floats, advice: str = "") -> None:
         )
 
 
-def check_volatility_units(forecasts: Floats, close: Floats) -> None:
-    """Those of the last closes. They are refused if far from both recent and overall volatility."""
-    if not (given := ~np.isnan(forecasts)).any():
-        return
-    usual = np.median(forecasts[given])
-    recent = np.median(rival_volatility(close)[-len(forecasts) :][given])
-    overall = np.sqrt(np.mean(np.diff(np.log(close)) ** 2))
-    if usual > OTHER_UNITS * max(recent, overall):
-        mistake = "not annualised, in percent, or in the units of the price"
-    elif usual * OTHER_UNITS < min(recent, overall):
-        mistake = "not its square, the variance"
-    else:
-        return
-    raise DataError(
-        f"it forecasts a volatility of about {usual:.3g}, where that of the bars is about "
-        f"{recent:.3g}. Give the root mean square of one bar's log return: {mistake}."
-    )
+def check_volatility_units(by_symbol: Iterable[tuple[Floats, Floats]]) -> None:
+    """From each symbol's forecasts, which are of its last bars, and all its closes. They are
+    refused if for most symbols they are far from both the recent and the overall volatility."""
+    levels = []
+    for forecasts, close in by_symbol:
+        origins = np.arange(len(close))[-len(forecasts) :]
+        if (given := ~np.isnan(forecasts) & ~meets_halt(close, origins, 0)).any():
+            recent = np.median(rival_volatility(close)[origins[given]])
+            overall = np.sqrt(np.mean(np.diff(np.log(close)) ** 2))
+            levels.append((np.median(forecasts[given]), recent, overall))
+    usual, *of_bars = np.reshape(levels, (-1, 3)).T
+    is_high = usual > OTHER_UNITS * np.maximum(*of_bars)
+    is_low = usual * OTHER_UNITS < np.minimum(*of_bars)
+    mistakes = {
+        "not annualised, in percent, or in the units of the price": is_high,
+        "not its square, the variance": is_low,
+    }
+    for mistake, is_wrong in mistakes.items():
+        if is_wrong.sum() > len(levels) / 2:
+            usual, recent, _ = levels[is_wrong.argmax()]
+            raise DataError(
+                f"it forecasts a volatility of about {usual:.3g}, where that of the bars is about "
+                f"{recent:.3g}. Give the root mean square of one bar's log return: {mistake}."
+            )
