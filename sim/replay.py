@@ -1,6 +1,6 @@
 """One strategy, one forecaster and one account, from the first forecast to the last bar."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
@@ -28,7 +28,7 @@ from foretest.sim.settings import BrokerSettings, traded_step
 from foretest.sim.venue.outlook import RANKING_LASTS as RANKING_LASTS
 from foretest.sim.venue.outlook import Outlook, Steps
 from foretest.sim.venue.risks import Volatilities
-from foretest.sim.venue.venue import Run, Venue
+from foretest.sim.venue.venue import Desk, Venue
 
 Revisions = Sequence[tuple[pd.Timestamp, Settings]]
 Picks = list[tuple[int, Settings]]
@@ -78,13 +78,13 @@ def replay_all(
     volatilities = Volatilities(venue, volatility)
     outlook_at = lru_cache(OUTLOOKS_KEPT)(partial(Outlook, venue, forecasts))
     lacks_forecasts = forecasts is None and getattr(strategy, "needs_forecasts", False)
+    plans = ((outlook_at(_steps(each, forecasts, venue)), _picks(each, venue)) for each in variants)
     if runs_in_batches(strategy) and not (timeframes or lacks_forecasts):
-        play = _sharing_the_idle(cast("Any", strategy)._batch(venue, volatilities))
-    else:
-        play = partial(_through_cerebro, strategy, volatilities, timeframes, calls_stop)
-    for variant in variants:
-        picks = _picks(variant, venue)
-        yield play(venue.open_account(), outlook_at(_steps(variant, forecasts, venue)), picks)
+        yield from _in_a_batch(strategy, venue, volatilities, plans)
+        return
+    for outlook, picks in plans:
+        desk = venue.open_desk()
+        yield _through_cerebro(strategy, volatilities, timeframes, calls_stop, desk, outlook, picks)
 
 
 def replay(
@@ -120,21 +120,20 @@ def _steps(variant: Variant, forecasts: Forecasts | None, venue: Venue) -> Steps
     return tuple(steps)
 
 
-def _sharing_the_idle(
-    trade: Callable[[Run, Outlook, Picks], None],
-) -> Callable[[Run, Outlook, Picks], Backtest]:
+def _in_a_batch(
+    rule: Any, venue: Venue, volatilities: Volatilities, plans: Iterable[tuple[Outlook, Picks]]
+) -> Iterator[Backtest]:
     """A rule that places no order leaves the same backtest under any settings."""
-    idle: list[Backtest] = []
-
-    def play(run: Run, outlook: Outlook, picks: Picks) -> Backtest:
-        trade(run, outlook, picks)
-        if run.exchange.book.orders:
-            return backtest_of(run)
-        if not idle:
-            idle.append(backtest_of(run))
-        return idle[0]
-
-    return play
+    trade, idle = rule._batch(venue, volatilities), None
+    for outlook, picks in plans:
+        if idle and rule.needs_forecasts and outlook.is_silent:
+            yield idle
+            continue
+        trade(desk := venue.open_desk(), outlook, picks)
+        if desk.exchange.book.orders:
+            yield backtest_of(desk)
+        else:
+            yield (idle := idle or backtest_of(desk))
 
 
 def _through_cerebro(
@@ -142,13 +141,13 @@ def _through_cerebro(
     volatilities: Volatilities,
     timeframes: Sequence[Timeframe],
     calls_stop: bool,
-    run: Run,
+    desk: Desk,
     outlook: Outlook,
     picks: Picks,
 ) -> Backtest:
     feeds = [
-        Feed(History(run.venue, each), run.venue.panel, outlook.of(n), volatilities.forecast(n))
-        for n, each in enumerate(run.exchange.account.holdings)
+        Feed(History(desk.venue, each), desk.venue.panel, outlook.of(n), volatilities.forecast(n))
+        for n, each in enumerate(desk.exchange.account.holdings)
     ]
     longer = [TimeframeFeed(feed, each) for each in timeframes for feed in feeds]
     all_feeds: list[BaseFeed] = [*feeds, *longer]
@@ -158,9 +157,9 @@ def _through_cerebro(
     finished: list[Backtest] = []
     cerebro = Cerebro(
         all_feeds,
-        Broker(run, feeds, outlook, volatilities),
+        Broker(desk, feeds, outlook, volatilities),
         changes,
-        after_last_bar=lambda: finished.append(_settled(backtest_of(run))),
+        after_last_bar=lambda: finished.append(_settled(backtest_of(desk))),
     )
     cerebro.addstrategy(hosted(cast("type", strategy), calls_stop), **params)
     if not cerebro.run():
