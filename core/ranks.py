@@ -28,7 +28,7 @@ def _ranks(table: Floats) -> Floats:
     ties = np.diff(firsts, append=table.size)
     places = np.empty(table.size)
     places[order] = (firsts + (ties + 1) / 2).repeat(ties)
-    ranks = places.reshape(table.shape) - width * np.arange(len(table))[:, None]
+    ranks: Floats = places.reshape(table.shape) - width * np.arange(len(table))[:, None]
     ranks[is_missing] = np.nan
     return ranks
 

@@ -49,7 +49,7 @@ def _test(series: Floats) -> tuple[float, float, int]:
     lags = _best_lags(series)
     regression = _regression(series, lags)
     # With the lagged level as the last regressor, its t statistic can be read off the triangle.
-    triangle = np.linalg.qr(regression[:, [0, *range(2, lags + 2), 1, -1]], mode="r")
+    triangle = _triangle(regression[:, [0, *range(2, lags + 2), 1, -1]])
     if np.abs(np.diag(triangle)).min() < SINGULAR:
         return nan, nan, 0
     noise = abs(triangle[-1, -1]) / np.sqrt(len(regression) - lags - 2)
@@ -60,7 +60,7 @@ def _test(series: Floats) -> tuple[float, float, int]:
 def _best_lags(series: Floats) -> int:
     most = min(ceil(12 * (len(series) / 100) ** 0.25), len(series) // 2 - 2)  # Schwert's rule
     regression = _regression(series, most)
-    explained = np.linalg.qr(regression, mode="r")[:, -1] ** 2
+    explained = _triangle(regression)[:, -1] ** 2
     residuals = np.cumsum(explained[::-1])[::-1][2:]
     misfit = len(regression) * np.log(np.maximum(residuals, np.finfo(float).tiny))
     return int(np.argmin(misfit + 2 * np.arange(len(misfit))))
@@ -70,3 +70,7 @@ def _regression(series: Floats, lags: int) -> Floats:
     """Columns: a constant, the lagged level, the lagged changes and, last, the change itself."""
     changes = sliding_window_view(np.diff(series), lags + 1)[:, ::-1]
     return np.column_stack([np.ones(len(changes)), series[lags:-1], changes[:, 1:], changes[:, 0]])
+
+
+def _triangle(regression: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(regression, mode="r"))

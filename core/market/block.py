@@ -61,9 +61,8 @@ class Block:
 
     def put_away(self) -> None:
         """Free the memory of what has been read from a file. It comes back when it is next read."""
-        memory = self.values.base
-        is_only_read = isinstance(memory, mmap.mmap) and not self.values.flags.writeable
-        if is_only_read and hasattr(memory, "madvise"):
+        memory: Any = self.values.base
+        if hasattr(memory, "madvise") and not self.values.flags.writeable:
             memory.madvise(mmap.MADV_DONTNEED)
 
     def free_memory(self) -> None:

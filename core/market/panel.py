@@ -138,7 +138,8 @@ class Panel:
 
     def moments(self, symbol: str, fact: Fact) -> Floats:
         """When each bar opens, or closes, in microseconds since 1970. NaN where that is unknown."""
-        return self.stamps(symbol).view(np.int64) + np.rint(self.fact(symbol, fact) * 1e6)
+        after = np.rint(self.fact(symbol, fact) * 1e6)
+        return np.asarray(self.stamps(symbol).view(np.int64) + after)
 
     @cached_property
     def last_closes(self) -> Floats:

@@ -235,7 +235,8 @@ class RankOutcomes:
     def sides(self) -> NDArray[np.int8]:
         """1 where score and return lay on the same side of their medians, -1 where they did not,
         and 0 where either was the median, or missing."""
-        return by_rows(_side_of_median, self.ranks) * by_rows(_side_of_median, self.returns)
+        score, outcome = (by_rows(_side_of_median, each) for each in (self.ranks, self.returns))
+        return np.asarray(score * outcome)
 
 
 def _among(ranks: Floats, is_kept: Flags) -> Floats:

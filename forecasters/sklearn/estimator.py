@@ -232,7 +232,7 @@ class Estimator(DirectionClassifier, Regressor):
 
     def _regress(self, split: Split) -> FitLog:
         samples = self._capped(split.everything)
-        inputs = samples.flat() if self._grows_trees else table(samples)
+        inputs: Any = samples.flat() if self._grows_trees else table(samples)
         targets = samples.targets.astype(np.float64)
         is_variance = self.target == "volatility"
         fit = partial(VarianceRegressor.fitted, self.fit_model) if is_variance else self.fit_model

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -173,7 +173,7 @@ def pool(parts: Iterable[Samples], bars: int, channels: int) -> Samples:
         placed.append(replace(part, features=features, ends=part.ends + start))
         start += len(part.features)
     order = _order_of(np.concatenate([part.times for part in placed]))
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in placed])[order]
         for name in ("ends", "targets", "up", "times", "label_times")
     }

@@ -53,15 +53,15 @@ class Quotes:
     """The columns of text that have no role. One may tell two rows of a date apart."""
 
     def take(self, rows: Mask | Rows | slice) -> Self:
-        is_mask = not isinstance(rows, slice) and rows.dtype == bool
-        if is_mask and np.all(rows):
+        mask = None if isinstance(rows, slice) or rows.dtype != bool else rows
+        if mask is not None and mask.all():
             return self
 
         def pick(values: NDArray[Any]) -> Any:
-            if not is_mask:
+            if mask is None:
                 return values[rows]
             # Arrow reuses the memory that parsing freed, which on a large file is much quicker.
-            return pc.filter(pa.array(values), pa.array(rows)).to_numpy(zero_copy_only=False)
+            return pc.filter(pa.array(values), pa.array(mask)).to_numpy(zero_copy_only=False)
 
         return replace(
             self,

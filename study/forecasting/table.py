@@ -65,7 +65,7 @@ class _Origins:
             for kind, values in forecasts.views.items()
             if kind.has_steps or step == forecasts.horizon
         }
-        bounds = [each[:, step - 1] for each in forecasts.interval or ()] or [np.nan, np.nan]
+        bounds: list[Any] = [each[:, step - 1] for each in forecasts.interval or ()]
         base_rates = _up_share(self.history, self._starts, self._splits, step)
         known, lift = np.where(self._lift > 0, np.nan, self.history), self._lift[self.rows]
         actual = np.append(known[self.rows], [np.nan] * step)[step:]
@@ -75,7 +75,7 @@ class _Origins:
             "fold": self._numbers.repeat(self._lengths),
             "close": close - lift,
             **{kind.column: said.get(kind.column, np.nan) for kind in kinds},
-            **dict(zip(("lower", "upper"), bounds, strict=True)),
+            **dict(zip(("lower", "upper"), bounds or [np.nan, np.nan], strict=True)),
             "actual": np.where(lift > 0, np.nan, actual),
             "base_rate": base_rates.repeat(self._lengths),
         }
