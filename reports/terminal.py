@@ -25,6 +25,7 @@ from foretest.reports.formats import (
     is_numeric,
     seed_spreads,
 )
+from foretest.reports.forward import listings
 from foretest.reports.leaderboard import FORECAST_COLUMNS, TRADING_COLUMNS, shown_leaderboard
 
 MAX_ROWS = 20
@@ -77,7 +78,7 @@ class TextColumn:
 
 
 def print_run(run: Run, console: Console) -> None:
-    print_notes(_fewer_on_symbols(run.notes, set(run.market.panel.symbols)), console)
+    print_market_notes(run.notes, run.market.panel.symbols, console)
     _print_remarks("Failed", "bold red", fewer_notes(run.failures), console)
     board, count = shown_leaderboard(run, MAX_ROWS)
     console.print()
@@ -91,6 +92,8 @@ def print_run(run: Run, console: Console) -> None:
         _print_before_and_after(before_and_after(run), console)
     if len(run.seeds):
         print_table(seed_spreads(run.seeds), console, "Over single seeds")
+    for title, table in listings(run.forward, MAX_ROWS // 2) if run.forward else ():
+        print_table(table.drop(columns="reason", errors="ignore"), console, title)
     console.print()
     for sentence in filter(None, [describe_span(run), describe_trials(run)]):
         _print_sentence(sentence, console, "dim")
@@ -121,6 +124,15 @@ def _fewer_on_symbols(notes: Sequence[Note], symbols: set[str]) -> Sequence[Note
 
 def print_notes(notes: Iterable[Note], console: Console) -> None:
     _print_remarks("Note", "yellow", merged_notes(notes), console)
+
+
+def print_market_notes(notes: Sequence[Note], symbols: Iterable[str], console: Console) -> None:
+    print_notes(_fewer_on_symbols(notes, set(symbols)), console)
+
+
+def print_heading(sentence: str, console: Console, style: str = "bold") -> None:
+    console.print()
+    _print_sentence(sentence, console, style)
 
 
 def print_table(frame: pd.DataFrame, console: Console, title: str = "") -> None:

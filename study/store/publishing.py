@@ -21,6 +21,7 @@ import pandas as pd
 import psutil
 
 from foretest.core.errors import InputError, RunError, suggest
+from foretest.core.forward import Forward
 from foretest.core.labels import Pair
 from foretest.core.market.panel import Bars
 from foretest.core.run import Run
@@ -40,6 +41,7 @@ from foretest.study.jobs.job import Job, Needs
 from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.store.run_folder import load_run, write_run
+from foretest.study.trials.entries import runs_of, write_entries
 
 RUNS = Path("runs")
 _SCRATCH_PREFIX = ".foretest-partial-"
@@ -135,6 +137,8 @@ def _replace_run(path: Path, new: Path) -> None:
     """
     for tearsheet in _tearsheets(path):
         tearsheet.unlink(missing_ok=True)
+    for name in Forward.table_names().values() if "forward" in _read_json(path / _SUMMARY) else ():
+        (path / f"{name}.parquet").unlink(missing_ok=True)
     for name in (_REPORT, _SUMMARY):
         (path / name).unlink(missing_ok=True)
     files = [each.relative_to(new) for each in new.rglob("*") if each.is_file()]
@@ -216,6 +220,8 @@ def publish(
     result = replace(result, failures=scheduler.failure_notes())
     with destination.scratch() as folder:
         write_run(result, folder)
+        replaced = runs_of(destination.path, scheduler.cache) if destination.overwrite else []
+        write_entries(result, folder, replaced)
         _write_pages(result, sheets, folder, unit_roots)
         return replace(result, path=destination.publish(folder))
 
