@@ -178,11 +178,9 @@ def values(file: Path, qlib: str | None) -> Iterator[str]:
     theirs = pd.read_parquet("qlib_values.parquet")
     panel = load_market(DataSettings(**stocks(file), symbols=symbols)).panel
     panel = FeatureSet.of(ALPHA158, HERE).added_to(panel, list(ALPHA158))
-    shares = {}
-    for name in ALPHA158:
-        own, other = panel[name].stack().dropna().align(theirs[name], join="left")
-        shares[name] = np.isclose(own, other, rtol=1e-3, atol=1e-4).mean()
-    shares = pd.Series(shares).sort_values()
+    own = panel.long_table().set_index(["time", "symbol"])[list(ALPHA158)]
+    agrees = np.isclose(own, theirs.reindex(own.index)[list(ALPHA158)], rtol=1e-3, atol=1e-4)
+    shares = (agrees.sum(axis=0) / own.count()).sort_values()
     yield f"On {len(symbols)} symbols, {shares.mean():.3%} of the values agree with Qlib's."
     yield f"{(shares >= 0.999).sum()} of {len(shares)} formulas agree on 99.9% or more. The rest:"
     yield shares[shares < 0.999].map("{:.2%}".format).to_string()
