@@ -27,6 +27,7 @@ whole = partial(fixed, decimals=0)
 basis_points = partial(fixed, decimals=1)
 ratio = partial(fixed, decimals=2)
 fine_ratio = partial(fixed, decimals=3)
+near_one = partial(fixed, decimals=4)
 
 
 def amount(value: float) -> str:
@@ -45,6 +46,11 @@ def percent(value: float) -> str:
 
 def fine_percent(value: float) -> str:
     return fixed(100 * value, 2) + "%"
+
+
+def small_percent(value: float) -> str:
+    """To three digits, as a minute's volatility may be a hundredth of a percent."""
+    return f"{100 * value:#.3g}%"
 
 
 def signed_percent(value: float) -> str:

@@ -55,7 +55,6 @@ class ImportanceColumns(Columns):
     fold: int
     input: str
     importance: float  # the share by which the validation loss grows when the input is shuffled
-    held_out: bool  # whether the model's weights were fitted without those bars
 
 
 class PickColumns(Columns):
@@ -130,7 +129,7 @@ class Run(Record):
     config: Mapping[str, Any]
     """Every setting, resolved, as plain data."""
     manifest: Mapping[str, Any]
-    """`name`, `created`, `foretest`, `python`, `libraries` and `hashes`."""
+    """`name`, `created`, `foretest`, `python`, `libraries`, `hashes`, and the config as `given`."""
     path: Path | None
     """The run folder."""
     forward: Forward | None = None

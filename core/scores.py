@@ -90,16 +90,18 @@ QUANTILES = {
 }
 """The column of each fifth of a ranking, and its name."""
 
+SIDE_VERDICT = ["volatility_verdict", "volatility_reason"]
+
 
 def is_volatility(table: pd.DataFrame) -> pd.Series:
     """Which rows of a table of forecast scores are judged by their volatility."""
-    others = table[["rmse_vs_naive", "brier_vs_base"]]
+    others = table.filter(["rmse_vs_naive", "brier_vs_base", "rank_ic"])
     return table["qlike_vs_naive"].notna() & others.isna().all(axis=1)
 
 
 class Score(NamedTuple):
     tables: Table
-    """Those that hold it. A score of the whole study is in none."""
+    """Those that hold it. A score of the whole study, or only of `publication`, is in none."""
     title: str
     style: Callable[[Any], str]
     meaning: str
@@ -127,11 +129,11 @@ SCORES = {
         "The mean absolute error as a share of the actual price.",
     ),
     "r2": Score(
-        FORECASTS | ALL_STEPS | FOLDS, "R2", write.fine_ratio,
+        FORECASTS | ALL_STEPS | FOLDS, "R2", write.near_one,
         "The share of the variance of price levels explained; even 'no change' scores near 1.",
     ),
     "rmse_vs_naive": Score(
-        EVERY_LEVEL, "RMSE vs naive", write.fine_ratio,
+        EVERY_LEVEL, "RMSE vs naive", write.near_one,
         "RMSE on log returns divided by that of 'no change'; below 1 is better.",
     ),
     "rmse_over_range": Score(
@@ -147,12 +149,12 @@ SCORES = {
         "The mean squared error of the probability of a rise; a constant 50% scores 0.25.",
     ),
     "brier_vs_base": Score(
-        FORECASTS | FORECASTERS | FOLDS, "Brier vs base", write.fine_ratio,
+        FORECASTS | FORECASTERS | FOLDS, "Brier vs base", write.near_one,
         "The Brier score divided by that of the training window's share of up moves; below 1 is "
         "better.",
     ),
     "qlike_vs_naive": Score(
-        FORECASTS | FORECASTERS | FOLDS, "QLIKE vs naive", write.fine_ratio,
+        FORECASTS | FORECASTERS | FOLDS, "QLIKE vs naive", write.near_one,
         "The QLIKE loss of the forecast volatility divided by that of the recent volatility; below "
         "1 is better.",
     ),
@@ -354,6 +356,14 @@ SCORES = {
         BACKTESTS, "Profit factor", write.ratio,
         "The gains of winning round trips divided by the losses of losing ones.",
     ),
+    "best_trade": Score(
+        BACKTESTS, "Best trade", write.whole,
+        "The highest P&L of one round trip, after costs, in money.",
+    ),
+    "worst_trade": Score(
+        BACKTESTS, "Worst trade", write.whole,
+        "The lowest P&L of one round trip, after costs, in money.",
+    ),
     "break_even_bps": Score(
         BACKTESTS, "Break-even bps", write.basis_points,
         "The commission plus slippage per fill at which it would do only as well as cash; 0 if it "
@@ -376,6 +386,18 @@ SCORES = {
     "reason": Score(
         FORECASTS | FORECASTERS | BACKTESTS, "Reason", write.plain,
         "Why it has that verdict.",
+    ),
+    "volatility_verdict": Score(
+        FORECASTERS, "Volatility verdict", write.words,
+        "The verdict on a volatility that is given beside prices, probabilities or scores.",
+    ),
+    "volatility_reason": Score(
+        FORECASTERS, "Volatility reason", write.plain,
+        "Why its volatility has that verdict.",
+    ),
+    "return_vs_hold": Score(
+        Table(0), "vs buy & hold", write.percentage_points,
+        "The net return less that of buy-and-hold, in percentage points.",
     ),
     "trials": Score(
         Table(0), "Trials", write.plain,

@@ -1,5 +1,7 @@
 """Forecast scores and trading scores side by side, best first."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from foretest.core.errors import InputError, suggest
@@ -57,7 +59,7 @@ def _unseen(rows: pd.DataFrame, run: Run, table: Table, *scores: str) -> pd.Data
     return rows.assign(**{name: rows[name].mask(saw, found[name].astype(float)) for name in scores})
 
 
-def shown_leaderboard(run: Run, most_rows: int) -> tuple[pd.DataFrame, int]:
+def shown_leaderboard(run: Run, most_rows: int | None = None) -> tuple[pd.DataFrame, int]:
     """The best rows, for people, and how many there are in all.
 
     The yardsticks, `naive` among them, show no verdict. They are kept first, and then every edge
@@ -113,6 +115,12 @@ def rankers(run: Run) -> list[str]:
     return list(ranked["forecaster"])
 
 
+def scorers(run: Run) -> list[str]:
+    """Those of `rankers` that give only an order of the symbols."""
+    judged = set(run.scores.forecasts["forecaster"].unique())
+    return [label for label in rankers(run) if label not in judged]
+
+
 def volatility_forecasters(run: Run) -> list[str]:
     scores = run.scores.forecasters
     return list(scores.loc[is_volatility(scores), "forecaster"])
@@ -145,6 +153,23 @@ def contenders(run: Run) -> list[Pair]:
         edge=active["verdict"] == Verdict.EDGE, own=active["forecaster"] != NAIVE
     )
     return pairs_of(ranked.sort_values(["edge", "sharpe", "own"], ascending=False))
+
+
+def best_of_each_grid(run: Run) -> list[Pair]:
+    """The `contenders`, without the worse variants of a grid."""
+    ranked = contenders(run)
+    grids = pd.Series(grids_of(run, ranked))
+    return [pair for pair, is_worse in zip(ranked, grids.duplicated(), strict=True) if not is_worse]
+
+
+def grids_of(run: Run, pairs: Sequence[Pair]) -> list[Pair]:
+    """Each one's labels in the config, which all the variants of a grid share."""
+    forecasters = {each.label: each.family for each in run.forecasters}
+    strategies = {each.label: each.family for each in run.strategies}
+    return [
+        Pair(forecasters.get(forecaster, forecaster), strategies.get(strategy, strategy))
+        for forecaster, strategy in pairs
+    ]
 
 
 def find_backtest(run: Run, forecaster: str | None, strategy: str | None) -> Pair:

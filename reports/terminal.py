@@ -1,7 +1,7 @@
 """A run, its notes and other tables, in the terminal. No number is cut, and no text is markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from foretest.core.errors import Note, fewer_notes, merged_notes
 from foretest.core.labels import NO_FORECASTER, Verdict
-from foretest.core.notation import MISSING, Column
+from foretest.core.notation import MISSING, Column, fine_ratio, near_one
 from foretest.core.run import Run
 from foretest.core.scores import is_volatility
 from foretest.reports.formats import (
@@ -84,8 +84,10 @@ def print_run(run: Run, console: Console) -> None:
     console.print()
     is_risk = is_volatility(board)
     _print_leaderboard(board[~is_risk], console)
-    if is_risk.any():
-        print_table(board.loc[is_risk, VOLATILITY_COLUMNS], console, "Forecasts of volatility")
+    beside = run.scores.forecasters.dropna(subset="volatility_verdict")[:MAX_ROWS]
+    beside = beside.assign(forecast_verdict=beside["volatility_verdict"])
+    if len(risks := pd.concat([board[is_risk], beside])):
+        print_table(risks[VOLATILITY_COLUMNS], console, "Forecasts of volatility")
     if len(board) < count:
         _print_sentence(f"The best {len(board)} of {count:,} rows. The report has more.", console)
     if len(run.scores.publication):
@@ -207,6 +209,8 @@ def _with_scores(
 def text_column(values: pd.Series, console: Console, title: str = "") -> TextColumn:
     name = str(values.name)
     numeric, verdicts, known = is_numeric(values), name.endswith("verdict"), column(name)
+    if known.style is near_one:  # a line has no room for a fourth decimal
+        known = replace(known, style=fine_ratio)
     write = known.write if numeric or verdicts else Column(name).write
     texts = [printable(write(value), console) for value in values.tolist()]
     return TextColumn(title or printable(known.title, console), texts, numeric, verdicts)

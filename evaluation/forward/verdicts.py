@@ -14,7 +14,7 @@ from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
 from foretest.core.notation import counted
 from foretest.core.ranks import centred_ranks
 from foretest.core.run import Record
-from foretest.core.scores import Scores
+from foretest.core.scores import SIDE_VERDICT, Scores
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve, equity_curves
 from foretest.evaluation.backtests.edge import RIVAL, UNTESTED, Yardstick
 from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
@@ -26,6 +26,7 @@ from foretest.evaluation.significance import HOPELESS, SIZE
 FIXED_SAMPLE = [
     *("p_value", "direction_p", "statistic", "in_confidence_set", "deflated_sharpe"),
     *("hit_low", "hit_high", "sharpe_low", "sharpe_high"),
+    *SIDE_VERDICT,
 ]
 """The scores that hold for one look only."""
 MOST_NAMES = 3
@@ -117,10 +118,8 @@ def _on_ranks(ranking: Ranking) -> Claim:
 
 def _on_trading(curve: EquityCurve, hold: Yardstick, caveat: str) -> Claim:
     """As in a run, it must also hold with the trades that a bar set off filled at its close."""
-    as_filled, at_closes = (
-        list(map(Gains, hold.excess_returns(returns, curve).values()))
-        for returns in (curve.trading_returns, curve.trading_returns - curve.intrabar_returns)
-    )
+    returns = np.array([curve.trading_returns, curve.trading_returns - curve.intrabar_returns])
+    as_filled, at_closes = (list(map(Gains, each)) for each in hold.excess_returns(returns, curve))
     over_cash = curve.returns_over_cash
     made = (curve.trading_returns, over_cash, over_cash - curve.intrabar_returns)
     has_gained = all(np.prod(np.maximum(1 + each, 0)) > 1 for each in made)

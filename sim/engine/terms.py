@@ -9,7 +9,7 @@ from __future__ import annotations
 from math import inf, nan
 from typing import NamedTuple
 
-from foretest.sim.native.records import Array, Record
+from foretest.sim.native.records import UNSET, Array, Record
 
 
 class Conditions(Record):
@@ -72,7 +72,7 @@ class Terms(Record):
     """How far the market jumps past a stop, as a share of its price. NaN to estimate it."""
     rates: Rates | None = None
     is_perpetual: bool = False
-    funding: Array[float] = None  # type: ignore[assignment]
+    funding: Array[float] = UNSET
     """By bar, if it is a perpetual."""
 
     def value(self, price: float, rate: float) -> float:
@@ -90,5 +90,6 @@ class Terms(Record):
 
     def fee(self, size: float, price: float, rate: float, factor: float, is_maker: bool) -> float:
         share = self.maker_share if is_maker else self.taker_share
-        fee = abs(size) * (self.value(price, rate) * share + self.unit_fee.at(rate) / factor)
+        unit_fee = self.unit_fee.at(rate) / factor if self.unit_fee.amount else 0.0
+        fee = abs(size) * (self.value(price, rate) * share + unit_fee)
         return max(fee, self.least_fee.at(rate) or -inf)

@@ -8,12 +8,15 @@ Their methods are ordinary Python, in the subset that numba compiles. Within tha
 """
 
 import ctypes
-from collections.abc import Iterator
+import os
+import threading
+from collections.abc import Callable, Iterator
 from ctypes import addressof, sizeof
-from dataclasses import InitVar, field
+from dataclasses import InitVar
 from enum import IntEnum
 from functools import cache
 from inspect import get_annotations
+from itertools import repeat
 from types import NoneType, UnionType
 from typing import (
     TYPE_CHECKING,
@@ -21,6 +24,7 @@ from typing import (
     ClassVar,
     Generic,
     NamedTuple,
+    NoReturn,
     Protocol,
     Self,
     TypeVar,
@@ -28,24 +32,34 @@ from typing import (
     get_args,
     get_origin,
 )
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 WORD = 8
 """The bytes of an address."""
-FIRST_BLOCK = 2**16
+FIRST_BLOCK = 2**18
 MOST_BLOCKS = 48
 """Each is twice the last, so memory ends before they do."""
 
+FIRST_CAPACITY = 4
+IS_INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+UNSET: Any = None
+"""The default of an array that is given later, if at all."""
+SELDOM_CALLED: set[Callable[..., Any]] = set()
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 Number = TypeVar("Number", int, float)
 NUMBERS: dict[type, Any] = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_double}
 
 _malloc = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawMalloc", ctypes.pythonapi))
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyMem_RawFree", ctypes.pythonapi))
+_laying_out = threading.Lock()
 
 
 class Array(Protocol[Number]):
-    """A field that is given a numpy array, and shares its memory. No index is checked."""
+    """A field that is given a numpy array, and shares its memory. An index is checked only while
+    the engine is interpreted."""
 
     def __getitem__(self, index: int, /) -> Number: ...
 
@@ -56,6 +70,32 @@ def allocate(size: int) -> int:
     if not (address := _malloc(size)):
         raise MemoryError
     return int(address)
+
+
+class _Checked:
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values.ravel()
+
+    def __getitem__(self, index: int) -> Any:
+        return self.values.item(self._checked(index))
+
+    def __setitem__(self, index: int, value: float) -> None:
+        self.values[self._checked(index)] = value
+
+    def _checked(self, index: int) -> int:
+        if index < 0:
+            raise IndexError(index)
+        return index
+
+
+_arrays: "WeakValueDictionary[int, np.ndarray]" = WeakValueDictionary()
+"""While the engine is interpreted: by the address of a field, the array that it was given."""
+
+
+def seldom(function: Function) -> Function:
+    """Keep its machine code out of its callers, which stay small enough to go into theirs."""
+    SELDOM_CALLED.add(function)
+    return function
 
 
 def words_at(address: int) -> Array[int]:
@@ -74,7 +114,7 @@ class _Owner:
     """Every view of a record holds one, so its memory outlives them all."""
 
     def __init__(self) -> None:
-        self.header = ctypes.create_string_buffer(sizeof(Memory))
+        self.header = (ctypes.c_int64 * (len(Memory._blank) // WORD))()
         self.blocks = (ctypes.c_int64 * MOST_BLOCKS)()
         self.borrowed: dict[int, Any] = {}
         """The arrays, and the owners of other records, that its own point to."""
@@ -87,11 +127,11 @@ class _Owner:
 if TYPE_CHECKING:
 
     @dataclass_transform(eq_default=False)
-    class _Fields: ...
+    class _Fields:
+        _owner: Any
 
     class _Structure(_Fields):
         memory: InitVar["Memory"]
-        _owner: Any = field(init=False)
 
 else:
     _Structure = ctypes.Structure
@@ -131,8 +171,17 @@ class Record(_Structure):
     def __hash__(self) -> int:
         return address_of(self)
 
+    def __copy__(self, *_: Any) -> Self:
+        """A copy would hold addresses that nothing keeps alive."""
+        return self
 
-address_of: Any = addressof
+    __deepcopy__ = __copy__
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A replay's orders and account cannot be pickled. Keep their numbers.")
+
+
+address_of: Callable[[Any], int] = addressof
 
 
 class Memory(Record):
@@ -149,7 +198,7 @@ class Memory(Record):
         lay_out()
         owner = _Owner()
         memory = cls.view(addressof(owner.header), owner)
-        setattr(memory, "_blocks", addressof(owner.blocks))  # noqa: B010
+        memory.blocks = owner.blocks
         return memory
 
     def take(self, size: int) -> int:
@@ -162,6 +211,7 @@ class Memory(Record):
         """Every record in it is forgotten."""
         self.next = self.start
 
+    @seldom
     def _grow(self, size: int) -> None:
         size = max(size, 2 * (self.end - self.start), FIRST_BLOCK)
         block = allocate(size)
@@ -186,7 +236,8 @@ class List(Record, Generic[Item]):
         return cls if isinstance(item, TypeVar) else _list_of(item)
 
     def __init__(self, memory: Memory) -> None:
-        self.space = memory
+        self.space, self.capacity = memory, FIRST_CAPACITY
+        self.items = words_at(memory.take(FIRST_CAPACITY * WORD))
 
     def __len__(self) -> int:
         return self.count
@@ -197,8 +248,8 @@ class List(Record, Generic[Item]):
         return self.item.view(self.items[index], self._owner)  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[Item]:
-        addresses: Any = self.items
-        return iter([self.item.view(each, self._owner) for each in addresses[: self.count]])
+        addresses = (ctypes.c_int64 * self.count).from_address(self._items)  # type: ignore[attr-defined]
+        return map(self.item.view, addresses[:], repeat(self._owner))
 
     def drain(self) -> Iterator[Item]:
         """Empty it, and loop over what it held. The loop may put each back, to filter it."""
@@ -214,6 +265,11 @@ class List(Record, Generic[Item]):
         self.items[self.count] = address_of(item)
         self.count += 1
 
+    def pop(self) -> Item:
+        last = self[self.count - 1]
+        self.count -= 1
+        return last
+
     def extend(self, others: Self) -> None:
         for each in others:
             self.append(each)
@@ -224,8 +280,9 @@ class List(Record, Generic[Item]):
             self.items[index] = self.items[index - 1]
         self.items[place] = address_of(item)
 
+    @seldom
     def _grow(self) -> None:
-        self.capacity = max(2 * self.capacity, 4)
+        self.capacity *= 2
         items = words_at(self.space.take(self.capacity * WORD))
         for index in range(self.count):
             items[index] = self.items[index]
@@ -234,7 +291,8 @@ class List(Record, Generic[Item]):
 
 @cache
 def _list_of(item: type[Record]) -> Any:
-    _lay_out(List)
+    if "fields" not in vars(List):
+        _lay_out(List)
     return type(List)(f"List[{item.__name__}]", (List,), {"item": item})  # type: ignore[misc]
 
 
@@ -244,8 +302,10 @@ def record_classes() -> list[Any]:
 
 def lay_out() -> None:
     """It waits until a record is needed, since the classes name one another."""
-    for each in Record.__subclasses__():
-        _lay_out(each)
+    with _laying_out:
+        for each in Record.__subclasses__():
+            if "fields" not in vars(each):
+                _lay_out(each)
 
 
 def without_none(annotation: Any) -> Any:
@@ -260,13 +320,10 @@ def c_type(kind: Any) -> Any:
     return NUMBERS.get(kind, ctypes.c_void_p)
 
 
-@cache
 def _lay_out(cls: Any) -> None:
     """A number is a field of ctypes' own. An address is one too, behind a property."""
     annotations = get_annotations(cls, eval_str=True).items()
-    kinds = {
-        name: without_none(each) for name, each in annotations if get_origin(each) is not ClassVar
-    }
+    kinds = {name: without_none(each) for name, each in annotations if not _is_of_the_class(each)}
     defaults = {name: vars(cls).get(name) for name in kinds}
     raw = {name: f"_{name}" if c_type(kinds[name]) is ctypes.c_void_p else name for name in kinds}
     slots = sorted(((raw[name], c_type(kinds[name])) for name in kinds), key=_widest_first)
@@ -281,6 +338,11 @@ def _lay_out(cls: Any) -> None:
         elif defaults[name] is not None:
             setattr(blank, name, defaults[name])
     cls._blank = bytes(blank).ljust(-(-sizeof(cls) // WORD) * WORD, b"\0")
+
+
+def _is_of_the_class(annotation: Any) -> bool:
+    origin: Any = get_origin(annotation)
+    return origin is ClassVar
 
 
 def _widest_first(slot: tuple[str, Any]) -> int:
@@ -303,15 +365,22 @@ def _array_field(slot: Any, kind: Any) -> property:
     pointer, dtype = ctypes.POINTER(NUMBERS[number]), np.dtype(NUMBERS[number])
 
     def read(record: Record) -> Any:
-        return ctypes.cast(slot.__get__(record), pointer)
+        address, given = slot.__get__(record), _arrays.get(address_of(record) + slot.offset)
+        if given is not None and given.ctypes.data == address:
+            return _Checked(given)
+        return ctypes.cast(address, pointer)
 
     def write(record: Record, values: Any) -> None:
-        if isinstance(values, pointer):
-            slot.__set__(record, ctypes.cast(values, ctypes.c_void_p).value)
-            return
-        values = np.ascontiguousarray(values, dtype)
-        record._owner.borrowed[address_of(record) + slot.offset] = values
-        slot.__set__(record, values.ctypes.data)
+        if isinstance(values, np.ndarray):
+            values = np.ascontiguousarray(values, dtype)
+            record._owner.borrowed[address_of(record) + slot.offset] = values
+            slot.__set__(record, values.ctypes.data)
+            if IS_INTERPRETED:
+                _arrays[address_of(record) + slot.offset] = values
+        else:
+            slot.__set__(
+                record, addressof(values if isinstance(values, ctypes.Array) else values.contents)
+            )
 
     return property(read, write)
 
