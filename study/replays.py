@@ -185,7 +185,7 @@ class SweepJob(Job[list[ReplayOutput | Failure]]):
     @cached_property
     def needs(self) -> Needs:
         each = self.jobs[0].needs
-        return each._replace(seconds=each.seconds * len(self.jobs), count=len(self.jobs))
+        return each._replace(seconds=each.seconds * len(self.jobs), parts=len(self.jobs))
 
     def prepare(self, say: Callable[[str], None]) -> None:
         prepare_engine(say)

@@ -43,7 +43,7 @@ class Needs(NamedTuple):
     threads: int = 1
     could_use_more_threads: bool = False
     uses_gpu: bool = False
-    count: int = 1
+    parts: int = 1
     """As how many it counts in the progress."""
 
 

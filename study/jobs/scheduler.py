@@ -180,8 +180,8 @@ class Scheduler:
         found = ((id(job), self.cache.get(keys[id(job)])) for job in jobs)
         outcomes = {job: None if output is None else then(output) for job, output in found}
         pending = [job for job in jobs if outcomes[id(job)] is None]
-        costly = sum(job.needs.count for job in jobs if not job.needs.is_instant)
-        cached = sum(job.needs.count for job in jobs if outcomes[id(job)] is not None)
+        costly = sum(job.needs.parts for job in jobs if not job.needs.is_instant)
+        cached = sum(job.needs.parts for job in jobs if outcomes[id(job)] is not None)
         for job in pending[:1]:
             job.prepare(say_once)
         with self.progress.stage(stage, costly, cached) as advance:
@@ -193,7 +193,7 @@ class Scheduler:
                     self.cache.count_as_used(outcome.modules)
                     # At once, for the sake of an interrupted run.
                     self.keep(job, key, outcome.output, outcome.seconds)
-                for _ in range(0 if job.needs.is_instant else job.needs.count):
+                for _ in range(0 if job.needs.is_instant else job.needs.parts):
                     advance()
         # In the jobs' order, so that which worker was quickest does not decide what is reported.
         return [self._output_of(outcomes[id(job)]) for job in jobs]
