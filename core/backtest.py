@@ -100,7 +100,7 @@ class TradeColumns(Columns):
     side: str
     entry_time: pd.Timestamp
     exit_time: pd.Timestamp
-    size: float
+    size: float  # the sum of its entries
     entry_price: float
     exit_price: float
     bars: int
@@ -108,6 +108,7 @@ class TradeColumns(Columns):
     pnl: float  # after costs
     net_return: float
     is_open: bool
+    peak_size: float  # the most that it held at once
 
 
 class OrderColumns(Columns):

@@ -27,8 +27,8 @@ MOST_PINNED_WINS = 3
 LABELS = ("forecaster", "strategy")
 SPARE = (
     ("hit_ratio", "hit_majority"),
-    ("return_vs_hold",),
     ("max_drawdown",),
+    ("return_vs_hold",),
     ("rank_ic", "rank_ic_open"),
     ("trades",),
     ("costs", "rmse", "mape"),

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -141,9 +141,7 @@ class Table:
     pinned: Sequence[int] = ()
     """The rows that show however far down they stand."""
 
-    def shortened(
-        self, room: int, keep: Sequence[int] = (), symbols: Sequence[str] = ()
-    ) -> "Table":
+    def shortened(self, room: int, keep: Sequence[int] = (), symbols: Sequence[str] = ()) -> Self:
         """To about `room` rows and those to `keep`. These `symbols` share as many again."""
         if self.reach.rows <= room:
             return self

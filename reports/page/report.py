@@ -76,6 +76,7 @@ def _page(scope: Scope, tearsheets: Mapping[Pair, Path]) -> str:
         drawn | {"leaderboard": board},
         options=options,
         firstOptions={name: int(scope.offers_all(name)) for name in SELECTORS},
+        onlySteps=[scope.index.only_steps.get(label) for label in scope.forecaster],
         tearsheets={name: pack.add(text) for name, text in sheets.items()},
         timeUnit=time_unit(run.ledgers[HOLDING]["equity"]["time"]),
         timeZone=time_zone(run),

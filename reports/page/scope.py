@@ -6,11 +6,11 @@ from itertools import product
 from math import prod
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
+from foretest.core.scores import is_volatility
 from foretest.reports.charts.parts import keep_evenly
 from foretest.reports.leaderboard import grids_of, ranked_backtests, rankers, symbol_forecasters
 from foretest.reports.view import ALL, Allowance, RunIndex, View
@@ -19,6 +19,7 @@ MOST_FORECAST_VIEWS = 400
 """Combinations of symbol, forecaster and step."""
 MOST_RANKINGS = 20
 MOST_BACKTESTS = 40
+MOST_OF_A_GRID = 12
 MOST_PRICE_CHARTS = 400
 """Combinations of backtest and symbol."""
 MOST_SYMBOLS = 100
@@ -132,13 +133,17 @@ def choose_scope(index: RunIndex, shrink: int = 1) -> Scope:
     )
 
 
-def _best(
-    count: int, ranked: Sequence[Option], grid_of: Callable[[Option], object]
-) -> list[Option]:
-    """In their order. The best of every grid gets a place before the second best of any."""
-    is_worse = pd.Series(list(map(grid_of, ranked)), dtype=object).duplicated().to_numpy()
-    return [ranked[at] for at in np.sort(np.argsort(is_worse, kind="stable")[:count])]
+def _best(count: int, ranked: Sequence[Option], grid: Callable[[Option], object]) -> list[Option]:
+    """In their order. If not all fit, every grid's best gets a place before any second best."""
+    if len(ranked) <= count:
+        return list(ranked)
+    grids, _ = pd.Series(list(map(grid, ranked)), dtype=object).factorize()
+    places = pd.Series(grids).groupby(grids).cumcount()
+    kept = (places[places < MOST_OF_A_GRID] > 0).sort_values(kind="stable").index[:count]
+    return [ranked[at] for at in sorted(kept)]
 
 
 def _steps(run: Run) -> list[int]:
-    return sorted(run.scores.forecasts["step"].unique().tolist())
+    """A forecast of volatility has its own, whichever is chosen."""
+    scores = run.scores.forecasts
+    return sorted(scores.loc[~is_volatility(scores), "step"].unique().tolist())

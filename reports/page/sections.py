@@ -19,6 +19,8 @@ class Section:
     title: str
     selectors: tuple[str, ...]
     panels: tuple[Panel, ...]
+    opens_page: bool = False
+    """Whether it stands even before the leaderboard."""
 
 
 PUBLICATION = Panel(
@@ -28,22 +30,21 @@ PUBLICATION = Panel(
     wide=True,
 )  # fmt: skip
 
-FORWARD_RESULTS = Panel(
-    tables.forward_results, ONCE, "Live results",
-    f"Beside what the backtest led one to expect, and its {BAND:.0%} band.",
-    wide=True,
-)  # fmt: skip
-
 FORWARD = Section("forward", "Forward test", BACKTEST, (
     *panels.FORWARD,
-    Panel(tables.stretches, ONCE, "Stretches", wide=True, leads=True),
-    Panel(tables.late_entries, ONCE, "Late entries", "Written and due in UTC.", True, True),
+    Panel(
+        tables.forward_results, ONCE, "Live results",
+        f"Beside what the backtest led one to expect, and its {BAND:.0%} band.",
+        wide=True, leads=True,
+    ),
+    Panel(tables.stretches, ONCE, "Stretches", "Each is one config and one code.", wide=True),
+    Panel(tables.late_entries, ONCE, "Late entries", "Written and due in UTC.", wide=True),
     Panel(
         tables.disagreements, ONCE, "Disagreements",
         "Where today's bars, or a fresh backtest, differ from the journal.",
         wide=True, leads=True,
     ),
-))  # fmt: skip
+), opens_page=True)  # fmt: skip
 
 FITS = (
     Panel(tables.picks, ONCE, "What the searches picked", "In each fold, from its past alone."),
@@ -51,7 +52,10 @@ FITS = (
 )
 
 RANKINGS = Section("rankings", "Rankings", RANKING, (
-    Panel(tables.ranking_summary, RANKING, "Scores", "At its horizon, before costs.", True, True),
+    Panel(
+        tables.ranking_summary, RANKING, "Scores", "At its horizon, before costs.",
+        wide=True, leads=True,
+    ),
     Panel(tables.all_ranking_scores, RANKING, "All scores", wide=True),
     *panels.RANKINGS,
 ))  # fmt: skip
@@ -111,20 +115,22 @@ class Layout:
 
 
 def layout_of(run: Run) -> Layout:
-    """What the study asked comes straight after the leaderboard: equity, unless it asked for a
-    forward test, a ranking or only volatility."""
+    """What the study asked comes first: equity, unless it asked for a forward test, a ranking or
+    only volatility."""
     judged = set(symbol_forecasters(run)) - {NAIVE}
-    skill = [RANKINGS, FORECASTS] if scorers(run) else [FORECASTS, RANKINGS]
-    skill = [each for each in skill if judged or each is not FORECASTS]
-    skill[0], trading = _with(skill[0], FITS), TRADING
+    is_ranking = bool(scorers(run))
     is_volatility = bool(judged) and judged == set(volatility_forecasters(run))
-    below: tuple[Panel, ...] = panels.OVERVIEW
-    if run.forward or scorers(run) or is_volatility:
-        below, trading = (), _with(trading, below)
-    return Layout((PUBLICATION, FORWARD_RESULTS), below, (FORWARD, *skill, trading, METHOD))
+    is_trading = not (run.forward or is_ranking or is_volatility)
+    trading = TRADING if is_trading else _with(TRADING, panels.OVERVIEW)
+    if is_ranking:
+        order = [_with(RANKINGS, FITS), *([FORECASTS] if judged else []), trading]
+    else:
+        order = [_with(FORECASTS, FITS), trading, RANKINGS] if judged else [_with(trading, FITS)]
+    below = panels.OVERVIEW if is_trading else ()
+    return Layout((PUBLICATION,), below, (FORWARD, *order, METHOD))
 
 
 def _with(section: Section, more: tuple[Panel, ...]) -> Section:
-    return replace(
-        section, panels=(*section.panels, *(replace(each, leads=False) for each in more))
-    )
+    """With these among what is a click away."""
+    folded = [replace(each, leads=False) for each in more]
+    return replace(section, panels=(*section.panels, *folded))

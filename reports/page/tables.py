@@ -130,8 +130,8 @@ def all_backtest_scores(view: View) -> Summary:
 def trades(view: View) -> Table | None:
     """`size` sums a trade's entries, so it goes by that name only if no trade was resized."""
     ledger = dict(view.run.ledgers[view.backtest]["trades"])
-    if np.allclose(ledger["size"], ledger.get("peak_size", np.nan), rtol=1e-9, atol=0):
-        ledger.pop("peak_size", None)
+    if np.allclose(ledger["size"], ledger["peak_size"], rtol=1e-9, atol=0):
+        del ledger["peak_size"]
     else:
         ledger["units_entered"] = ledger.pop("size")
     latest = np.argsort(ledger["entry_time"], kind="stable")[::-1]

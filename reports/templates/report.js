@@ -59,16 +59,23 @@ function drawListing(panel, content) {
 // Sorts and filters its table, and names the choice that it shows.
 function update(panel) {
   const view = tableViews.get(panel);
-  const isAll = (selector, option) => option < page.firstOptions[selector];
-  const symbol = isAll("symbol", chosen.symbol) ? null : page.options.symbol[chosen.symbol];
-  view?.show(address.state.get(`sort.${view.name}`) ?? "", page.firstOptions.symbol ? symbol : null);
+  const symbol = page.firstOptions.symbol && chosen.symbol ? page.options.symbol[chosen.symbol] : null;
+  view?.show(address.state.get(`sort.${view.name}`) ?? "", symbol);
 
-  const choice = [...choiceOf(panel), ...(view?.table.reachBySymbol ? [["symbol", chosen.symbol]] : [])];
-  const names = choice.filter(([selector]) => page.options[selector].length > 1).map(([selector, option]) => {
-    const name = `${selector === "step" ? "step " : ""}${page.options[selector][option]}`;
-    return element("span", { className: `of-${selector}` }, isAll(selector, option) ? `all ${selector}s` : name);
-  });
+  const choice = new Map(choiceOf(panel));
+  if (view?.table.reachBySymbol) choice.set("symbol", chosen.symbol);
+  const names = [...choice.keys()].filter((selector) => page.options[selector].length > 1).map(
+    (selector) => element("span", { className: `of-${selector}` }, nameOf(selector, choice)),
+  );
   panel.querySelector(".showing")?.replaceChildren(...names);
+}
+
+function nameOf(selector, choice) {
+  const option = choice.get(selector);
+  const onlyStep = selector === "step" && page.onlySteps[choice.get("forecaster")];
+  if (onlyStep) return `step ${onlyStep}`;
+  if (option < page.firstOptions[selector]) return `all ${selector}s`;
+  return `${selector === "step" ? "step " : ""}${page.options[selector][option]}`;
 }
 
 function listContents(fold) {

@@ -5,6 +5,7 @@ const MORE_ROWS = 50;
 const TIME_LENGTHS = { D: 10, m: 16, s: 19, ms: 23 };
 const WINS = ["edge", "better"];
 const WRAP_BEFORE_DROPPING = 3; // labels wrap before columns this needed, or more, are left out
+const PHONE_SPARES = 2;
 const phone = matchMedia("(max-width: 640px)");
 
 function element(tag, properties = {}, ...children) {
@@ -140,7 +141,7 @@ class TableView {
     const { columns } = this.table;
     const table = this.scroll.firstChild;
     const most = Math.max(...columns.map((each) => each.spare ?? 0));
-    let level = phone.matches && !this.showsAllColumns ? Math.min(most, WRAP_BEFORE_DROPPING) : most;
+    let level = phone.matches && !this.showsAllColumns ? Math.min(most, PHONE_SPARES) : most;
     const isShown = (column) => (column.spare ?? 0) <= level || column === this.by;
     const overflows = () => {
       for (const { cells } of table.querySelectorAll("tr.cells")) {
@@ -162,17 +163,22 @@ class TableView {
     this.widen.textContent = left ? `Show ${left} more column${left > 1 ? "s" : ""}` : "Show fewer columns";
   }
 
+  // The place of its heading among the table's groups, or -1.
+  groupOf(column) {
+    return Object.values(this.table.groups).findIndex((names) => names.includes(column.name));
+  }
+
   groupRow() {
-    const groups = Object.entries(this.table.groups);
+    const titles = Object.keys(this.table.groups);
     const cells = [];
-    for (const column of groups.length ? this.table.columns : []) {
-      const [title] = groups.find(([, names]) => names.includes(column.name)) ?? [""];
+    for (const column of this.table.columns) {
+      const title = titles[this.groupOf(column)] ?? "";
       if (cells.at(-1)?.textContent !== title) {
         cells.push(element("td", { columns: [] }, title && element("div", {}, title)));
       }
       cells.at(-1).columns.push(column);
     }
-    return cells.length && element("tr", { className: "groups" }, ...cells);
+    return titles.length && element("tr", { className: "groups" }, ...cells);
   }
 
   headRow() {
@@ -226,7 +232,8 @@ class TableView {
         content = button(`verdict ${column.labels[column.keys[row]]}`, text, null, { title: reason });
       }
       const classes = `${classOf(column)}${isMissing ? " missing" : ""}`;
-      return element("td", { className: classes, dataset: { title: column.title } }, content);
+      const dataset = { name: column.name, title: column.title, group: this.groupOf(column) };
+      return element("td", { className: classes, dataset }, content);
     });
     if (fold) cells.findLast((cell) => cell.matches(".label:not(.missing)")).append(" ", fold);
     return element("tr", { className: `cells ${className}` }, ...cells);
@@ -266,7 +273,7 @@ class TableView {
       notes.length && element("span", {}, notes.join(" ")),
       shown < folds.length && button("link", "Show more rows", this.showMore, { dataset: { key: "more" } }),
       this.widen,
-      isWhole && count > 1 && !table.grids.length && button("link download", "CSV", download),
+      isWhole && count > FIRST_ROWS && !table.grids.length && button("link download", "CSV", download),
     );
   }
 }

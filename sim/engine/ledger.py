@@ -59,6 +59,7 @@ class Trade(Record):
     position: float = 0.0
     size: float = 0.0
     """All that was entered."""
+    peak_size: float = 0.0
     entry_value: float = 0.0
     exit_value: float = 0.0
     """Both in points."""
@@ -73,6 +74,7 @@ class Trade(Record):
 
     def enter(self, fill: Fill, size: float) -> None:
         self.size += abs(size)
+        self.peak_size = max(self.peak_size, abs(fill.position))
         self.entry_value += abs(size) * fill.price
         self.paid += abs(size) * fill.price * fill.point
         self.stake = max(self.stake, abs(fill.position * fill.price) * fill.point)

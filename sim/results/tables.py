@@ -109,6 +109,7 @@ def _trades(run: Run) -> Table:
         # It has no stake if it was taken back after a total loss.
         "net_return": trades["pnl"] / np.where(stake > 0, stake, np.nan),
         "is_open": is_open,
+        **_copies(trades, "peak_size"),
     }
 
 

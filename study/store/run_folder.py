@@ -127,6 +127,8 @@ def _ledgers(folder: Path) -> Ledgers:
     # An older run lacks the columns that have come since.
     columns = [*Pair._fields, *EquityColumns.names()]
     frames["equity"] = frames["equity"].reindex(columns=columns, fill_value=0.0)
+    if "peak_size" not in frames["trades"]:
+        frames["trades"]["peak_size"] = np.nan
     return ledgers_of(**frames)
 
 

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from browsing import CHROMIUM
+from playwright.sync_api import sync_playwright
 from records import with_scores
 from small_studies import run, study
 from synthetic import ar1_returns, bars_from_returns, random_walk
@@ -32,6 +34,14 @@ class Broken(foretest.Forecaster):
 
 def saved(config, folder):
     return foretest.run(config, out=folder / "run", jobs=1, cache=False)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("there is no chromium on PATH (on Debian: apt-get install chromium)")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture(scope="session")

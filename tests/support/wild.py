@@ -160,7 +160,9 @@ class Reckless(bt.Strategy):
 
     def act(self, data, side):
         dice, close = self.dice, data.close[0]
-        order, bracket = (self.buy, self.buy_bracket) if side > 0 else (self.sell, self.sell_bracket)
+        order, bracket = (
+            (self.buy, self.buy_bracket) if side > 0 else (self.sell, self.sell_bracket)
+        )
         size = dice.uniform(0, self.boldness) * 1e5 / close
         terms = {
             "data": data,
