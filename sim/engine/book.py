@@ -55,7 +55,7 @@ class Book(Record):
     """Each that has ever had a position."""
     events: Events
     """What has yet to be told, if `is_followed`."""
-    events_told: int = 0
+    is_tidy: bool = True
     imposed: int = 0
     is_followed: bool = False
     protection: Protection | None = None
@@ -149,6 +149,9 @@ class Book(Record):
             self.withdrawn.append(order)
 
     def tidy(self) -> None:
+        if self.is_tidy:
+            return
+        self.is_tidy = True
         for order in self.live.drain():
             if order.is_live:
                 self.live.append(order)
@@ -212,7 +215,7 @@ class Book(Record):
         if not order.is_pending:
             return
         order.status = Status.CUT if reason != Reason.NONE and order.filled else status
-        order.reason, order.is_live = reason, False
+        order.reason, order.is_live, self.is_tidy = reason, False, False
         if order.status != Status.FILLED and order.status != Status.CANCELLED and order.number >= 0:
             self.troubled.append(order)
         if order.holding.pending == order:
@@ -222,15 +225,6 @@ class Book(Record):
             self.events.append(Event(self.space, order, order.number))
         if order.rivals or order.children or (order.parent and not order.is_protective):
             self._end_relatives(order)
-
-    @entry
-    def next_event(self) -> Event:
-        event = self.events[self.events_told]
-        self.events_told += 1
-        if self.events_told == len(self.events):
-            self.events_told = 0
-            self.events.clear()
-        return event
 
     def _note_fill(self, order: Order, size: float, price: float, fee: float) -> None:
         order.filled += size
