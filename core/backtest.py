@@ -74,6 +74,7 @@ class EquityColumns(Columns):
     exposure: float  # long less short value, as a share of equity
     gross_exposure: float
     long_futures: float  # the part of those that is long futures, which tie up no cash
+    margin: float  # what the positions take up, as a share of equity
     traded: float  # in money, during that bar
     costs: float  # commission and slippage
     financing: float  # paid less earned, funding included

@@ -173,14 +173,18 @@ def grids_of(run: Run, pairs: Sequence[Pair]) -> list[Pair]:
 
 
 def find_backtest(run: Run, forecaster: str | None, strategy: str | None) -> Pair:
-    """The best backtest with this forecaster and strategy. None stands for any."""
+    return find_backtests(run, forecaster, strategy)[0]
+
+
+def find_backtests(run: Run, forecaster: str | None, strategy: str | None) -> list[Pair]:
+    """Those with this forecaster and strategy, best first. None stands for any."""
     matches = ranked_backtests(run)
     for part, (noun, wanted) in enumerate([("forecaster", forecaster), ("strategy", strategy)]):
         known = [key[part] for key in matches]
         if wanted is not None and wanted not in known:
             raise InputError(f'No such backtest with {noun} "{wanted}". {suggest(wanted, known)}')
         matches = [key for key in matches if wanted in (None, key[part])]
-    return matches[0]
+    return matches
 
 
 def pairs_of(table: pd.DataFrame) -> list[Pair]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,11 +17,17 @@ from foretest.evaluation.forecasts.ranks import ranks_by_date
 from foretest.reports.charts.parts import THEME, text
 from foretest.reports.export import export_tables
 from foretest.reports.formats import describe_span
-from foretest.reports.leaderboard import find_backtest, leaderboard, ranked_forecasters, rankers
+from foretest.reports.leaderboard import (
+    find_backtest,
+    find_backtests,
+    leaderboard,
+    ranked_forecasters,
+    rankers,
+)
 from foretest.reports.page.board import plain_leaderboard
 from foretest.reports.page.panels import PANELS
 from foretest.reports.page.rendering import render
-from foretest.reports.view import RunIndex, View
+from foretest.reports.view import ALL, RunIndex, View
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -30,7 +37,7 @@ Option = TypeVar("Option")
 CHARTS = {panel.name: panel for panel in PANELS if panel.is_chart}
 NOTEBOOK_ROWS = 30
 FEWEST_POINTS = 20
-TITLE_HEIGHT = 80
+TITLE_HEIGHT = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,26 +72,35 @@ class Result(Run):
         """One of the report's charts, as a Plotly figure.
 
         What is not chosen is the first symbol and step, and the best forecaster or backtest that
-        has the chart. A line longer than `points` is thinned, keeping peaks and troughs.
+        has the chart. Where the page offers "all", `symbol="*"` and `step=0` choose that. A line
+        longer than `points` is thinned, keeping peaks and troughs.
         """
         if points < FEWEST_POINTS:
             raise InputError(f"points is {points}, but must be at least {FEWEST_POINTS}.")
         panel = CHARTS[_pick("figure", name, list(CHARTS))]
-        choosers: dict[str, Callable[[str | None], Any]] = {
-            "symbol": lambda _: _pick("symbol", symbol, list(self.market.bars)),
-            "forecaster": lambda label: _pick("forecaster", label, ranked_forecasters(self)),
-            "ranking": lambda label: _pick("ranking forecaster", label, rankers(self)),
-            "step": lambda _: _pick("step", step, sorted(set(self.scores.forecasts["step"]))),
-            "backtest": lambda label: find_backtest(self, label, strategy),
+
+        def one(selector: str, wanted: Any, options: Sequence[Any]) -> list[Any]:
+            is_pooled = selector in panel.pools and wanted == ALL[selector]
+            return [wanted if is_pooled else _pick(selector, wanted, options)]
+
+        def any_of(noun: str, labels: list[str]) -> list[str]:
+            picked = _pick(noun, forecaster, labels)
+            return labels if forecaster is None else [picked]
+
+        candidates: dict[str, Callable[[], Sequence[Any]]] = {
+            "symbol": lambda: one("symbol", symbol, self.market.panel.symbols),
+            "step": lambda: one("step", step, sorted(set(self.scores.forecasts["step"]))),
+            "forecaster": lambda: any_of("forecaster", ranked_forecasters(self)),
+            "ranking": lambda: any_of("ranking forecaster", rankers(self)),
+            "backtest": lambda: find_backtests(self, forecaster, strategy),
         }
-        index, is_open = RunIndex(self), forecaster is None and "forecaster" in panel.by
-        # Only some forecasters have prices, probabilities or losses to draw.
-        for candidate in (forecaster, *(ranked_forecasters(self)[1:] if is_open else ())):
-            chosen = {selector: choosers[selector](candidate) for selector in panel.by}
-            if isinstance(drawn := panel.draw(view := View(index, points, **chosen)), dict):
-                shown = (_describe(selector, getattr(view, selector)) for selector in chosen)
-                title = ", ".join([panel.title, *shown])
-                return _plotly_figure(drawn, title)
+        index = RunIndex(self)
+        # Only some have prices, probabilities, losses or a grid to draw.
+        for options in product(*(candidates[selector]() for selector in panel.by)):
+            view = View(index, points, **dict(zip(panel.by, options, strict=True)))
+            if isinstance(drawn := panel.draw(view), dict):
+                shown = (_describe(selector, getattr(view, selector)) for selector in panel.by)
+                return _plotly_figure(drawn, ", ".join([panel.title, *shown]))
         raise InputError(f'The run has nothing to draw for "{name}" with this choice. Try another.')
 
     def returns(
@@ -119,7 +135,9 @@ class Result(Run):
 def _plotly_figure(drawn: dict[str, Any], title: str) -> "Figure":
     from plotly.graph_objects import Figure
 
-    layout = drawn["layout"] | {"template": THEME, "title": {"text": text(title)}}
+    note = {"text": text(drawn["layout"]["meta"].get("note", ""))}
+    heading = {"text": text(title), "subtitle": note, "y": 0.97, "yanchor": "top"}
+    layout = drawn["layout"] | {"template": THEME, "title": heading}
     if "height" in layout:
         layout["height"] += TITLE_HEIGHT
     return Figure(drawn["data"], layout | {"margin": {"t": TITLE_HEIGHT}})
@@ -136,4 +154,6 @@ def _pick(noun: str, wanted: Option | None, options: Sequence[Option]) -> Option
 def _describe(selector: str, option: Any) -> str:
     if selector == "backtest":
         return str(option.label)
+    if selector in ALL and option == ALL[selector]:
+        return f"all {selector}s"
     return f"step {option}" if selector == "step" else str(option)

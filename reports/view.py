@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,29 @@ from foretest.core.scores import is_volatility
 from foretest.evaluation.backtests.curves import Benchmark
 from foretest.evaluation.forecasts.outcomes import Outcomes, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection
+from foretest.reports.charts.parts import keep_evenly
+from foretest.reports.formats import time_unit, time_zone
 from foretest.reports.leaderboard import contenders
 
 ALL_STEPS = 0
 ALL = {"symbol": POOLED, "step": ALL_STEPS}
 """The option "all" of each selector that has one."""
 FEWEST_GRANTED = 300
+SAMPLED_DATES = 250
+"""What has a value for every symbol on every date is averaged over so many dates."""
 _NO_ROWS = np.empty(0, np.intp)
+_CLOCKS = {"D": "", "m": " %H:%M", "s": " %H:%M:%S", "ms": " %H:%M:%S.%L"}
+
+Made = TypeVar("Made")
+
+
+class Ranked(NamedTuple):
+    """What the charts need of a ranking, which is too large to keep."""
+
+    by_date: pd.DataFrame
+    times: pd.DatetimeIndex
+    ranks: Floats
+    """At those times, which are a sample of its dates."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +63,21 @@ class RunIndex:
 
     def __init__(self, run: Run, unit_roots: pd.DataFrame | None = None) -> None:
         self.run, self.unit_roots = run, unit_roots
-        self.shared: dict[Hashable, Any] = {}
-        """What many views draw alike."""
+        self._made: dict[Hashable, Any] = {}
         self._groups: dict[tuple[Hashable, ...], dict[Hashable, Rows]] = {}
         self._columns: dict[int, Callable[[str], NDArray[Any]]] = {}
         self._outcomes: dict[str, dict[tuple[str, int], Outcomes]] = {}
         self._cross_section = CrossSection(run.market)
         self._tables: dict[tuple[str, Pair], pd.DataFrame] = {}
-        self._dates: dict[str, pd.DataFrame] = {}
+        self._ranked: dict[str, Ranked] = {}
         self._closes: dict[str, pd.Series] = {}
+
+    def once(self, make: Callable[..., Made], *arguments: Hashable) -> Made:
+        """`make(self, *arguments)`, for what many views draw alike."""
+        if (key := (make, *arguments)) not in self._made:
+            self._made[key] = make(self, *arguments)
+        made: Made = self._made[key]
+        return made
 
     def frame(self, table: pd.DataFrame, **where: Hashable) -> pd.DataFrame:
         """The rows of one of the run's own tables that have these values in these columns."""
@@ -83,12 +105,14 @@ class RunIndex:
             self._outcomes[forecaster] = {(each.symbol, each.step): each for each in blocks}
         return self._outcomes[forecaster]
 
-    def ranks_by_date(self, forecaster: str) -> pd.DataFrame:
-        """Of a forecaster that has a rank IC. They are too many to keep among the scores."""
-        if forecaster not in self._dates:
+    def ranked(self, forecaster: str) -> Ranked:
+        """Of a forecaster that has a rank IC."""
+        if forecaster not in self._ranked:
             (ranking,) = self._cross_section.rankings(self.forecasts(forecaster))
-            self._dates[forecaster] = ranking.by_date()
-        return self._dates[forecaster]
+            sample = keep_evenly(SAMPLED_DATES, len(ranking.rows))
+            times = self.run.market.calendar[ranking.rows[sample]]
+            self._ranked[forecaster] = Ranked(ranking.by_date(), times, ranking.ranks[sample])
+        return self._ranked[forecaster]
 
     def table(self, name: str, backtest: Pair) -> pd.DataFrame:
         """One backtest's `equity`, `fills`, `trades` or `orders`."""
@@ -103,6 +127,13 @@ class RunIndex:
         """A backtest's equity, by time."""
         rows = self.run.ledgers[backtest]["equity"]
         return pd.Series(rows["equity"], pd.DatetimeIndex(rows["time"]), copy=False)
+
+    @cached_property
+    def clock(self) -> tuple[str, str]:
+        """The d3 format of a bar's time, and the zone to name beside it. Dates have none."""
+        if not (clock := _CLOCKS[time_unit(self.run.market.calendar.to_numpy())]):
+            return "%a %Y-%m-%d", ""
+        return f"%a %Y-%m-%d{clock}", time_zone(self.run) or "on the data's clock"
 
     @cached_property
     def contenders(self) -> list[Pair]:
@@ -171,12 +202,14 @@ class View:
     index: RunIndex
     points: int
     """The most that one line of a chart may have."""
-    symbol: str = ""
+    symbol: str = POOLED
     forecaster: str = ""
-    step: int = 0
+    step: int = ALL_STEPS
     ranking: str = ""
     """The forecaster whose order of the symbols is shown."""
     backtest: Pair = HOLDING
+    price_points: int = 0
+    """If not 0, the most for a symbol's line of closes, which all backtests share."""
     against_benchmark: bool = False
     """Whether the backtest is set beside the run's `reference`, rather than buy-and-hold."""
     allowance: Allowance = field(default_factory=Allowance)
@@ -198,17 +231,23 @@ class View:
     def outcomes(self) -> Outcomes | None:
         return self.index.outcomes(self.forecaster).get((self.symbol, self.step))
 
+    @cached_property
+    def pooled_outcomes(self) -> list[Outcomes]:
+        """Of the chosen symbol and step, where either may be `ALL`."""
+        if self.symbol != POOLED and self.step != ALL_STEPS:
+            return [] if self.outcomes is None else [self.outcomes]
+        return [
+            block
+            for (symbol, step), block in self.index.outcomes(self.forecaster).items()
+            if self.symbol in (symbol, POOLED) and self.step in (step, ALL_STEPS)
+        ]
+
     def over_bars(self, block: Outcomes, values: Floats) -> pd.Series:
         """A value a forecast, at the bar that it is about. Bars without a view get NaN."""
         rows = block.origins - block.origins[0]
         spread, first = np.full(rows[-1] + 1, np.nan), block.origins[0] + block.step
         spread[rows] = values
         return pd.Series(spread, self.bars.index[first : first + len(spread)], copy=False)
-
-    @cached_property
-    def step_scores(self) -> Excerpt:
-        scores = self.run.scores.forecasts
-        return self.index.rows(scores, symbol=self.symbol, forecaster=self.forecaster)
 
     @cached_property
     def curve(self) -> pd.Series:
@@ -220,11 +259,6 @@ class View:
         if self.against_benchmark:
             return self.index.reference
         return HOLDING.label, self.index.equity(HOLDING)
-
-    def of_forecast(self, table: pd.DataFrame) -> Excerpt:
-        return self.index.rows(
-            table, symbol=self.symbol, forecaster=self.forecaster, step=self.step
-        )
 
     def of_backtest(self, name: str) -> pd.DataFrame:
         return self.index.table(name, self.backtest)

@@ -124,6 +124,8 @@ class ProbabilityBins(NamedTuple):
     p_up: Floats
     observed: Floats
     n: NDArray[np.intp]
+    error: Floats
+    """The standard error of `observed`. Forecasts that share a bar are not separate evidence."""
 
 
 def confusion_counts(block: Outcomes) -> NDArray[np.intp]:
@@ -132,15 +134,19 @@ def confusion_counts(block: Outcomes) -> NDArray[np.intp]:
     return np.bincount(cells, minlength=9).reshape(3, 3)
 
 
-def probability_bins(block: Outcomes, bins: int = 10) -> ProbabilityBins:
+def probability_bins(*blocks: Outcomes, bins: int = 10) -> ProbabilityBins:
     """The mean probability and the share of up moves, in bins of about equal count.
 
     Equal widths would put nearly every forecast of a market in the two bins around a half.
     """
-    stated = ~np.isnan(block.columns[DIRECTION])
-    p_up, rose = block.columns[DIRECTION][stated], block.move[stated] > 0
+    columns = [(block.columns[DIRECTION], block.move > 0, block.calendar_rows) for block in blocks]
+    joined = list(map(np.concatenate, zip(*columns, strict=True)))
+    p_up, rose, rows = (column[~np.isnan(joined[0])] for column in joined)
     edges = np.sort(p_up)[np.arange(1, bins) * len(p_up) // bins] if len(p_up) else p_up
     _, which, n = np.unique(
         np.searchsorted(edges, p_up, "right"), return_inverse=True, return_counts=True
     )
-    return ProbabilityBins(np.bincount(which, p_up) / n, np.bincount(which, rose) / n, n)
+    times = rows.max(initial=0) + 1
+    surprises = np.bincount(which * times + rows, rose - p_up, len(n) * times).reshape(-1, times)
+    error = np.sqrt(max(block.step for block in blocks) * (surprises**2).sum(axis=1)) / n
+    return ProbabilityBins(np.bincount(which, p_up) / n, np.bincount(which, rose) / n, n, error)

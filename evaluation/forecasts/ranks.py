@@ -256,14 +256,14 @@ def _ic_within_groups(ranks: Floats, returns: Floats, groups: Floats) -> Floats:
     return correlation_of_ranks(*within)
 
 
-def _quantiles(ranks: Floats) -> Floats:
+def quantiles(ranks: Floats) -> Floats:
     """From 0 for the lowest scores. Tied scores share one, so another may be empty."""
     return np.floor((ranks + 0.5) * len(QUANTILES) + ROUNDING)
 
 
 def _quantile_returns(ranks: Floats, returns: Floats) -> Floats:
     is_ranked, count = ~np.isnan(ranks), len(QUANTILES)
-    cells = (_quantiles(ranks) + count * np.arange(len(ranks))[:, None])[is_ranked].astype(np.intp)
+    cells = (quantiles(ranks) + count * np.arange(len(ranks))[:, None])[is_ranked].astype(np.intp)
     sums, counts = (
         np.bincount(cells, weights, len(ranks) * count).reshape(-1, count)
         for weights in (np.expm1(returns[is_ranked]), None)
@@ -278,7 +278,7 @@ def _long_short_return(ranks: Floats, returns: Floats) -> Floats:
 
 
 def _newcomers(ranks: Floats, earlier_ranks: Floats) -> Floats:
-    now, before = _quantiles(ranks), _quantiles(earlier_ranks)
+    now, before = quantiles(ranks), quantiles(earlier_ranks)
     is_held = (now == 0) | (now == len(QUANTILES) - 1)
     return row_means(np.where(is_held, now != before, nan))
 

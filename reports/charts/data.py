@@ -6,6 +6,7 @@ import pandas as pd
 from foretest.core.arrays import Rows, as_slice
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, keep_evenly
+from foretest.reports.charts.timeline import time_axis
 from foretest.reports.view import Excerpt, View
 
 MOST_FOLDS = 60
@@ -24,25 +25,29 @@ def folds(view: View) -> Figure | None:
     ]
     sample = f" ({len(shown)} of {len(trained):,} shown)" if len(shown) < len(trained) else ""
     y = parts.count_axis(f"Fold{sample}", len(trained), autorange="reversed")
-    return parts.figure(traces, {"type": "date"}, y, hovermode="closest")
+    return parts.figure(traces, time_axis(view), y, hovermode="closest")
 
 
 def input_correlation(view: View) -> Figure | None:
     values = view.bars.to_numpy()
     varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
-    return _correlation(view.bars.iloc[:, as_slice(varying[:MOST_CORRELATED_INPUTS])])
+    return _correlation(view.bars.iloc[:, as_slice(varying[:MOST_CORRELATED_INPUTS])], len(varying))
 
 
 def symbol_correlation(view: View) -> Figure | None:
-    bars = list(view.run.market.bars.items())[:MOST_CORRELATED_SYMBOLS]
-    return _correlation(pd.DataFrame({name: np.log(frame["close"]).diff() for name, frame in bars}))
+    bars = list(view.run.market.bars.items())
+    returns = {
+        name: np.log(frame["close"]).diff() for name, frame in bars[:MOST_CORRELATED_SYMBOLS]
+    }
+    return _correlation(pd.DataFrame(returns), len(bars))
 
 
-def _correlation(columns: pd.DataFrame) -> Figure | None:
+def _correlation(columns: pd.DataFrame, count: int) -> Figure | None:
     if columns.shape[1] < 2:
         return None
     table = columns.corr().rename_axis(index=None, columns=None)
-    return parts.heat_map(table, ".2f", parts.ORANGE_TO_BLUE, (-1, 1))
+    note = f"The first {len(table)} of {count:,}." if len(table) < count else ""
+    return parts.heat_map(table, ".2f", parts.ORANGE_TO_BLUE, (-1, 1), note)
 
 
 def _spans(name: str, every: Excerpt, shown: Rows, part: str, colour: str) -> Trace:

@@ -1,4 +1,6 @@
-"""One forecaster's forecasts of one symbol, at one step."""
+"""One forecaster's forecasts, beside what came."""
+
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -6,17 +8,18 @@ import pandas as pd
 from foretest.core.arrays import Floats
 from foretest.core.kinds import DIRECTION, RETURN, Kind
 from foretest.core.labels import NAIVE
-from foretest.core.notation import fine_ratio
+from foretest.core.notation import fine_ratio, ratio
 from foretest.evaluation.backtests.metrics import ROUNDING
 from foretest.evaluation.forecasts.direction import SIDES, confusion_counts, probability_bins
 from foretest.evaluation.forecasts.outcomes import Outcomes
 from foretest.reports.charts import parts
-from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line, over_time
+from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line, series
+from foretest.reports.charts.timeline import band, over_time
+from foretest.reports.formats import column
 from foretest.reports.view import View
 
 MOST_DOTS = 2500
 LATEST = 90
-BAND = "rgba(29,95,174,0.2)"
 SMALL_DOT = {"color": parts.BLUE, "size": 4, "opacity": 0.4}
 
 
@@ -37,44 +40,67 @@ def probability(view: View) -> Figure | None:
     if (block := giving(view, DIRECTION)) is None:
         return None
     p_up = view.over_bars(block, block.columns[DIRECTION])
-    base_rate = view.over_bars(block, block.base_rate).dropna()
     traces = [
-        views_trace("Forecast", p_up, parts.BLUE, view.points, width=1),
-        line("Base rate", base_rate.index, base_rate, parts.ORANGE, view.points // 4),
+        views_trace("Forecast", p_up, parts.BLUE, width=1),
+        series("Base rate", view.over_bars(block, block.base_rate).ffill(), parts.ORANGE),
     ]
-    return over_time(traces, axis("Probability of a rise", "~%", ".1%"), shapes=[level(0.5)])
+    y, guides = axis("Probability of a rise", "~%", ".1%"), [p_up.to_numpy()]
+    return over_time(view, p_up.index, traces, y, guides=guides, shapes=[level(0.5)])
 
 
 def returns(view: View) -> Figure | None:
-    if (block := giving(view, RETURN)) is None or view.forecaster == NAIVE:
+    blocks = [block for block in view.pooled_outcomes if block.kind is RETURN]
+    if not blocks or view.forecaster == NAIVE:
         return None
-    predicted, realised = block.values, block.move
+    predicted = np.concatenate([block.values for block in blocks])
+    realised = np.concatenate([block.move for block in blocks])
     kept = parts.keep_cloud(min(view.points, MOST_DOTS), predicted, realised)
     ends = np.array([predicted.min(), predicted.max()])
+    cloud = {"showlegend": False, "hovertemplate": "Predicted %{x}, came %{y}<extra></extra>"}
     traces = [
-        dots("Forecasts", predicted[kept], realised[kept], SMALL_DOT, showlegend=False),
+        dots("Forecasts", predicted[kept], realised[kept], SMALL_DOT, **cloud),
         *_best_fit(predicted, realised, ends),
         diagonal("A perfect forecast", ends),
     ]
     x = axis("Predicted log return", "~%", ".3%", rangemode="tozero")
     y = axis("Realised log return", "~%", ".2%")
-    return parts.figure(traces, x, y, showlegend=True)
+    note = f"{len(kept):,} of {len(predicted):,} forecasts are drawn. The fit is to them all."
+    return parts.figure(traces, x, y, note * (len(kept) < len(predicted)), showlegend=True)
 
 
 def cumulative_error(view: View) -> Figure | None:
-    if (block := view.outcomes) is None or view.forecaster == NAIVE:
+    """Against each rival, as it has to beat them all. A loss falls on the bar that settles it."""
+    if not (blocks := view.pooled_outcomes) or view.forecaster == NAIVE:
         return None
-    own, rival = block.losses(block.kind)
-    saved = view.over_bars(block, np.cumsum(rival - own) / (rival.sum() or np.nan)).ffill()
-    filled: Trace = {"fill": "tozeroy", "fillcolor": parts.PALE_BLUE}
-    trace = line("Saved", saved.index, saved, parts.BLUE, view.points, **filled)
-    return over_time([trace], axis(f"Share of the {block.kind.loss_name} saved", "~%", "+.2%"))
+    kind, panel = blocks[0].kind, view.run.market.panel
+    own, is_scored = np.zeros(len(panel.calendar)), np.zeros(len(panel.calendar), bool)
+    rivals: dict[str, Floats] = defaultdict(lambda: np.zeros(len(own)))
+    for block in blocks:
+        rows = panel.calendar_rows(block.symbol)[block.origins + block.step]
+        came = kind.label(block.history, block.origins, block.step)
+        is_scored[rows] = True
+        own[rows] += kind.loss(block.values, came)
+        for name, values in block.rivals.items():
+            rivals[name][rows] += kind.loss(values, came)
+    saved = {
+        name: np.cumsum((losses - own)[is_scored]) / (losses.sum() or np.nan)
+        for name, losses in rivals.items()
+    }
+    traces = [
+        series(f"Against {name}", shares, colour)
+        for (name, shares), colour in zip(saved.items(), parts.PALETTE, strict=False)
+    ]
+    score, loss = column(kind.relative_score), "squared error" if kind is RETURN else kind.loss_name
+    ended = score.write(float(kind.relative_loss(1 - traces[0]["y"][-1:])[0]))
+    y = axis(f"Share of the {loss} saved", "~%", "+.2%")
+    return over_time(view, panel.calendar[is_scored], traces, y, f"{score.title}: {ended}.")
 
 
 def confusion(view: View) -> Figure | None:
-    if (block := view.outcomes) is None or view.forecaster == NAIVE or not block.kind.is_traded:
+    blocks = view.pooled_outcomes
+    if not blocks or view.forecaster == NAIVE or not blocks[0].kind.is_traded:
         return None
-    counts = confusion_counts(block)
+    counts = np.sum([confusion_counts(block) for block in blocks], axis=0)
     sides = np.array(SIDES)
     down, across = ((sides != "flat") | counts.any(axis=along) for along in (1, 0))
     table = pd.DataFrame(
@@ -86,20 +112,21 @@ def confusion(view: View) -> Figure | None:
 
 
 def calibration(view: View) -> Figure | None:
-    if (block := giving(view, DIRECTION)) is None:
+    if not (blocks := [block for block in view.pooled_outcomes if _gives(block, DIRECTION)]):
         return None
-    bins = probability_bins(block)
-    luck = 1.96 * np.sqrt(bins.p_up * (1 - bins.p_up) * view.step / bins.n)
+    bins = probability_bins(*blocks)
     both = np.r_[bins.p_up, bins.observed]
+    # A forward test is looked at every day, which an interval for one look does not allow for.
+    luck = {} if view.run.forward else {"error_y": parts.whiskers(1.96 * bins.error)}
     traces = [
         dots(
-            "Bins of equal count",
+            "Bins of equal count" + ", with 95% intervals" * bool(luck),
             bins.p_up,
             bins.observed,
             {"color": parts.BLUE, "size": 8},
-            error_y={"array": luck, "color": parts.GREY, "thickness": 1, "width": 0},
             customdata=bins.n,
-            hovertemplate="Said %{x}, rose %{y}, in %{customdata:,} forecasts<extra></extra>",
+            hovertemplate="Said %{x}, rose %{y:.1%}<br>%{customdata:,} forecasts<extra></extra>",
+            **luck,
         ),
         diagonal("Perfect calibration", np.array([both.min(), both.max()])),
     ]
@@ -110,7 +137,21 @@ def calibration(view: View) -> Figure | None:
 def giving(view: View, kind: Kind) -> Outcomes | None:
     """The scored forecasts, if any of them is of this kind."""
     block = view.outcomes
-    return None if block is None or np.isnan(block.columns[kind]).all() else block
+    return block if block is not None and _gives(block, kind) else None
+
+
+def views_trace(name: str, values: pd.Series, colour: str, width: float = 1.5) -> Trace:
+    """A line would bridge the bars without a view, so forecasts that have holes are dots."""
+    style: Trace = {"mode": "markers", "marker": {"color": colour, "size": 3}}
+    return series(name, values, colour, width, **(style if values.hasnans else {}))
+
+
+def diagonal(name: str, ends: Floats) -> Trace:
+    return line(name, ends, ends, parts.ORANGE, dash="dash", hoverinfo="skip")
+
+
+def _gives(block: Outcomes, kind: Kind) -> bool:
+    return not np.isnan(block.columns[kind]).all()
 
 
 def _prices(view: View, block: Outcomes, span: slice) -> Figure:
@@ -118,54 +159,33 @@ def _prices(view: View, block: Outcomes, span: slice) -> Figure:
         view.over_bars(block, values).iloc[span]
         for values in (block.columns[RETURN], block.lower, block.upper)
     )
-    actual = block.history[block.origins[0] + block.step : block.origins[-1] + block.step + 1]
+    actual = block.history[block.origins[0] + block.step : block.origins[-1] + block.step + 1][span]
     traces = [
-        *_band(view, lower, upper),
-        views_trace("Predicted", predicted, parts.ORANGE, view.points),
-        line("Actual", predicted.index, actual[span], parts.INK, view.points, width=1),
+        *_interval(view, lower, upper),
+        views_trace("Predicted", predicted, parts.ORANGE),
+        series("Actual", actual, parts.INK, width=1),
     ]
-    return over_time(traces, axis("Close", hover=",.6~r"))
+    y, guides = axis("Close", hover=",.6~r"), [actual, predicted.to_numpy()]
+    return over_time(view, predicted.index, traces, y, guides=guides)
 
 
-def views_trace(
-    name: str, values: pd.Series, colour: str, points: int, width: float = 1.5
-) -> Trace:
-    """A line would bridge the bars without a view, so forecasts that have holes are dots."""
-    if not values.hasnans:
-        return line(name, values.index, values, colour, points, width)
-    known, marker = values.dropna(), {"color": colour, "size": 3}
-    return line(name, known.index, known, colour, points, mode="markers", marker=marker)
-
-
-def _band(view: View, lower: pd.Series, upper: pd.Series) -> list[Trace]:
-    """The first forecasts have no interval, for want of past errors. With holes, it is strokes."""
+def _interval(view: View, lower: pd.Series, upper: pd.Series) -> list[Trace]:
+    """The first forecasts have none, for want of past errors. With holes, its ends are dashes."""
     if not len(known := np.flatnonzero(lower.notna())):
         return []
-    name = f"{100 * view.run.config['interval']:g}% interval"
-    has_holes = np.ptp(known) >= len(known)
-    rows = known[parts.keep_evenly(view.points // 3, len(known))] if has_holes else known
-    times, low, high = lower.index[rows], lower.to_numpy()[rows], upper.to_numpy()[rows]
-    if has_holes:
-        ends = np.column_stack([low, high, np.full(len(rows), np.nan)]).ravel()
-        return [line(name, times.repeat(3), ends, BAND, len(ends), hoverinfo="skip")]
-    shade: Trace = {"width": 0, "legendgroup": name, "fillcolor": BAND}
-    return [
-        line(name, times, low, parts.PALE_BLUE, view.points, showlegend=False, **shade),
-        line(name, times, high, parts.PALE_BLUE, view.points, fill="tonexty", **shade),
-    ]
+    ends = band(f"{100 * view.run.config['interval']:g}% interval", lower, upper)
+    if np.ptp(known) < len(known):
+        return ends
+    dash = {"symbol": "line-ew-open", "color": "#8fb2dc", "size": 4}
+    return [end | {"mode": "markers", "marker": dash, "fill": "none"} for end in ends]
 
 
 def _best_fit(predicted: Floats, realised: Floats, ends: Floats) -> list[Trace]:
     """The least-squares line through every forecast, drawn or not."""
-    if min(predicted.std(), realised.std()) < ROUNDING:
+    across, up = predicted.std(), realised.std()
+    if min(across, up) < ROUNDING:
         return []
-    correlation = np.corrcoef(predicted, realised)[0, 1]
-    slope = correlation * realised.std() / predicted.std()
+    slope = (predicted - predicted.mean()) @ realised / len(predicted) / across**2
     fitted = realised.mean() + slope * (ends - predicted.mean())
-    name = f"Best fit, correlation {fine_ratio(correlation)}"
-    return [line(name, ends, fitted, parts.INK, len(ends), hoverinfo="skip")]
-
-
-def diagonal(name: str, ends: Floats) -> Trace:
-    dashed = {"color": parts.ORANGE, "width": 1.5, "dash": "dash"}
-    return line(name, ends, ends, parts.ORANGE, len(ends), line=dashed, hoverinfo="skip")
+    name = f"Best fit: slope {ratio(slope)}, correlation {fine_ratio(slope * across / up)}"
+    return [line(name, ends, fitted, parts.INK, hoverinfo="skip")]

@@ -1,23 +1,27 @@
 """A forward test's return, within what its backtest led one to expect."""
 
+from foretest.core.labels import HOLDING
 from foretest.evaluation.forward.expectation import BAND
 from foretest.reports.charts import parts
-from foretest.reports.charts.parts import Figure, Trace, axis, line, over_time
+from foretest.reports.charts.parts import Figure, axis, series
+from foretest.reports.charts.timeline import band, over_time
 from foretest.reports.view import View
 
 
 def expected_band(view: View) -> Figure | None:
     if view.run.forward is None:
         return None
-    rows = view.index.rows(view.run.forward.band, **view.backtest._asdict())
+    rows, held = (
+        view.index.rows(view.run.forward.band, **pair._asdict())
+        for pair in (view.backtest, HOLDING)
+    )
     if not rows.count:
         return None
-    times, name = rows["time"], f"{BAND:.0%} band"
-    shade: Trace = {"width": 0, "legendgroup": name, "fillcolor": parts.PALE_BLUE}
     traces = [
-        line(name, times, rows["band_low"], parts.GREY, view.points, showlegend=False, **shade),
-        line(name, times, rows["band_high"], parts.GREY, view.points, fill="tonexty", **shade),
-        line("Expected from the backtest", times, rows["backtest"], parts.GREY, view.points),
-        line("Live", times, rows["live"], parts.BLUE, view.points, width=2),
+        *(band(f"{BAND:.0%} band", rows["band_low"], rows["band_high"]) * rows.has("band_low")),
+        series("Expected from the backtest", rows["backtest"], parts.BLUE, width=1, dash="dash"),
+        series("Live", rows["live"], parts.BLUE, width=2.5),
     ]
-    return over_time(traces, axis("Return so far", "~%", ".1%"))
+    if view.backtest != HOLDING and held.count == rows.count:
+        traces.insert(-1, series(f"{HOLDING.label}, live", held["live"], parts.SLATE, width=1))
+    return over_time(view, rows["time"], traces, axis("Return so far", "~%", "+.2%"))

@@ -5,59 +5,64 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from foretest.core.labels import HOLDING, NO_FORECASTER, Pair, Variant
+from foretest.core.labels import NO_FORECASTER, Pair, Variant
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure
-from foretest.reports.leaderboard import pairs_of, ranked_forecasters, relative_error
-from foretest.reports.view import View
+from foretest.reports.formats import column
+from foretest.reports.leaderboard import RELATIVE_SCORES, pairs_of
+from foretest.reports.view import RunIndex, View
 
 # A smaller difference never shows in full colour.
 SHARPE_REACH = 0.5
 HIT_REACH = IC_REACH = 0.05
+ERROR_REACH = 0.02
 
 Point = list[tuple[str, str]]
 """Each setting that a grid varies, and its value."""
 
 
 def error_grid(view: View) -> Figure | None:
-    table = _forecaster_grid(view, relative_error(view.run.scores.forecasters))
-    return None if table is None else parts.error_map(table)
+    """By the chosen forecaster's kind of loss. A variant of another kind is blank."""
+    scores = view.run.scores.forecasters
+    own = view.index.rows(scores, forecaster=view.forecaster)
+    score = next(filter(own.has, RELATIVE_SCORES), None)
+    if score is None or (table := _forecaster_grid(view, view.forecaster, scores[score])) is None:
+        return None
+    note = f"{column(score).title}."
+    drawn = parts.gain_map(table, ".4f", 1, ERROR_REACH, parts.GAIN_TO_LOSS, note)
+    return _outlined(drawn, _point(view.run.forecasters, view.forecaster))
 
 
 def hit_grid(view: View) -> Figure | None:
+    """Each variant has its own baseline, as horizons and the bars that are called may differ."""
     scores = view.run.scores.forecasters
-    table = _forecaster_grid(view, scores["hit_ratio"].where(scores["hit_majority"].notna()))
+    table = _forecaster_grid(view, view.forecaster, scores["hit_ratio"] - scores["hit_majority"])
     if table is None:
         return None
-    return parts.gain_map(table, ".1%", scores["hit_majority"].max(), HIT_REACH)
+    drawn = parts.gain_map(100 * table, "+.1f", 0, 100 * HIT_REACH)
+    return _outlined(drawn, _point(view.run.forecasters, view.forecaster))
 
 
 def ic_grid(view: View) -> Figure | None:
-    table = _forecaster_grid(view, view.run.scores.forecasters["rank_ic"])
-    return None if table is None else parts.gain_map(table, ".3f", 0, IC_REACH)
+    table = _forecaster_grid(view, view.ranking, view.run.scores.forecasters["rank_ic"])
+    if table is None:
+        return None
+    drawn = parts.gain_map(table, ".3f", 0, IC_REACH)
+    return _outlined(drawn, _point(view.run.forecasters, view.ranking))
 
 
 def sharpe_grid(view: View) -> Figure | None:
-    """Of the chosen backtest's grid or, if it has none, of the best backtest's that has."""
-    run, shared = view.run, view.index.shared
-    gridded = _gridded(run.forecasters), _gridded(run.strategies)
-    if not any(gridded):
+    kinds, chosen = (view.run.forecasters, view.run.strategies), view.backtest
+    forecaster, strategy = map(_point, kinds, chosen)
+    if not (point := forecaster + strategy):
         return None
-    keys = [view.backtest, *view.index.contenders]
-    chosen = next(
-        (key for key in keys if key.forecaster in gridded[0] or key.strategy in gridded[1]), HOLDING
-    )
-    families = tuple(map(_family_of, (run.forecasters, run.strategies), chosen))
-    if (sharpe_grid, families) not in shared:
-        shared[sharpe_grid, families] = _sharpe_map(view, chosen, gridded)
-    figure: Figure | None = shared[sharpe_grid, families]
-    return figure
+    drawn = view.index.once(_sharpe_map, Pair(*map(_family_of, kinds, chosen)))
+    return drawn and _outlined(drawn, point)
 
 
-def _sharpe_map(view: View, chosen: Pair, gridded: tuple[set[str], set[str]]) -> Figure | None:
-    run, scores = view.run, view.run.scores.backtests
-    forecasters = _family(run.forecasters, chosen.forecaster)
-    strategies = _family(run.strategies, chosen.strategy)
+def _sharpe_map(index: RunIndex, families: Pair) -> Figure | None:
+    run, scores = index.run, index.run.scores.backtests
+    forecasters, strategies = map(_family, (run.forecasters, run.strategies), families)
     table = _lay_out(
         (forecasters[forecaster] + strategies[strategy], sharpe)
         for (forecaster, strategy), sharpe in zip(pairs_of(scores), scores["sharpe"], strict=True)
@@ -65,18 +70,15 @@ def _sharpe_map(view: View, chosen: Pair, gridded: tuple[set[str], set[str]]) ->
     )
     if table is None:
         return None
-    table = table.rename(index={"": _unvaried(chosen, gridded)})
-    return parts.gain_map(table, ".2f", float(np.nan_to_num(view.index.held_sharpe)), SHARPE_REACH)
+    # A grid of one row names the forecaster or strategy that it holds fixed.
+    fixed = families.strategy if any(forecasters.values()) else families.forecaster
+    table = table.rename(index={"": "" if fixed == NO_FORECASTER else fixed})
+    return parts.gain_map(table, ".2f", float(np.nan_to_num(index.held_sharpe)), SHARPE_REACH)
 
 
-def _forecaster_grid(view: View, values: pd.Series) -> pd.DataFrame | None:
-    """Of the chosen forecaster's grid or, if it has none, of the best forecaster's that has."""
+def _forecaster_grid(view: View, chosen: str, values: pd.Series) -> pd.DataFrame | None:
     variants, labels = view.run.forecasters, view.run.scores.forecasters["forecaster"]
-    if not (gridded := _gridded(variants) & set(labels[values.notna()])):
-        return None
-    chosen = view.forecaster or view.ranking
-    wanted = [chosen] if chosen in gridded else ranked_forecasters(view.run)
-    family = _family(variants, next((each for each in wanted if each in gridded), ""))
+    family = _family(variants, _family_of(variants, chosen))
     return _lay_out(
         (family[label], value)
         for label, value in zip(labels, values, strict=True)
@@ -84,39 +86,51 @@ def _forecaster_grid(view: View, values: pd.Series) -> pd.DataFrame | None:
     )
 
 
-def _gridded(variants: Sequence[Variant]) -> set[str]:
-    return {variant.label for variant in variants if variant.grid}
-
-
-def _unvaried(backtest: Pair, gridded: tuple[set[str], set[str]]) -> str:
-    """The forecaster or strategy that a grid of one row holds fixed."""
-    fixed = [name for name, varied in zip(backtest, gridded, strict=True) if name not in varied]
-    return "".join(name for name in fixed if name != NO_FORECASTER)
+def _outlined(drawn: Figure, chosen: Point) -> Figure:
+    """With a frame round the chosen cell."""
+    (cells,) = drawn["data"]
+    down, across = map(parts.text, _cell(chosen))
+    row = cells["y"].index(down) if len(chosen) > 1 else 0
+    place = cells["x"].index(across)
+    corners = {"x0": place - 0.5, "x1": place + 0.5, "y0": row - 0.5, "y1": row + 0.5}
+    frame = {"type": "rect", **corners, "line": {"color": parts.INK, "width": 2}}
+    return drawn | {"layout": drawn["layout"] | {"shapes": [frame]}}
 
 
 def _family_of(variants: Sequence[Variant], label: str) -> str:
     return next((variant.family for variant in variants if variant.label == label), label)
 
 
-def _family(variants: Sequence[Variant], label: str) -> dict[str, Point]:
-    """The variants that share a grid with this one, itself included."""
-    family = _family_of(variants, label)
-    return {label: []} | {
-        variant.label: [(f"{family}: {name}", str(value)) for name, value in variant.grid.items()]
-        for variant in variants
-        if variant.family == family
-    }
+def _family(variants: Sequence[Variant], family: str) -> dict[str, Point]:
+    """By label. What is no variant, such as `NO_FORECASTER`, is a family by itself."""
+    members = {each.label: _point_of(each) for each in variants if each.family == family}
+    return members or {family: []}
+
+
+def _point(variants: Sequence[Variant], label: str) -> Point:
+    return next((_point_of(variant) for variant in variants if variant.label == label), [])
+
+
+def _point_of(variant: Variant) -> Point:
+    return [(f"{variant.family}: {name}", str(value)) for name, value in variant.grid.items()]
+
+
+def _cell(point: Point) -> tuple[str, str]:
+    """Its row and column. The last setting runs across, and each mix of the others down."""
+    *others, last = (value for _, value in point)
+    return ", ".join(others), last
 
 
 def _lay_out(scores: Iterable[tuple[Point, float]]) -> pd.DataFrame | None:
-    """The last setting runs across, and every combination of the others down."""
+    """None without a grid, or without a score."""
     rows: dict[str, dict[str, float]] = {}
     for point, score in scores:
         if not point:
             return None
-        *others, (across, value) = point
-        down = ", ".join(setting for setting, _ in others)
-        rows.setdefault(", ".join(value for _, value in others), {})[value] = score
-    if not rows:
+        down, across = _cell(point)
+        rows.setdefault(down, {})[across] = score
+        *others, last = (setting for setting, _ in point)
+    table = pd.DataFrame(list(rows.values()), list(rows))
+    if table.isna().all(axis=None):
         return None
-    return pd.DataFrame(list(rows.values()), list(rows)).rename_axis(index=down, columns=across)
+    return table.rename_axis(index=", ".join(others), columns=last)

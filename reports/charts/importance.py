@@ -26,19 +26,21 @@ def _by_input(view: View, forecaster: str) -> Figure | None:
     means = by_fold.mean(axis=1).nlargest(MOST_INPUTS).iloc[::-1]
     folds = parts.keep_evenly(MOST_FOLDS, len(by_fold.columns))
     each = by_fold.loc[means.index].iloc[:, folds].stack().dropna()
-    bars = {"type": "bar", "orientation": "h", "name": "Mean", "marker": {"color": parts.BLUE}}
+    bars = {"type": "bar", "orientation": "h", "name": "Mean", "marker": {"color": "#6b9bd2"}}
+    bars["hovertemplate"] = "%{y}<br>Mean: %{x}<extra></extra>"
     traces = [
         bars | {"x": means.to_numpy(), "y": [text(name) for name in means.index]},
         {
-            "name": "Folds",
+            "name": "Each fold",
             "x": each.to_numpy(),
             "y": [text(name) for name, _ in each.index],
             "text": [f"Fold {fold}" for _, fold in each.index],
             "mode": "markers",
+            "hovertemplate": "%{y}<br>%{text}: %{x}<extra></extra>",
             "marker": {"color": parts.ORANGE, "size": 5},
         },
     ]
     which = "held-out bars" if rows["held_out"].all() else "bars that the fit was shown"
-    shown = f"Top {len(means)} of {len(by_fold)} inputs" if len(means) < len(by_fold) else ""
+    note = f"The top {len(means)} of {len(by_fold)} inputs." if len(means) < len(by_fold) else ""
     x = axis(f"Rise in loss, on {which}", "~%", ".2%")
-    return parts.figure(traces, x, names_axis(shown), height=parts.rows_height(len(means)))
+    return parts.figure(traces, x, names_axis(), note, height=parts.rows_height(len(means)))

@@ -1,5 +1,6 @@
 """What all charts share: colours, layout, kinds of trace, and thinning to fewer points."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from math import ceil
@@ -24,12 +25,14 @@ ORANGE = "#dd7a1c"
 GREEN = "#17805a"
 RED = "#c23b32"
 PALE_RED = "rgba(194,59,50,0.16)"
-PALETTE = (BLUE, ORANGE, "#11948f", "#8655b5")
+PALETTE = (BLUE, ORANGE, "#11948f", "#8655b5", "#c2528b", "#8a7a1e")
 LOSS_TO_GAIN = ((0, "#e08a80"), (0.5, "#f7f8fa"), (1, "#62b497"))
 GAIN_TO_LOSS = ((0, "#62b497"), (0.5, "#f7f8fa"), (1, "#e08a80"))
 WHITE_TO_BLUE = ((0, "#f7f8fa"), (1, "#7fabdd"))
 ORANGE_TO_BLUE = ((0, "#eeb072"), (0.5, "#f7f8fa"), (1, "#7fabdd"))
 
+LONGEST_NAME = 20
+"""In letters. On a phone, a longer name on an axis is wrapped."""
 MOST_WRITTEN_COLUMNS = 24
 MOST_WRITTEN_CELLS = 400
 """A heat map with more cells shows its figures only on hover."""
@@ -77,14 +80,12 @@ def text(label: object) -> str:
     return escape(str(label), quote=False).replace("$", "&#36;")
 
 
-def figure(traces: Iterable[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
-    return {"data": list(traces), "layout": {"xaxis": x, "yaxis": y, **layout}}
-
-
-def over_time(traces: Iterable[Trace], y: dict[str, Any], **layout: Any) -> Figure:
-    return figure(
-        traces, {"type": "date", "showgrid": False}, y, **{"hovermode": "x unified", **layout}
-    )
+def figure(
+    traces: Iterable[Trace], x: dict[str, Any], y: dict[str, Any], note: str = "", **layout: Any
+) -> Figure:
+    """The `note` stands with the legend. It says what the chart leaves out, or what it comes to."""
+    meta = layout.pop("meta", {}) | ({"note": note} if note else {})
+    return {"data": list(traces), "layout": {"xaxis": x, "yaxis": y, "meta": meta, **layout}}
 
 
 def axis(title: str = "", ticks: str = "", hover: str = "", **more: Any) -> dict[str, Any]:
@@ -103,31 +104,33 @@ def count_axis(title: str, count: int, **more: Any) -> dict[str, Any]:
     return axis(title, showgrid=False, zeroline=False, dtick=1 if count <= 10 else None, **more)
 
 
-def line(
-    name: str, x: ArrayLike, y: ArrayLike, colour: str, points: int, width: float = 1.5, **more: Any
-) -> Trace:
-    """Thinned to `points`."""
-    values = np.asarray(y, dtype=float)
-    kept = keep_extremes(points, values)
-    return {
-        "name": text(name),
-        "x": np.asarray(x)[kept],
-        "y": values[kept],
-        "mode": "lines",
-        "line": {"color": colour, "width": width},
-        **more,
-    }
+def series(name: str, values: ArrayLike, colour: str, width: float = 1.5, **more: Any) -> Trace:
+    """A line that has yet to be given its `x`."""
+    style = {"color": colour, "width": width} | (
+        {"dash": more.pop("dash")} if "dash" in more else {}
+    )
+    y = np.asarray(values, dtype=float)
+    return {"name": text(name), "y": y, "mode": "lines", "line": style, **more}
 
 
-def dots(name: str, x: Any, y: Any, marker: dict[str, Any], **more: Any) -> Trace:
+def line(name: str, x: ArrayLike, y: ArrayLike, colour: str, **more: Any) -> Trace:
+    return series(name, y, colour, x=np.asarray(x), **more)
+
+
+def dots(name: str, x: ArrayLike, y: ArrayLike, marker: dict[str, Any], **more: Any) -> Trace:
     position = {"x": np.asarray(x), "y": np.asarray(y)}
     return {"name": text(name), **position, "mode": "markers", "marker": marker, **more}
 
 
-def level(y: float) -> dict[str, Any]:
-    """A shape: a dotted line across the chart."""
+def level(y: float, name: str = "") -> dict[str, Any]:
+    """A shape: a dotted line across the chart. With a name, it is in the legend."""
     across = {"xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
-    return {"type": "line", **across, "line": {"color": GREY, "width": 1, "dash": "dot"}}
+    named = {"name": text(name), "showlegend": True} if name else {}
+    return {"type": "line", **across, **named, "line": {"color": SLATE, "width": 1, "dash": "dot"}}
+
+
+def whiskers(reach: Floats, colour: str = GREY) -> dict[str, Any]:
+    return {"array": reach, "color": colour, "thickness": 1, "width": 0}
 
 
 def heat_map(
@@ -135,6 +138,7 @@ def heat_map(
     number: str,
     colours: Sequence[tuple[float, str]],
     span: tuple[float, float],
+    note: str = "",
 ) -> Figure:
     """`number` is the cells' d3 format. The names of the table's two axes become their titles."""
     cells = table.to_numpy(dtype=float)
@@ -159,9 +163,10 @@ def heat_map(
     x = names_axis(text(table.columns.name or ""))
     y = names_axis(text(table.index.name or ""), autorange="reversed")
     # Rather than shrink its figures out of sight, a narrow page scrolls the map.
-    names_width = 30 + 7 * max(len(str(name)) for name in table.index)
+    names_width = 30 + 7 * min(LONGEST_NAME, max(len(str(name)) for name in table.index))
     least_width = names_width + 38 * len(table.columns) if is_written else 0
-    return figure([trace], x, y, height=rows_height(len(table)), meta={"leastWidth": least_width})
+    meta = {"leastWidth": least_width}
+    return figure([trace], x, y, note, height=rows_height(len(table)), meta=meta)
 
 
 def rows_height(rows: int) -> int:
@@ -169,29 +174,40 @@ def rows_height(rows: int) -> int:
     return min(900, max(min(280, 70 + 40 * rows), 60 + 20 * rows))
 
 
-def error_map(table: pd.DataFrame) -> Figure:
-    """Errors relative to a baseline: green below 1, and in full colour 5% away from it."""
-    return heat_map(table, ".3f", GAIN_TO_LOSS, (0.95, 1.05))
-
-
-def gain_map(table: pd.DataFrame, number: str, par: float = 0, least_reach: float = 1e-9) -> Figure:
+def gain_map(
+    table: pd.DataFrame,
+    number: str,
+    par: float = 0,
+    least_reach: float = 1e-9,
+    colours: Sequence[tuple[float, str]] = LOSS_TO_GAIN,
+    note: str = "",
+) -> Figure:
     """Green above par and red below, in full colour at the furthest cell."""
     cells = table.to_numpy(dtype=float)
     reach = float(np.abs(cells[np.isfinite(cells)] - par).max(initial=least_reach))
-    return heat_map(table, number, LOSS_TO_GAIN, (par - reach, par + reach))
+    return heat_map(table, number, colours, (par - reach, par + reach), note)
+
+
+def with_marks(drawn: Figure, marks: list[list[str]]) -> Figure:
+    """A heat map, with a mark after the figure of each cell."""
+    (cells,) = drawn["data"]
+    templates = {key: each for key, each in cells.items() if key.endswith("template")}
+    marked = {key: re.sub(r"(%\{z:.*?})", r"\1%{text}", each) for key, each in templates.items()}
+    return drawn | {"data": [cells | marked | {"text": marks}]}
 
 
 def green_or_red(is_good: NDArray[np.bool_]) -> list[str]:
     return ["#3fa07d" if good else "#d5695f" for good in is_good]
 
 
-def keep_extremes(points: int, values: Floats) -> Rows:
-    """At most `points` positions: both ends, and the high and the low of equal stretches."""
-    count = len(values)
+def keep_extremes(points: int, *lines: Floats) -> Rows:
+    """At most `points` positions: both ends, and each line's high and low in equal stretches."""
+    count = len(lines[0])
     if count <= points:
         return np.arange(count)
-    stretch = ceil(count / max(1, (points - 2) // 2))
-    return np.unique(np.r_[0, count - 1, _highest(values, stretch), _highest(-values, stretch)])
+    stretch = ceil(count / max(1, (points - 2) // (2 * len(lines))))
+    extremes = [_highest(side * values, stretch) for values in lines for side in (1, -1)]
+    return np.unique(np.concatenate([[0, count - 1], *extremes]))
 
 
 def keep_evenly(points: int, count: int) -> Rows:

@@ -1,15 +1,19 @@
 """How well one forecaster ordered the symbols."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from foretest.core.notation import counted
+from foretest.core.arrays import Floats
+from foretest.core.notation import counted, fine_ratio
 from foretest.core.scores import QUANTILES
 from foretest.evaluation.forecasts.forward import Start
 from foretest.reports.charts import parts, skill
-from foretest.reports.charts.parts import Figure, Trace, axis, level, line, over_time
+from foretest.reports.charts.parts import Figure, axis, level, line, series
+from foretest.reports.charts.timeline import over_time
 from foretest.reports.leaderboard import symbol_forecasters
 from foretest.reports.view import View
 
@@ -20,30 +24,39 @@ STARTS = {
 MEANS_ACROSS = 10
 """A running mean is over this share of the dates."""
 FAINT = "#c9d6e6"
+FEWEST_SPANS = 3
+"""With fewer returns that do not overlap, a mean has no interval."""
 
 
 def rank_ic(view: View) -> Figure | None:
     columns = {"rank_ic": STARTS[Start.CLOSE], "rank_ic_open": STARTS[Start.OPEN]}
-    traces = _by_date(view, columns)
-    return over_time(traces, axis("Rank IC", hover=".3f")) if traces else None
+    mean = view.index.ranked(view.ranking).by_date["rank_ic"].mean()
+    overall = level(mean, f"Mean of all dates, {fine_ratio(mean)}")
+    return _by_date(view, columns, axis("Rank IC", hover=".3f"), overall)
 
 
 def rank_turnover(view: View) -> Figure | None:
-    traces = _by_date(view, {"rank_turnover": ("Turnover", parts.BLUE)})
-    y, random = axis("Share that is new", "~%", ".1%", range=[0, 1]), 1 - 1 / len(QUANTILES)
-    return over_time(traces, y, shapes=[level(random)]) if traces else None
+    y = axis("Share that is new", "~%", ".1%", rangemode="tozero")
+    random = level(1 - 1 / len(QUANTILES), "A random order")
+    return _by_date(view, {"rank_turnover": ("Turnover", parts.BLUE)}, y, random)
 
 
 def ic_decay(view: View) -> Figure | None:
+    style = {"mode": "lines+markers", "hovertemplate": "Over %{x} bars: %{y:.3f}<extra></extra>"}
+    starts = _by_start(view)
     traces = [
-        line(name, rows["step"], rows["rank_ic"], colour, len(rows), mode="lines+markers")
-        for name, colour, rows in _by_start(view)
+        line(name, rows["step"], rows["rank_ic"], colour, **style) for name, colour, rows in starts
     ]
     if not traces:
         return None
+    note = ""
+    # A forward test is looked at every day, which an interval for one look does not allow for.
+    if not view.run.forward:
+        traces[0]["error_y"] = parts.whiskers(_reach_of_luck(view, starts[0][2]), parts.BLUE)
+        note = "Whiskers are rough 95% intervals, not corrected for other trials."
     x = axis("Bars ahead", type="log", tickvals=traces[0]["x"].tolist(), showgrid=False)
     y = axis("Mean rank IC", hover=".3f", rangemode="tozero")
-    return parts.figure(traces, x, y, hovermode="x unified")
+    return parts.figure(traces, x, y, note)
 
 
 def quantile_returns(view: View) -> Figure | None:
@@ -55,13 +68,16 @@ def quantile_returns(view: View) -> Figure | None:
             "x": [quantile.capitalize() for quantile in QUANTILES.values()],
             "y": returns,
             "marker": {"color": colour},
+            "texttemplate": "%{y:+.1f}",
+            "textposition": "outside",
+            "cliponaxis": False,
         }
         for name, colour, rows in _by_start(view)
         for returns in rows.loc[rows["step"] == horizon, list(QUANTILES)].to_numpy(dtype=float)
     ]
     y = axis(f"Mean return over {counted(horizon, 'bar')}, bps", hover=".1f")
     x = parts.names_axis("Fifth of the ranking")
-    return parts.figure(traces, x, y, bargap=0.35, hovermode="x unified") if traces else None
+    return parts.figure(traces, x, y, bargap=0.2, hovermode="x unified") if traces else None
 
 
 def score_losses(view: View) -> Figure | None:
@@ -80,18 +96,31 @@ def _by_start(view: View) -> list[tuple[str, str, pd.DataFrame]]:
     ]
 
 
-def _by_date(view: View, columns: dict[str, tuple[str, str]]) -> list[Trace]:
+def _reach_of_luck(view: View, rows: pd.DataFrame) -> Floats:
+    """Half the interval of each step's mean IC. Dates whose returns overlap count as one."""
+    times = view.index.ranked(view.ranking).by_date["time"]
+    gaps = np.diff(view.run.market.calendar.searchsorted(times))
+    overlap = np.ceil(rows["step"] / (np.median(gaps) if len(gaps) else 1))
+    spans = (rows["dates"] / overlap).where(lambda count: count >= FEWEST_SPANS)
+    deviation = rows["rank_ic"] / rows["ic_ratio"]
+    return np.asarray(stdtrit(spans - 1, 0.975) * deviation / np.sqrt(spans), dtype=float)
+
+
+def _by_date(
+    view: View, columns: dict[str, tuple[str, str]], y: dict[str, Any], across: dict[str, Any]
+) -> Figure | None:
     """The first column on each date, and over it the running mean of each."""
-    dates = view.index.ranks_by_date(view.ranking)
-    times, first = dates["time"], dates[next(iter(columns))]
+    dates = view.index.ranked(view.ranking).by_date
+    first = dates[next(iter(columns))]
     if first.count() < 2:
-        return []
+        return None
     window = int(np.ceil(len(dates) / MEANS_ACROSS))
-    return [
-        line("Each date", times, first, FAINT, view.points, width=1),
-        *(
-            line(f"{name}, mean of {window:,}", times, means, colour, view.points // 4)
-            for column, (name, colour) in columns.items()
-            for means in [dates[column].rolling(window, min_periods=(window + 1) // 2).mean()]
-        ),
+    means = dates[list(columns)].rolling(window, min_periods=(window + 1) // 2).mean()
+    means.iloc[: window - 1] = np.nan
+    traces = [
+        series("Each date", first, FAINT, width=1),
+        *(series(name, means[column], colour, 2) for column, (name, colour) in columns.items()),
     ]
+    note = f"The bold {'lines are means' if len(columns) > 1 else 'line is the mean'} of the last "
+    note += f"{counted(window, 'date')}."
+    return over_time(view, dates["time"], traces, y, note, [first.to_numpy()], shapes=[across])

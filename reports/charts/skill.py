@@ -1,46 +1,69 @@
-"""Forecast scores compared: across folds, steps, epochs, symbols and forecasters."""
+"""Forecast scores compared: across folds, steps, symbols, epochs and backtests."""
 
-from itertools import cycle
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, Rows
+from foretest.core.kinds import Kind
 from foretest.core.labels import NAIVE, POOLED
+from foretest.evaluation.forecasts.outcomes import Outcomes
 from foretest.reports.charts import parts
-from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line
+from foretest.reports.charts.parts import Figure, Trace, axis, dots, level
 from foretest.reports.formats import column
-from foretest.reports.leaderboard import (
-    RELATIVE_SCORES,
-    contenders,
-    leaderboard,
-    pairs_of,
-    relative_error,
-    symbol_forecasters,
-)
-from foretest.reports.view import Excerpt, View
+from foretest.reports.leaderboard import RELATIVE_SCORES, grids_of, leaderboard, pairs_of
+from foretest.reports.view import Excerpt, RunIndex, View
 
 MOST_LOSS_CURVES = 12
-MOST_NAMED_DOTS = 8
-MOST_COMPARED = 20
+MOST_BARS = 200
+MOST_NAMED_BARS = 30
+GAP = 0.06
+"""Between charts that stand side by side, as a share of the width."""
+
+
+class Tally(NamedTuple):
+    """Sums over forecasts, with a value for each fold, step or symbol."""
+
+    n: Floats
+    loss: Floats
+    rival_loss: Floats
+    calls: Floats
+    hits: Floats
+    commoner_hits: Floats
+    """Of always calling the direction that proved commoner there, for each symbol and step."""
 
 
 def error_by_fold(view: View) -> Figure | None:
-    return _errors(view, view.of_forecast(view.run.scores.folds), "fold")
+    return _errors(view, "fold")
 
 
 def hits_by_fold(view: View) -> Figure | None:
-    folds = view.of_forecast(view.run.scores.folds)
-    commoner = view.of_forecast(view.run.scores.forecasts)["hit_majority"]
-    return _hits(view, folds, "fold", np.repeat(commoner, folds.count))
+    return _hits(view, "fold")
 
 
 def error_by_step(view: View) -> Figure | None:
-    return _errors(view, view.step_scores, "step")
+    return _errors(view, "step")
 
 
 def hits_by_step(view: View) -> Figure | None:
-    return _hits(view, view.step_scores, "step", view.step_scores["hit_majority"])
+    return _hits(view, "step")
+
+
+def error_by_symbol(view: View) -> Figure | None:
+    """Best first. One forecaster at a time, since the losses of different kinds do not compare."""
+    if not (found := _tally(view, "symbol")):
+        return None
+    kind, symbols, tally = found
+    errors = _relative_loss(kind, tally)
+    kept = np.argsort(errors, kind="stable")[parts.keep_evenly(MOST_BARS, len(errors))]
+    bars = _error_bars([parts.text(each) for each in symbols[kept]], errors, tally.n, kept, "")
+    note = f"Below 1 for {np.count_nonzero(errors < 1):,} of {len(errors):,} symbols."
+    note += f" {len(kept)} are drawn, evenly from best to worst." * (len(kept) < len(errors))
+    x = parts.names_axis(showticklabels=len(kept) <= MOST_NAMED_BARS)
+    y = axis(column(kind.relative_score).title)
+    return parts.figure([bars], x, y, note, shapes=[level(1)], bargap=0.25)
 
 
 def losses(view: View) -> Figure | None:
@@ -59,84 +82,129 @@ def losses(view: View) -> Figure | None:
         for measure, (name, colour) in curves.items()
         if epochs.has(measure)
     ]
-    x = axis(f"Epoch ({len(shown)} of {len(folds)} folds)" if len(shown) < len(folds) else "Epoch")
-    return parts.figure(traces, x, axis("Loss", hover=".4~g"), showlegend=True)
-
-
-def error_by_symbol(view: View) -> Figure | None:
-    scores = view.run.scores.forecasts
-    rivals = [name for name in symbol_forecasters(view.run) if name != NAIVE][:MOST_COMPARED]
-    if len(view.run.market.bars) < 2 or not rivals:
-        return None
-    at_step = view.index.frame(scores, step=view.step)
-    errors = at_step.assign(error=relative_error(at_step))
-    table = errors.pivot(index="forecaster", columns="symbol", values="error")
-    table = table.reindex(index=rivals, columns=list(view.run.market.bars)).dropna(how="all")
-    return None if table.empty else parts.error_map(table.rename_axis(index=None, columns=None))
+    x, y = axis("Epoch"), axis("Loss", hover=".4~g")
+    return parts.figure(traces, x, y, _sample_note(len(shown), len(folds), "fold"), showlegend=True)
 
 
 def skill_and_sharpe(view: View) -> Figure | None:
+    """Each kind of loss has an axis of its own. A colour is a forecaster and strategy's grid."""
     board = leaderboard(view.run)
-    traded = set(contenders(view.run))
-    board = board[[key in traded for key in pairs_of(board)]]
-    board = board.assign(skill=1 - relative_error(board)).dropna(subset=["skill", "sharpe"])
-    if len(board) < 2:
+    traded = set(view.index.contenders)
+    board = board[[key in traded for key in pairs_of(board)]].dropna(subset="sharpe")
+    if len(board := board.dropna(subset=RELATIVE_SCORES, how="all")) < 2:
         return None
-    on_left = board["skill"] < board["skill"].agg(["min", "max"]).mean()
-    board = board.assign(name_at=np.where(on_left, "middle right", "middle left"))
-    leading = board[RELATIVE_SCORES].notna().idxmax(axis=1)
-    groups = [
-        (column(score).title, board[leading == score], colour)
-        for score, colour in zip(RELATIVE_SCORES, cycle(parts.PALETTE))
+    grids = [grid.label for grid in grids_of(view.run, pairs_of(board))]
+    colours = dict(zip(dict.fromkeys(grids), parts.PALETTE, strict=False))
+    board = board.assign(
+        score=board[RELATIVE_SCORES].notna().idxmax(axis=1),
+        grid=[grid if grid in colours else "Others" for grid in grids],
+    )
+    scores = [score for score in RELATIVE_SCORES if (board["score"] == score).any()]
+    traces = [
+        _backtests(grid, rows, score, colours.get(grid, parts.GREY), scores.index(score))
+        for (score, grid), rows in board.groupby(["score", "grid"], sort=False)
     ]
-    named = len(board) <= MOST_NAMED_DOTS
-    traces = [_variants(name, rows, colour, named) for name, rows, colour in groups if len(rows)]
-    x = axis("Forecast error saved", "~%", "+.2%", rangemode="tozero")
-    y = axis("Sharpe ratio", hover=".2f")
-    shapes = [level(held)] if np.isfinite(held := view.index.held_sharpe) else []
-    return parts.figure(traces, x, y, shapes=shapes, showlegend=True)
+    x, *others = (_saved_axis(score, at, len(scores)) for at, score in enumerate(scores))
+    held = view.index.held_sharpe
+    return parts.figure(
+        traces,
+        x,
+        axis("Sharpe ratio", hover=".2f"),
+        shapes=[level(held, "Buy-and-hold")] if np.isfinite(held) else [],
+        showlegend=True,
+        **{f"xaxis{number}": each for number, each in enumerate(others, 2)},
+    )
 
 
-def _errors(view: View, scores: Excerpt, across: str) -> Figure | None:
-    measure = next(filter(scores.has, RELATIVE_SCORES), None)
-    if scores.count < 2 or measure is None or view.forecaster == NAIVE:
+def _errors(view: View, across: str) -> Figure | None:
+    if not (found := _tally(view, across)):
         return None
-    bars = _bars_from(1, scores, across, scores[measure], ".4f", view.points)
-    bars["marker"]["color"] = parts.green_or_red(bars["y"] < 0)
-    x, y = parts.count_axis(across.title(), scores.count), axis(column(measure).title)
-    return parts.figure([bars], x, y, shapes=[level(1)], bargap=0.35)
+    kind, keys, tally = found
+    errors = _relative_loss(kind, tally)
+    kept = parts.keep_extremes(min(view.points, MOST_BARS), errors)
+    bars = _error_bars(keys[kept], errors, tally.n, kept, f"{across.title()} ")
+    x, y = parts.count_axis(across.title(), len(keys)), axis(column(kind.relative_score).title)
+    note = f"Below 1 in {np.count_nonzero(errors < 1):,} of {len(keys):,} {across}s. "
+    note += _sample_note(len(kept), len(keys), across)
+    return parts.figure([bars], x, y, note.strip(), shapes=[level(1)], bargap=0.35)
 
 
-def _hits(view: View, scores: Excerpt, across: str, commoner: Floats) -> Figure | None:
+def _hits(view: View, across: str) -> Figure | None:
     """In no colour of praise: in a rising market, beating a coin takes no skill."""
-    if scores.count < 2 or not scores.has("hit_ratio"):
+    if not (found := _tally(view, across)) or not found[2].calls.any():
         return None
-    bars = _bars_from(0.5, scores, across, scores["hit_ratio"], ".1%", view.points)
+    _, keys, tally = found
+    calls = np.where(tally.calls, tally.calls, np.nan)
+    hits, commoner = tally.hits / calls, tally.commoner_hits / calls
+    kept = parts.keep_extremes(min(view.points, MOST_BARS), hits)
+    bars = _bars_from(0.5, keys[kept], hits, tally.calls, kept, f"{across.title()} ", ".1%")
     bars["marker"]["color"] = "#6b9bd2"
-    rival = "Always the commoner direction"
+    size = min(24, max(4, 200 // len(kept)))
+    dash = {"symbol": "line-ew-open", "color": parts.ORANGE, "size": size, "line": {"width": 2}}
+    rival = f"Always the {across}'s commoner direction"
+    hover = f"{across.title()} %{{x}}: %{{y}}<br>{rival}<extra></extra>"
     traces = [
         bars | {"name": "Forecaster"},
-        line(rival, scores[across], commoner, parts.ORANGE, view.points // 4),
+        dots(rival, keys[kept], commoner[kept], dash, hovertemplate=hover),
     ]
-    x, y = parts.count_axis(across.title(), scores.count), axis("Hit ratio", "~%", ".1%")
-    return parts.figure(traces, x, y, shapes=[level(0.5)], bargap=0.35)
+    x, y = parts.count_axis(across.title(), len(keys)), axis("Hit ratio", "~%", ".1%")
+    note = _sample_note(len(kept), len(keys), across)
+    return parts.figure(traces, x, y, note, shapes=[level(0.5, "A coin")], bargap=0.35)
+
+
+def _tally(view: View, across: str) -> tuple[Kind, NDArray[Any], Tally] | None:
+    """For each fold, step or symbol, if there are two or more."""
+    if view.forecaster == NAIVE or not (blocks := view.pooled_outcomes):
+        return None
+    folds, sums = zip(*(view.index.once(_sums_by_fold, block) for block in blocks), strict=True)
+    if across == "fold":
+        keys, table = np.concatenate(folds), np.concatenate(sums)
+    else:
+        keys = np.array([getattr(block, across) for block in blocks])
+        table = np.array([each.sum(axis=0) for each in sums])
+    keys, places = np.unique(keys, return_inverse=True)
+    *plain, ups, downs = table.T
+    tally = Tally(*(np.bincount(places, each) for each in (*plain, np.maximum(ups, downs))))
+    return (blocks[0].kind, keys, tally) if len(keys) > 1 else None
+
+
+def _sums_by_fold(_: RunIndex, block: Outcomes) -> tuple[Rows, Floats]:
+    """The folds, and a row for each: the first fields of `Tally`, then the called ups and downs."""
+    starts = np.flatnonzero(np.diff(block.fold, prepend=block.fold[0] - 1))
+    called = block.called
+    sides = called & (block.move > 0), called & (block.move < 0)
+    terms = np.ones(len(block)), *block.losses(block.kind), called, block.hit, *sides
+    sums = [np.add.reduceat(term, starts, dtype=float) for term in terms]
+    return block.fold[starts], np.column_stack(sums)
+
+
+def _relative_loss(kind: Kind, tally: Tally) -> Floats:
+    return kind.relative_loss(tally.loss / np.where(tally.rival_loss, tally.rival_loss, np.nan))
+
+
+def _error_bars(x: Any, errors: Floats, counts: Floats, kept: Rows, prefix: str) -> Trace:
+    bars = _bars_from(1, x, errors, counts, kept, prefix, ".4f")
+    bars["marker"]["color"] = parts.green_or_red(errors[kept] < 1)
+    return bars
 
 
 def _bars_from(
-    baseline: float, scores: Excerpt, across: str, values: Floats, number: str, points: int
+    baseline: float, x: Any, values: Floats, counts: Floats, kept: Rows, prefix: str, number: str
 ) -> Trace:
     """A bar that rests on few forecasts is pale, since luck makes it the longest."""
-    kept = parts.keep_extremes(points // 4, values)
-    values, counts = values[kept], scores["n"][kept]
     return {
         "type": "bar",
-        "x": scores[across][kept],
-        "y": values - baseline,
+        "x": x,
+        "y": values[kept] - baseline,
         "base": baseline,
-        "marker": {"opacity": np.where(2 * counts < counts.max(), 0.35, 1)},
-        "customdata": values,
-        "hovertemplate": f"%{{x}}: %{{customdata:{number}}}<extra></extra>",
+        "marker": {"opacity": np.where(2 * counts[kept] < counts.max(), 0.35, 1)},
+        "customdata": values[kept],
+        "hovertemplate": f"{prefix}%{{x}}: %{{customdata:{number}}}<extra></extra>",
     }
+
+
+def _sample_note(shown: int, count: int, noun: str) -> str:
+    return f"{shown:,} of {count:,} {noun}s are drawn." * (shown < count)
 
 
 def _curve_a_fold(
@@ -154,15 +222,24 @@ def _curve_a_fold(
     return {"name": name, "x": np.array(x), "y": np.array(y), "opacity": 0.7, **style}
 
 
-def _variants(name: str, rows: pd.DataFrame, colour: str, named: bool) -> Trace:
+def _saved(score: str) -> str:
+    """Such as "RMSE saved"."""
+    return f"{column(score).title.split()[0]} saved"
+
+
+def _saved_axis(score: str, place: int, count: int) -> dict[str, Any]:
+    width = (1 + GAP) / count
+    span = [place * width, min(1, (place + 1) * width - GAP)]
+    return axis(_saved(score), "~%", "+.2%", rangemode="tozero", domain=span, anchor="y")
+
+
+def _backtests(name: str, rows: pd.DataFrame, score: str, colour: str, place: int) -> Trace:
     return dots(
         name,
-        rows["skill"],
+        1 - rows[score],
         rows["sharpe"],
-        {"color": colour, "size": 9, "opacity": 0.8},
-        mode="markers+text" if named else "markers",
+        {"color": colour, "size": 9, "opacity": 0.75},
+        xaxis=f"x{place + 1}" if place else "x",
         text=[parts.text(key.label) for key in pairs_of(rows)],
-        textposition=list(rows["name_at"]),
-        cliponaxis=False,
-        hovertemplate="%{text}<br>Error saved %{x}, Sharpe %{y}<extra></extra>",
+        hovertemplate=f"%{{text}}<br>{_saved(score)} %{{x}}, Sharpe %{{y}}<extra></extra>",
     )

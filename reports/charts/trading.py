@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from foretest.core.arrays import Floats
+from foretest.core.backtest import Table
 from foretest.core.labels import HOLDING, Pair
+from foretest.core.notation import basis_points
 from foretest.evaluation.backtests.metrics import (
     BPS,
     ROUNDING,
@@ -20,21 +21,29 @@ from foretest.evaluation.backtests.metrics import (
     total_return_at_costs,
 )
 from foretest.reports.charts import parts
-from foretest.reports.charts.parts import Figure, Trace, axis, dots, level, line, over_time
-from foretest.reports.leaderboard import contenders
-from foretest.reports.view import View
+from foretest.reports.charts.parts import Figure, axis, dots, level, line, series
+from foretest.reports.charts.timeline import over_time, thinning_note, zoomable
+from foretest.reports.leaderboard import best_of_each_grid
+from foretest.reports.periods import MONTH, stubs
+from foretest.reports.view import RunIndex, View
 
+MOST_CURVES = 4
 LOG_SCALE_FROM = 8
 """Equity is drawn on a log scale once its highest value is this many times its lowest."""
 FEWEST_WINDOW_BARS = 10
 MEANS_ACROSS = 40
-MOST_MARKERS = 1000
-CLOSES_IN_ALL = 50_000
-"""All backtests share a symbol's line of closes, so it can have more points than their own."""
+MOST_NAMED_SYMBOLS = 20
+COST_LEVELS = 61
+MOST_COST_BPS = 100_000
+
+Measure = Callable[[View, Table], Floats]
+"""A value for each row of an equity table."""
 
 
 def equity(view: View) -> Figure:
-    return _equity(view, contenders(view.run)[: len(parts.PALETTE)])
+    shown, count = best_of_each_grid(view.run)[:MOST_CURVES], len(view.index.contenders)
+    note = f"{len(shown)} of {count:,} backtests, picked with hindsight." * (len(shown) < count)
+    return _equity(view, shown, note)
 
 
 def backtest_equity(view: View) -> Figure:
@@ -42,49 +51,38 @@ def backtest_equity(view: View) -> Figure:
 
 
 def drawdown(view: View) -> Figure:
-    filled = {"fill": "tozeroy", "fillcolor": parts.PALE_RED}
-    traces = _both(view, lambda rows: drawdowns(_equity_of(rows)), parts.RED, width=1.2, **filled)
-    return over_time(traces, axis("Below the peak", "~%", ".1%"))
+    filled = {"width": 1.2, "fill": "tozeroy", "fillcolor": parts.PALE_RED}
+    return _both(view, _drawdowns, axis("Below the peak", "~%", ".1%"), parts.RED, **filled)
 
 
 def monthly_returns(view: View) -> Figure | None:
-    values = view.curve.to_numpy()
-    months = view.curve.index.to_numpy()[1:].astype("datetime64[M]").astype(int)
+    values, times = view.curve.to_numpy(), view.curve.index.to_numpy()[1:]
+    months = times.astype("datetime64[M]").astype(int)
     if not len(months):
         return None
     ends = np.flatnonzero(np.diff(months, append=months[-1] + 1))
-    years, month_of_year = np.divmod(months[ends], 12)
-    cells = np.full((years[-1] - years[0] + 1, 12), np.nan)
-    cells[years - years[0], month_of_year] = bar_returns(np.r_[values[0], values[1:][ends]])
-    index = range(1970 + years[0], 1971 + years[-1])
-    return parts.gain_map(pd.DataFrame(100 * cells, index, calendar.month_abbr[1:]), ".1f")
+    first_year = months[0] // 12
+    cells = np.full((months[-1] // 12 - first_year + 1, 12), np.nan)
+    cells.flat[months[ends] - 12 * first_year] = bar_returns(np.r_[values[0], values[1:][ends]])
+    index = 1970 + first_year + np.arange(len(cells))
+    partial = stubs(times, MONTH, view.run.market.bars_per_year).astype(int)
+    table = pd.DataFrame(100 * cells, index, calendar.month_abbr[1:])
+    drawn = parts.gain_map(table, ".1f", note="* Only part of the month." * bool(len(partial)))
+    marks = np.full(cells.shape, " ")
+    marks.flat[partial - 12 * first_year] = "*"
+    return parts.with_marks(drawn, marks.tolist())
 
 
 def rolling_sharpe(view: View) -> Figure | None:
-    def ratio(rows: pd.DataFrame, window: int) -> pd.Series:
-        excess = _at_closes(returns_over_cash(rows))
-        yearly = np.sqrt(view.run.market.bars_per_year)
-        return excess.rolling(window).mean() / _spread(excess, window) * yearly
-
-    return _rolling(view, ratio, "Sharpe ratio", hover=".2f")
+    return _rolling(view, _sharpe, "Sharpe ratio", hover=".2f")
 
 
 def rolling_volatility(view: View) -> Figure | None:
-    def volatility(rows: pd.DataFrame, window: int) -> pd.Series:
-        returns = _at_closes(bar_returns(_equity_of(rows)))
-        return returns.rolling(window).std() * np.sqrt(view.run.market.bars_per_year)
-
-    return _rolling(view, volatility, "Volatility", ticks="~%", hover=".1%")
+    return _rolling(view, _volatility, "Volatility", ticks="~%", hover=".1%")
 
 
 def rolling_beta(view: View) -> Figure | None:
-    market = _at_closes(returns_over_cash(view.yardstick[1]))
-
-    def beta(rows: pd.DataFrame, window: int) -> pd.Series:
-        excess = _at_closes(returns_over_cash(rows))
-        return excess.rolling(window).cov(market) / _spread(market, window) ** 2
-
-    return _rolling(view, beta, "Beta", hover=".2f")
+    return _rolling(view, _beta, "Beta", hover=".2f")
 
 
 def exposure(view: View) -> Figure | None:
@@ -93,85 +91,130 @@ def exposure(view: View) -> Figure | None:
     if not gross.any():
         return None
     filled = {"fill": "tozeroy", "fillcolor": "rgba(29,95,174,0.25)"}
-    traces = [line("Net", times, net, parts.BLUE, view.points, width=0, **filled)]
+    traces = [series("Net", net, parts.BLUE, width=0, **filled)]
     if not np.allclose(gross, np.abs(net), equal_nan=True):
-        traces.append(line("Gross", times, gross, parts.ORANGE, view.points, width=1))
+        traces.append(series("Gross", gross, parts.ORANGE, width=1))
     for trace in traces:
         trace["line"]["shape"] = "hv"
+    guides = [trace["y"] for trace in traces]
     # In and out every few bars draws as a solid block. The mean shows what it amounts to.
     if (window := len(times) // MEANS_ACROSS) >= FEWEST_WINDOW_BARS:
         mean = pd.Series(net).rolling(window).mean()
-        name = f"Net, mean of {window:,} bars"
-        traces.append(line(name, times, mean, parts.BLUE, view.points // 4))
-    return over_time(traces, axis("Share of equity", "~%", ".1%"), showlegend=True)
+        traces.append(series(f"Net, mean of {window:,} bars", mean, parts.BLUE))
+    return over_time(view, times, traces, axis("Share of equity", "~%", ".1%"), guides=guides)
+
+
+def margin_use(view: View) -> Figure | None:
+    """Without futures or leverage, it is only the gross exposure again."""
+    rows = view.run.ledgers[view.backtest]["equity"]
+    used = rows["margin"]
+    if not used.any() or np.allclose(used, rows["gross_exposure"]):
+        return None
+    trace = series("Margin in use", used, parts.BLUE, 1, fill="tozeroy", fillcolor=parts.PALE_BLUE)
+    y, limit = axis("Share of equity", "~%", ".1%"), level(1, "No margin is left for an order")
+    return over_time(view, rows["time"], [trace], y, f"At most {used.max():.0%}.", shapes=[limit])
 
 
 def cost_curve(view: View) -> Figure | None:
-    rows = view.of_backtest("equity")
+    rows = view.run.ledgers[view.backtest]["equity"]
     if not (traded := rows["traded"].sum()):
         return None
     scores = view.index.rows(view.run.scores.backtests, **view.backtest._asdict())
-    paid = BPS * rows["costs"].sum() / traded
+    paid, cash = BPS * rows["costs"].sum() / traded, break_even_return(rows)
     break_even = np.nan_to_num(scores["break_even_bps"][0])
-    levels = np.linspace(0, max(10, 2 * paid, min(1.3 * break_even, 100)), 41)
+    reach = max(10, 2 * paid, 1.2 * break_even)
+    while reach < MOST_COST_BPS and total_return_at_costs(rows, [reach])[0] >= 0:
+        reach *= 1.5  # cash may earn enough that breaking even with it is still a gain
+    levels = np.linspace(0, reach, COST_LEVELS)
+    hover = "%{x} bps: %{y}<extra></extra>"
     curve = total_return_at_costs(rows, levels)
+    points = [("As tested", paid, scores["total_return"][0], parts.ORANGE)]
+    points += [("Break-even", break_even, cash, parts.INK)] * bool(break_even)
     traces = [
-        line("The same trades at other costs", levels, curve, parts.BLUE, len(levels), width=2),
-        dots("As tested", [paid], scores["total_return"], {"color": parts.ORANGE, "size": 10}),
+        line("At other costs", levels, curve, parts.BLUE, width=2, hovertemplate=hover),
+        *(
+            dots(f"{name}, {basis_points(bps)} bps", [bps], [gain], marker, hovertemplate=hover)
+            for name, bps, gain, colour in points
+            for marker in [{"color": colour, "size": 9}]
+        ),
     ]
-    x = axis("Commission and slippage per fill, bps", hover=".1f")
+    x = axis("Commission and slippage per fill, bps", hover=",.1f")
     y = axis("Net return", ",~%", "+,.1%")
-    return parts.figure(traces, x, y, shapes=[level(break_even_return(rows))])
+    note = "" if break_even else "It trails cash even with free trading."
+    return parts.figure(traces, x, y, note, shapes=[level(cash, "Cash")])
 
 
 def pnl_by_symbol(view: View) -> Figure | None:
-    trades = view.of_backtest("trades")
-    if len(view.run.market.bars) < 2 or trades.empty:
+    """Of many symbols: the best, the worst, and the rest as one."""
+    trades = view.run.ledgers[view.backtest]["trades"]
+    if len(view.run.market.panel.symbols) < 2 or not len(trades["pnl"]):
         return None
-    pnl = trades.groupby("symbol")["pnl"].sum().sort_values(ascending=False)
+    codes, labels = trades["symbol"]
+    traded = np.flatnonzero(np.bincount(codes))
+    sums = np.bincount(codes, trades["pnl"])
+    order = traded[np.argsort(sums[traded], kind="stable")]
+    names, pnl = [parts.text(labels[code]) for code in order], sums[order].tolist()
+    note = f"{np.count_nonzero(sums > 0):,} of {len(order):,} traded symbols gained."
+    if len(order) > MOST_NAMED_SYMBOLS + 1:
+        rest = slice(MOST_NAMED_SYMBOLS // 2, -MOST_NAMED_SYMBOLS // 2)
+        names[rest], pnl[rest] = [f"{len(names[rest]):,} others"], [sum(pnl[rest])]
     bars = {
         "type": "bar",
-        "x": [parts.text(symbol) for symbol in pnl.index],
-        "y": pnl.to_numpy(),
-        "marker": {"color": parts.green_or_red(pnl.to_numpy() > 0)},
-        "hovertemplate": "%{x}: %{y}<extra></extra>",
+        "orientation": "h",
+        "x": np.array(pnl),
+        "y": names,
+        "marker": {"color": parts.green_or_red(np.array(pnl) > 0)},
+        "hovertemplate": "%{y}: %{x}<extra></extra>",
     }
-    y = axis("P&amp;L after costs", hover=",.0f")
-    return parts.figure([bars], parts.names_axis(), y, bargap=0.35)
+    x, height = axis("P&amp;L after costs", hover=",.0f"), parts.rows_height(len(names))
+    return parts.figure([bars], x, parts.names_axis(), note, bargap=0.35, height=height)
 
 
 def fills(view: View) -> Figure | None:
-    if (made := view.of_backtest("fills")).empty:
+    made = view.run.ledgers[view.backtest]["fills"]
+    if not len(made["size"]):
         return None
-    rows = view.index.rows(made, symbol=view.symbol)
-    kept = parts.keep_evenly(min(view.points, MOST_MARKERS), rows.count)
-    time, price, size = (rows[name][kept] for name in ("time", "price", "size"))
-    sample = f" (a sample, of {rows.count:,} fills)" if len(kept) < rows.count else ""
-    close = view.index.closes(view.symbol)
-    points = max(view.points, min(2000, CLOSES_IN_ALL // len(view.run.market.bars)))
-    name = "Close" if rows.count else "Close (this backtest never traded this symbol)"
-    traces = [line(name, close.index, close, parts.GREY, points, width=1)]
-    for name, side, shape, colour in (
-        ("Buys", size > 0, "triangle-up", parts.GREEN),
-        (f"Sells{sample}", size < 0, "triangle-down", parts.RED),
+    codes, labels = made["symbol"]
+    rows = (
+        np.flatnonzero(codes == labels.index(view.symbol)) if view.symbol in labels else codes[:0]
+    )
+    kept = rows[parts.keep_evenly(view.points, len(rows))]
+    time, price, size = (made[name][kept] for name in ("time", "price", "size"))
+    close, note = view.index.once(_closes, view.symbol, view.price_points or view.points)
+    traces = [close]
+    for name, verb, side, shape, colour in (
+        ("Buys", "Bought", size > 0, "triangle-up", parts.GREEN),
+        ("Sells", "Sold", size < 0, "triangle-down", parts.RED),
     ):
-        marker = {"symbol": shape, "color": colour, "size": 9 if len(kept) < 200 else 6}
-        hover = "%{x}: %{customdata:+,.6~r} at %{y}<extra></extra>"
+        marker, units = {"symbol": shape, "color": colour, "size": 9}, np.abs(size[side])
+        hover = f"%{{x}}<br>{verb} %{{customdata:,.6~r}} at %{{y}}<extra></extra>"
         traces.append(
-            dots(name, time[side], price[side], marker, customdata=size[side], hovertemplate=hover)
+            dots(name, time[side], price[side], marker, customdata=units, hovertemplate=hover)
         )
-    return over_time(traces, axis("Price", hover=",.6~r"), hovermode="closest", showlegend=True)
+    if len(kept) < len(rows):
+        note += f" An even sample of {len(kept):,} of its {len(rows):,} fills."
+    elif not len(rows):
+        note += " This backtest never traded this symbol."
+    return zoomable(view, traces, axis("Price", hover=",.6~r"), note.strip(), hovermode="closest")
 
 
-def _equity(view: View, backtests: list[Pair]) -> Figure:
-    start = view.index.curve(HOLDING).iloc[0]
-    curves = [(key.label, _from(start, view.index.curve(key))) for key in backtests]
+def _closes(index: RunIndex, symbol: str, points: int) -> tuple[parts.Trace, str]:
+    close = index.closes(symbol)
+    shown = close.iloc[parts.keep_extremes(points, close.to_numpy())]
+    hover = "%{x}<br>Close %{y}<extra></extra>"
+    trace = line("Close", shown.index, shown, parts.GREY, width=1, hovertemplate=hover)
+    return trace, thinning_note(len(shown), len(close))
+
+
+def _equity(view: View, backtests: list[Pair], note: str = "") -> Figure:
+    held = view.index.curve(HOLDING)
+    curves = [(key.label, _from(held.iloc[0], view.index.curve(key))) for key in backtests]
     # The yardsticks lie on top, where a backtest that hardly differs cannot hide them.
     traces = [
-        line(name, curve.index, curve, colour, view.points, width, legendrank=rank)
-        for rank, named, colours, width in (
-            (2, curves, parts.PALETTE, 1.5),
-            (1, view.index.yardsticks.items(), (parts.SLATE, "#aab3bf"), 1),
+        series(name, curve, colour, width)
+        for named, colours, width in (
+            (curves, parts.PALETTE, 1.5),
+            (view.index.yardsticks.items(), (parts.SLATE, "#aab3bf"), 1),
         )
         for (name, curve), colour in zip(named, colours, strict=False)
     ]
@@ -180,7 +223,7 @@ def _equity(view: View, backtests: list[Pair]) -> Figure:
         y = axis("Equity, log scale", "~s", ",.0f", type="log", dtick="D2")
     else:
         y = axis("Equity", hover=",.0f")
-    return over_time(traces, y, showlegend=True)
+    return over_time(view, held.index, traces, y, note)
 
 
 def _from(start: float, curve: pd.Series) -> pd.Series:
@@ -188,40 +231,60 @@ def _from(start: float, curve: pd.Series) -> pd.Series:
     return curve * (start / curve.iloc[0]) if curve.iloc[0] > 0 else curve
 
 
-def _rolling(
-    view: View, measure: Callable[[pd.DataFrame, int], pd.Series], title: str, **formats: str
-) -> Figure | None:
-    """Over a year, or over a quarter of the run if that is shorter."""
-    window = min(round(view.run.market.bars_per_year), len(view.curve) // 4)
-    if window < FEWEST_WINDOW_BARS:
-        return None
-    traces = _both(view, lambda rows: measure(rows, window), parts.BLUE)
-    if np.isnan(traces[-1]["y"]).all():
-        return None
-    return over_time(traces, axis(f"{title} over {window:,} bars", **formats))
+def _both(view: View, measure: Measure, y: dict[str, Any], colour: str, **style: Any) -> Figure:
+    """The yardstick's line, unless it is the backtest itself, and then the backtest's."""
+    label, own = view.backtest.label, view.run.ledgers[view.backtest]["equity"]
+    traces = [series(label, measure(view, own), colour, **style)]
+    if (name := view.yardstick[0]) != label:
+        values = view.index.once(_of_yardstick, measure, view.against_benchmark)
+        traces.insert(0, series(name, values, parts.SLATE, width=1))
+    return over_time(view, own["time"], traces, y)
 
 
-def _spread(returns: pd.Series, window: int) -> pd.Series:
+def _of_yardstick(index: RunIndex, measure: Measure, against_benchmark: bool) -> Floats:
+    view = View(index, 0, against_benchmark=against_benchmark)
+    return measure(view, view.yardstick[1])
+
+
+def _rolling(view: View, measure: Measure, title: str, **formats: str) -> Figure | None:
+    if (window := _window(view)) < FEWEST_WINDOW_BARS:
+        return None
+    drawn = _both(view, measure, axis(f"{title} over {window:,} bars", **formats), parts.BLUE)
+    return None if np.isnan(drawn["data"][-1]["y"]).all() else drawn
+
+
+def _window(view: View) -> int:
+    """A year, or a quarter of the run if that is shorter."""
+    return min(round(view.run.market.bars_per_year), len(view.curve) // 4)
+
+
+def _drawdowns(_: View, rows: Table) -> Floats:
+    return drawdowns(np.asarray(rows["equity"], dtype=float))
+
+
+def _sharpe(view: View, rows: Table) -> Floats:
+    excess, window = _at_closes(returns_over_cash(rows)), _window(view)
+    ratio = excess.rolling(window).mean().to_numpy() / _spread(excess, window)
+    return np.asarray(ratio * np.sqrt(view.run.market.bars_per_year))
+
+
+def _volatility(view: View, rows: Table) -> Floats:
+    returns = _at_closes(bar_returns(np.asarray(rows["equity"], dtype=float)))
+    return np.asarray(returns.rolling(_window(view)).std() * np.sqrt(view.run.market.bars_per_year))
+
+
+def _beta(view: View, rows: Table) -> Floats:
+    own, market = (_at_closes(returns_over_cash(each)) for each in (rows, view.yardstick[1]))
+    window = _window(view)
+    return np.asarray(own.rolling(window).cov(market) / _spread(market, window) ** 2)
+
+
+def _spread(returns: pd.Series, window: int) -> Floats:
     """The rolling standard deviation, or NaN where it is only rounding error."""
-    spread = returns.rolling(window).std()
-    return spread.where((spread > ROUNDING) & (returns.abs().rolling(window).max() > 0))
+    spread, moves = returns.rolling(window).std().to_numpy(), np.cumsum(returns.to_numpy() != 0)
+    moves[window:] = moves[window:] - moves[:-window]
+    return np.where((spread > ROUNDING) & (moves > 0), spread, np.nan)
 
 
 def _at_closes(returns: Floats) -> pd.Series:
     return pd.Series(np.r_[np.nan, returns])
-
-
-def _equity_of(rows: pd.DataFrame) -> Floats:
-    return np.asarray(rows["equity"], dtype=float)
-
-
-def _both(
-    view: View, measure: Callable[[pd.DataFrame], ArrayLike], colour: str, **style: Any
-) -> list[Trace]:
-    """The yardstick's line, unless it is the backtest itself, and then the backtest's."""
-    label, own = view.backtest.label, view.index.equity(view.backtest)
-    traces = [line(label, own["time"], measure(own), colour, view.points, **style)]
-    name, rows = view.yardstick
-    if name == label:
-        return traces
-    return [line(name, rows["time"], measure(rows), parts.SLATE, view.points, width=1), *traces]

@@ -9,7 +9,8 @@ from foretest.core.volatility import coming_volatility, rival_volatility
 from foretest.evaluation.forecasts.outcomes import Outcomes
 from foretest.reports.charts import parts
 from foretest.reports.charts.forecasts import diagonal, giving, views_trace
-from foretest.reports.charts.parts import Figure, axis, dots, line, over_time
+from foretest.reports.charts.parts import Figure, axis, dots
+from foretest.reports.charts.timeline import over_time
 from foretest.reports.view import View
 
 BINS = 10
@@ -20,12 +21,12 @@ def volatility(view: View) -> Figure | None:
         return None
     forecast, recent, came = (view.over_bars(block, each) for each in _yearly(view, block))
     traces = [
-        line("What came", came.index, came, "#c3c9d2", view.points, width=1),
-        line("Recent volatility", recent.index, recent, parts.ORANGE, view.points // 2, width=1),
-        views_trace("Forecast", forecast, parts.BLUE, view.points, width=1),
+        views_trace("What came", came, "#c3c9d2", width=1),
+        views_trace("Recent volatility", recent, parts.ORANGE, width=1),
+        views_trace("Forecast", forecast, parts.BLUE, width=1),
     ]
-    title = f"Over {counted(block.step, 'bar')}, annualised"
-    return over_time(traces, axis(title, "~%", ".1%", rangemode="tozero"))
+    y = axis(f"Over {counted(block.step, 'bar')}, annualised", "~%", ".1%", rangemode="tozero")
+    return over_time(view, came.index, traces, y)
 
 
 def volatility_calibration(view: View) -> Figure | None:
@@ -41,7 +42,8 @@ def volatility_calibration(view: View) -> Figure | None:
     ):
         bins = np.array_split(np.argsort(said, kind="stable"), min(BINS, len(said)))
         x, y = (np.sqrt([np.mean(each[rows] ** 2) for rows in bins]) for each in (said, came))
-        traces.append(dots(name, x, y, {"color": colour, "size": 8}))
+        hover = f"{name} %{{x}}, came %{{y}}<extra></extra>"
+        traces.append(dots(name, x, y, {"color": colour, "size": 8}, hovertemplate=hover))
         ends += [*x, *y]
     traces.append(diagonal("Perfect calibration", np.array([min(ends), max(ends)])))
     titles = axis("Forecast, annualised", "~%", ".1%"), axis("What came", "~%", ".1%")

@@ -8,6 +8,7 @@ from foretest.reports.charts import (
     data,
     forecasts,
     grids,
+    groups,
     importance,
     ranks,
     skill,
@@ -25,6 +26,7 @@ SERIES = ("symbol", "forecaster")
 FORECAST = ("symbol", "forecaster", "step")
 RANKING = ("ranking",)
 BACKTEST = ("backtest",)
+BOTH = ("symbol", "step")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Panel:
 OVERVIEW = (
     Panel(
         trading.equity, ONCE, "Equity against buy-and-hold",
-        "The best backtests, after costs.",
+        "The best backtests after costs, with one for each grid.",
         wide=True,
     ),
 )  # fmt: skip
@@ -70,6 +72,31 @@ _IMPORTANCE = (
 
 FORECASTS = (
     Panel(
+        volatility.volatility, FORECAST, "Forecast volatility and what came",
+        "Each stands at the last bar that it is about. The recent volatility is the baseline.",
+        wide=True, leads=True,
+    ),
+    Panel(
+        forecasts.cumulative_error, FORECAST, "Loss saved so far",
+        "It rises while the forecaster is the better one. One jump is one episode.",
+        leads=True, pools=BOTH,
+    ),
+    Panel(
+        skill.error_by_fold, FORECAST, "Error by fold",
+        "Against each fold's baseline. Below 1 is better. A short fold is pale.",
+        leads=True, pools=BOTH,
+    ),
+    Panel(
+        forecasts.returns, FORECAST, "Predicted against realised returns",
+        "The test that prices hide. With skill, the best fit has a slope near 1.",
+        leads=True, pools=SYMBOL,
+    ),
+    Panel(
+        forecasts.calibration, FORECAST, "Calibration",
+        "Whether a stated probability comes true that often.",
+        leads=True, pools=BOTH,
+    ),
+    Panel(
         forecasts.prices, FORECAST, "Actual and predicted prices",
         "Any forecast that stays near the last close looks good here. Judge it by its returns.",
     ),
@@ -83,60 +110,41 @@ FORECASTS = (
         wide=True,
     ),
     Panel(
-        volatility.volatility, FORECAST, "Forecast volatility and what came",
-        "Each stands at the last bar that it is about. The recent volatility is the baseline.",
-        leads=True,
-        wide=True,
-    ),
-    Panel(
         volatility.volatility_calibration, FORECAST, "Calibration of volatility",
         "By tenths, from calm forecasts to wild ones. Above the line, they were too low.",
     ),
+    Panel(importance.importance, ("forecaster",), *_IMPORTANCE),
     Panel(
-        forecasts.returns, FORECAST, "Predicted against realised returns",
-        "The test that prices hide. With skill, the cloud leans along the dashed line.",
-        leads=True,
+        skill.hits_by_fold, FORECAST, "Hit ratio by fold",
+        "A bar that passes its dash beat the better of always up and always down.",
+        pools=BOTH,
     ),
-    Panel(
-        forecasts.cumulative_error, FORECAST, "Loss saved against the baseline",
-        "As a share of the baseline's total. It rises while the forecaster is the better one.",
-        leads=True,
-    ),
-    Panel(
-        skill.error_by_fold, FORECAST, "Error by fold",
-        "Below the line is better. A short fold is pale.",
-    ),
-    Panel(skill.hits_by_fold, FORECAST, "Hit ratio by fold", "The dotted line is a coin toss."),
-    Panel(skill.error_by_step, SERIES, "Error by step", "Below the line is better."),
-    Panel(skill.hits_by_step, SERIES, "Hit ratio by step", "The dotted line is a coin toss."),
     Panel(
         forecasts.confusion, FORECAST, "Confusion matrix",
         "Forecasts counted by their direction, and by what came.",
+        pools=BOTH,
+    ),
+    Panel(skill.error_by_step, SERIES, "Error by step", "Below 1 is better.", pools=SYMBOL),
+    Panel(
+        skill.hits_by_step, SERIES, "Hit ratio by step", "A bar has to pass its dash.", pools=SYMBOL
     ),
     Panel(
-        forecasts.calibration, FORECAST, "Calibration",
-        "Whether a stated probability comes true that often. Whiskers show the reach of luck.",
-        leads=True,
+        skill.error_by_symbol, ("forecaster", "step"), "Error by symbol",
+        "Against each symbol's baseline, best first.",
+        pools=("step",),
     ),
     Panel(skill.losses, SERIES, *_LOSSES),
-    Panel(importance.importance, ("forecaster",), *_IMPORTANCE),
     Panel(
         grids.error_grid, ("forecaster",), "Error across the grid",
-        "Against the baseline, over all symbols and steps. Below 1 is better.",
+        "Over all symbols and steps. Below 1 is better. The chosen variant is framed.",
     ),
     Panel(
         grids.hit_grid, ("forecaster",), "Hit ratio across the grid",
-        "Over all symbols and steps. Green is above always calling the commoner direction.",
+        "In percentage points over always calling the commoner direction.",
     ),
     Panel(
         skill.skill_and_sharpe, ONCE, "Forecast skill against Sharpe ratio",
-        "One dot for each backtest. If skill pays, they rise to the right. The dotted line is "
-        "buy-and-hold.",
-    ),
-    Panel(
-        skill.error_by_symbol, ("step",), "Error by symbol",
-        f"Against the baseline, for up to {skill.MOST_COMPARED} forecasters. Below 1 is better.",
-        wide=True,
+        "One dot for each backtest of the study. If skill pays, they rise to the right.",
     ),
 )  # fmt: skip
 
@@ -147,53 +155,67 @@ RANKINGS = (
         leads=True,
     ),
     Panel(
-        ranks.ic_decay, RANKING, "Rank IC by horizon",
-        "The same order, against returns over more bars. Only what is left at the open can be "
-        "traded.",
-    ),
-    Panel(
         ranks.quantile_returns, RANKING, "Returns by quantile",
         "Against the mean of all ranked symbols, before costs. With skill, they climb.",
         leads=True,
     ),
     Panel(
-        ranks.rank_turnover, RANKING, "Turnover of ranks",
-        "The share of the top and bottom fifths that is new after one horizon. The dotted line is "
-        "a random order.",
+        ranks.ic_decay, RANKING, "Decay of the rank IC",
+        "The same order, against longer returns. Only what is left at the open can be traded.",
+        leads=True,
     ),
-    Panel(grids.ic_grid, RANKING, "Rank IC across the grid", "Trust a plateau over a lone peak."),
-    Panel(ranks.score_losses, RANKING, *_LOSSES),
+    Panel(
+        ranks.rank_turnover, RANKING, "Turnover of ranks",
+        "The share of the top and bottom fifths that is new after one horizon.",
+    ),
+    Panel(
+        groups.group_tilt, RANKING, "Exposure of the ranking by group",
+        "Long the top fifth and short the bottom. A net far from zero is a bet on the group.",
+    ),
     Panel(importance.score_importance, RANKING, *_IMPORTANCE),
+    Panel(
+        grids.ic_grid, RANKING, "Rank IC across the grid",
+        "Trust a plateau over a lone peak. The chosen variant is framed.",
+    ),
+    Panel(ranks.score_losses, RANKING, *_LOSSES),
 )  # fmt: skip
 
 TRADING = (
     Panel(trading.backtest_equity, BACKTEST, "Equity", "At each close, after costs.", leads=True),
     Panel(trading.drawdown, BACKTEST, "Drawdown", "From the highest equity so far.", leads=True),
-    Panel(trading.rolling_sharpe, BACKTEST, "Rolling Sharpe ratio", "Annualised, over cash."),
-    Panel(trading.exposure, BACKTEST, "Exposure", "Long less short positions, at each close."),
-    Panel(trading.monthly_returns, BACKTEST, "Monthly returns", "In percent, after costs."),
     Panel(
         trading.cost_curve, BACKTEST, "Return against the cost level",
-        "Where the curve crosses the dotted line, the return of cash, costs have eaten the gain.",
+        "The same positions, if each fill had cost more or less.",
         leads=True,
-    ),
-    Panel(
-        trading.pnl_by_symbol, BACKTEST, "P&L by symbol",
-        "Open trades are marked to the last close.",
-    ),
-    Panel(
-        grids.sharpe_grid, BACKTEST, "Sharpe ratio across the grid",
-        "Green is above buy-and-hold's. Trust a plateau over a lone peak. Blank never traded.",
     ),
     Panel(
         trading.fills, ("backtest", "symbol"), "Trades on the price chart",
         "Fills, at prices that include slippage.",
         wide=True,
     ),
+    Panel(trading.exposure, BACKTEST, "Exposure", "Long less short positions, at each close."),
+    Panel(
+        trading.margin_use, BACKTEST, "Margin use",
+        "What the positions take up at each close. Within a bar it may have been more.",
+    ),
+    Panel(trading.rolling_sharpe, BACKTEST, "Rolling Sharpe ratio", "Annualised, over cash."),
+    Panel(trading.monthly_returns, BACKTEST, "Monthly returns", "In percent, after costs."),
+    Panel(
+        trading.pnl_by_symbol, BACKTEST, "P&L by symbol",
+        "Open trades are marked to the last close.",
+    ),
+    Panel(groups.group_exposure, BACKTEST, "Exposure by group", "Of its positions at the close."),
+    Panel(
+        grids.sharpe_grid, BACKTEST, "Sharpe ratio across the grid",
+        "Green is above buy-and-hold's. Trust a plateau over a lone peak. The chosen backtest is "
+        "framed, and a blank has no ratio of its own.",
+    ),
 )  # fmt: skip
 
 METHOD = (
-    Panel(data.folds, SYMBOL, "Folds", "Each fit sees only the bars before its test span."),
+    Panel(
+        data.folds, SYMBOL, "Folds", "Each fit sees only the bars before its test span.", leads=True
+    ),
     Panel(
         data.input_correlation, SYMBOL, "Correlation of the inputs",
         "The columns of this symbol's bars, as levels.",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,8 @@ MOST_BACKTESTS = 40
 MOST_PRICE_CHARTS = 400
 """Combinations of backtest and symbol."""
 MOST_SYMBOLS = 100
-MOST_POINTS = 5000
-POINTS_IN_ALL = 120_000
-"""Shared among the forecast views. A backtest has more charts, so the backtests share half."""
+MOST_POINTS = 50_000
+"""Of one line."""
 ROWS_IN_ALL = 32_000
 """Of trades and orders."""
 
@@ -32,6 +31,20 @@ Option = TypeVar("Option")
 SELECTORS = ("symbol", "forecaster", "step", "ranking", "backtest")
 Choice = tuple[int, ...]
 """For each selector that a panel follows, the position of the chosen option."""
+
+
+class Budget(NamedTuple):
+    """In points. The views that are seen most get every bar, and the others share `thinned`."""
+
+    whole: int
+    thinned: int
+
+
+FORECAST_BUDGET, BACKTEST_BUDGET = Budget(30_000, 60_000), Budget(50_000, 20_000)
+FILL_BUDGET = Budget(80_000, 20_000)
+CLOSES_IN_ALL = 200_000
+FEWEST_WHOLE_VIEWS = 2
+FEWEST_POINTS = 40
 
 
 @dataclass(frozen=True)
@@ -46,21 +59,25 @@ class Scope:
     backtest: Sequence[Pair]
     priced_backtests: int
     """How many of the backtests have their trades drawn on each symbol's prices."""
-    points_in_all: int
+    shrink: int
+    """Every budget of points is divided by this."""
     allowance: Allowance
 
     def views(self, by: tuple[str, ...]) -> Iterator[tuple[Choice, View]]:
         """Every choice among these selectors."""
         options = [self._options(name, by) for name in by]
-        points = self.points(by)
+        points = self._points(by)
+        prices = min(MOST_POINTS, CLOSES_IN_ALL // len(self.symbol)) // self.shrink
         for choice in product(*(range(len(values)) for values in options)):
             chosen = {
                 name: values[at] for name, values, at in zip(by, options, choice, strict=True)
             }
-            # What the page opens on is seen most, and so is drawn in full detail.
-            opens = all(at <= self.offers_all(name) for name, at in zip(by, choice, strict=True))
-            detail = MOST_POINTS if opens else points
-            yield choice, View(self.index, detail, allowance=self.allowance, **chosen)
+            # "All" has the detail of the first option.
+            places = (
+                max(at - self.offers_all(name), 0) for name, at in zip(by, choice, strict=True)
+            )
+            chosen |= {"price_points": prices, "allowance": self.allowance}
+            yield choice, View(self.index, points[tuple(places)], **chosen)
 
     def options(self, selector: str) -> Sequence[Any]:
         options: Sequence[Any] = getattr(self, selector)
@@ -68,11 +85,6 @@ class Scope:
 
     def offers_all(self, selector: str) -> bool:
         return selector in ALL and len(getattr(self, selector)) > 1
-
-    def points(self, by: tuple[str, ...]) -> int:
-        views = max(1, prod(len(self._options(name, by)) for name in by))
-        shared = self.points_in_all // 2 if "backtest" in by else self.points_in_all
-        return min(MOST_POINTS, shared // views)
 
     def omissions(self) -> Iterator[str]:
         """A sentence for each thing that the page leaves out."""
@@ -93,13 +105,36 @@ class Scope:
 
     def _thinning(self) -> Iterator[str]:
         bars = len(self.index.curve(HOLDING))
-        selections = ("symbol", "forecaster", "step"), ("backtest", "symbol")
-        if bars > (fewest := min(map(self.points, selections))):
+        selections = ("symbol", "forecaster", "step"), ("backtest",)
+        fewest = min(min(self._points(by).values(), default=bars) for by in selections)
+        if bars > fewest:
             yield (
-                f"Lines of up to {bars:,} bars are thinned, in places to {fewest:,} points, "
-                "keeping the highest and lowest value of every stretch. Scatter plots and trade "
-                "markers show an even sample. Every statistic uses all bars."
+                f"Lines of up to {bars:,} bars are thinned, in places to {fewest:,} points. Each "
+                "chart says so where it is thinned or sampled. Every statistic uses all bars."
             )
+
+    def _points(self, by: tuple[str, ...]) -> dict[Choice, int]:
+        """For each choice of options other than "all", the most points that a line may have."""
+        counts = [len(self._options(name, by)) - self.offers_all(name) for name in by]
+        choices = list(product(*map(range, counts)))
+        if by == ("backtest", "symbol"):
+            budget, whole = FILL_BUDGET, self._backtests_with_every_fill() * len(self.symbol)
+        else:
+            budget = BACKTEST_BUDGET if "backtest" in by else FORECAST_BUDGET
+            bars = len(self.index.curve(HOLDING))
+            whole = max(FEWEST_WHOLE_VIEWS, budget.whole // self.shrink // bars)
+            # A reader changes one selector at a time, and seldom goes far down it.
+            choices.sort(key=lambda choice: prod(at + 1 for at in choice))
+        most = MOST_POINTS // self.shrink
+        share = max(FEWEST_POINTS, budget.thinned // self.shrink // max(1, len(choices) - whole))
+        return {each: most if at < whole else min(most, share) for at, each in enumerate(choices)}
+
+    def _backtests_with_every_fill(self) -> int:
+        """As many of the best as the budget holds, and at least one."""
+        run = self.index.run
+        offered = len(self.symbol) / len(run.market.panel.symbols)
+        fills = [offered * len(run.ledgers[each]["fills"]["size"]) for each in self.backtest]
+        return max(1, int(np.count_nonzero(np.cumsum(fills) <= FILL_BUDGET.whole // self.shrink)))
 
     def _options(self, name: str, by: tuple[str, ...]) -> Sequence[Any]:
         if name == "backtest" and "symbol" in by:
@@ -127,7 +162,7 @@ def choose_scope(index: RunIndex, shrink: int = 1) -> Scope:
         ranking=_best(max(1, MOST_RANKINGS // shrink), rankers(run), grids.get),
         backtest=list(dict.fromkeys([*backtests, HOLDING])),
         priced_backtests=MOST_PRICE_CHARTS // shrink // len(symbols),
-        points_in_all=POINTS_IN_ALL // shrink,
+        shrink=shrink,
         allowance=Allowance(ROWS_IN_ALL // shrink, symbols),
     )
 

@@ -251,7 +251,7 @@ def _in_own_styles(written: pd.DataFrame, figures: pd.DataFrame) -> Table | None
 
 def _room(view: View) -> int:
     """For a table that the page holds for each of many choices."""
-    return max(FEWEST_ROWS, view.points // 8)
+    return min(6 * FEWEST_ROWS, max(FEWEST_ROWS, view.points // 8))
 
 
 def _latest_picks(values: pd.Series) -> str:

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from foretest.core.market.calendar import format_time, is_intraday
-from foretest.core.notation import Column, fine_percent, ratio, whole
+from foretest.core.market.calendar import is_intraday
+from foretest.core.notation import Column, counted, fine_percent, ratio, whole
 from foretest.evaluation.backtests.metrics import bar_returns
+from foretest.reports.formats import time_unit
+from foretest.reports.periods import MONTH, YEAR, Period, stubs
 from foretest.reports.tearsheet.library import stats
 
 WORST_DRAWDOWNS = 10
@@ -63,11 +65,27 @@ class Track:
 
     @cached_property
     def months(self) -> pd.Series:
-        return compounded(self.days, "M")
+        """The whole ones."""
+        return compounded(self.days, MONTH.unit).drop(self.stubs(MONTH).index)
 
     @cached_property
     def years(self) -> pd.Series:
-        return compounded(self.days, "Y")
+        """The whole ones."""
+        return compounded(self.days, YEAR.unit).drop(self.stubs(YEAR).index)
+
+    def stubs(self, period: Period) -> pd.Series:
+        """The returns of the months or years that it covers only in part."""
+        starts = stubs(self.returns.index.to_numpy(), period, self.bars_per_year)
+        return compounded(self.days, period.unit).loc[starts.astype("datetime64[s]")]
+
+    def written(self, rows: list[int]) -> list[str]:
+        """The times of those rows of `equity`. Hourly bars keep their midnight."""
+        times = self.equity.index.to_numpy()
+        return [str(each).replace("T", " ") for each in times[rows].astype(f"M8[{self._unit}]")]
+
+    @cached_property
+    def _unit(self) -> str:
+        return time_unit(self.equity.index.to_numpy())
 
     @property
     def days_per_year(self) -> float:
@@ -161,8 +179,11 @@ def relative_figures(track: Track, benchmark: Track) -> Figures:
 
 
 def yearly_returns(track: Track, benchmark: Track) -> Iterator[tuple[str, str, str]]:
-    for start, own in track.years.items():
-        yield str(start.year), _percent(benchmark.years[start]), _percent(own)
+    own, other = (compounded(each.days, YEAR.unit) for each in (track, benchmark))
+    partial, years = track.stubs(YEAR).index, track.returns.index.year
+    for start in own.index:
+        part = f" (part: {counted(int((years == start.year).sum()), 'bar')})" * (start in partial)
+        yield f"{start.year}{part}", _percent(other[start]), _percent(own[start])
 
 
 def worst_drawdowns(track: Track) -> Iterator[tuple[str, ...]]:
@@ -174,13 +195,14 @@ def worst_drawdowns(track: Track) -> Iterator[tuple[str, ...]]:
         start, end = starts[spell], ends[spell]
         lowest = start + depths[start:end].argmin()
         # `times` begins one bar before `depths`, so this start is the peak.
-        peak, last = times[start], times[min(end + 1, len(depths))]
+        last = min(end + 1, len(depths))
+        peak, trough, recovery = track.written([start, lowest + 1, last])
         yield (
-            format_time(peak),
-            format_time(times[lowest + 1]),
-            format_time(last) if end < len(depths) else "not yet",
+            peak,
+            trough,
+            recovery if end < len(depths) else "not yet",
             _percent(depths[lowest]),
-            whole((last - peak).days),
+            whole((times[last] - times[start]).days),
         )
 
 
@@ -194,7 +216,7 @@ def _cagr(track: Track) -> float:
 
 def _as_given(statistic: Callable[..., Any], returns: pd.Series) -> float:
     """Months and years can have no loss and a doubling, and must not be taken for prices."""
-    return float(statistic(returns, prepare_returns=False))
+    return float(statistic(returns, prepare_returns=False)) if len(returns) else nan
 
 
 class Section(NamedTuple):
@@ -222,6 +244,7 @@ def contents(
     return {
         "sections": [key, *(_details(strategy, benchmark) if is_full else [])],
         "remarks": [obstacle] if obstacle else _remarks(strategy),
+        "span": " to ".join(strategy.written([0, -1])),
         "years": list(yearly_returns(strategy, benchmark)),
         "drawdowns": list(worst_drawdowns(strategy)),
     }
@@ -237,9 +260,24 @@ def _details(strategy: Track, benchmark: Track) -> list[Section]:
             f"From the return of each {strategy.day.lower()}. Not corrected for other trials.",
             *both(risk_figures),
         ),
-        _section("Wins and losses", "These count periods, not trades.", *both(period_figures)),
+        _section(
+            "Wins and losses",
+            f"These count periods, not trades. {_left_out(strategy)}".strip(),
+            *both(period_figures),
+        ),
         _section("Against the benchmark", "", {}, relative_figures(strategy, benchmark)),
     ]
+
+
+def _left_out(strategy: Track) -> str:
+    """A stub is no month or year, but its loss must not vanish with it."""
+    parts = [
+        f"{start:{style}} ({_percent(value)})"
+        for period, style in ((MONTH, "%b %Y"), (YEAR, "%Y"))
+        for start, value in strategy.stubs(period).items()
+    ]
+    listed = "Only whole months and years count. Left out, with the strategy's return: "
+    return f"{listed}{', '.join(parts)}." if parts else ""
 
 
 def _section(title: str, caption: str, benchmark: Figures, strategy: Figures) -> Section:

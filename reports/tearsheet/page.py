@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from foretest.core.labels import HOLDING, NO_FORECASTER, Pair
-from foretest.core.market.calendar import format_time
 from foretest.core.run import Run
 from foretest.evaluation.backtests.metrics import equity_over_cash
 from foretest.reports.charts.parts import Figure
@@ -21,7 +20,7 @@ from foretest.reports.view import RunIndex, View
 
 PLOTLY_FILE = "plotly.min.js"
 """It has several megabytes, so the tearsheets of a folder share one copy."""
-POINTS = 1500
+POINTS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +36,8 @@ class TearsheetInput:
     traded: bool
     charts: Mapping[str, Figure]
     """By the name of their panel."""
+    zone: str = ""
+    """That of its times, unless they are dates."""
 
 
 def top_backtests(run: Run, count: int) -> list[Pair]:
@@ -67,6 +68,7 @@ def tearsheet_input(run: Run, forecaster: str, strategy: str) -> TearsheetInput:
         run.market.bars_per_year,
         traded=backtest in (HOLDING, *contenders(run)),
         charts={name: chart for name, chart in drawn.items() if isinstance(chart, dict)},
+        zone=index.clock[1],
     )
 
 
@@ -75,9 +77,8 @@ def render_tearsheet(sheet: TearsheetInput) -> str:
         from foretest.reports.tearsheet.figures import contents
 
         shown = contents(sheet.equity, sheet.equity_over_cash, sheet.bars_per_year, sheet.traded)
-    span = " to ".join(map(format_time, sheet.equity.index[[0, -1]]))
     pack = Pack()
     packed = {name: pack.add_content(chart) for name, chart in sheet.charts.items()}
     pack.add_page({name: {"by": (), "contents": {"": chart}} for name, chart in packed.items()})
     shown |= {"panels": TEARSHEET, "pack": pack.as_script(), "plotly_file": PLOTLY_FILE}
-    return render("tearsheet.html", sheet=sheet, span=span, **shown)
+    return render("tearsheet.html", sheet=sheet, **shown)

@@ -39,6 +39,7 @@ class Curve(Record):
     exposure: Array[float]
     gross_exposure: Array[float]
     long_futures: Array[float]
+    margin: Array[float]
     traded: Array[float]
     costs: Array[float]
     financing: Array[float]
@@ -153,6 +154,7 @@ class Account(Record):
         if self.gross:
             curve.exposure[row] = self._share_of_equity(net)
             curve.gross_exposure[row] = self._share_of_equity(self.gross)
+            curve.margin[row] = self._share_of_equity(self.margin)
         if self.long_futures:
             curve.long_futures[row] = self._share_of_equity(self.long_futures)
 

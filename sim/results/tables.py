@@ -65,6 +65,8 @@ def _equity(run: Run) -> Table:
         "time": run.venue.traded_stamps,
         "cash_rate": _constant(run.venue.broker.cash_rate, rows),
     }
+    if np.array_equal(columns["margin"], columns["gross_exposure"]):  # as without leverage
+        columns["margin"] = columns["gross_exposure"]
     return {name: columns[name] for name in EquityColumns.dtypes()}
 
 

@@ -26,7 +26,13 @@ def test_the_bins_are_scikit_learns():
 
 def test_equal_probabilities_share_a_bin():
     found = probability_bins(outcomes([1, 0, -1, 1], p_up=0.6))
-    assert np.ravel(found) == pytest.approx([0.6, 0.5, 4])
+    assert np.ravel(found[:3]) == pytest.approx([0.6, 0.5, 4])
+
+
+def test_symbols_that_move_as_one_narrow_no_error():
+    one = outcomes(np.random.default_rng(0).choice([-1, 1], 400), p_up=0.5)
+    for found in (probability_bins(one), probability_bins(one, one, one)):
+        assert found.error == pytest.approx([0.5 / 400**0.5])
 
 
 def test_nothing_scored_gives_no_bins():

@@ -113,7 +113,9 @@ def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=No
         strategies=(Variant("rule", "rule", "threshold"),),
         forecasts=table,
         ledgers=ledgers_of(
-            equity=pd.concat([*equity, hold], ignore_index=True).assign(long_futures=0.0),
+            equity=pd.concat([*equity, hold], ignore_index=True).assign(
+                long_futures=0.0, margin=0.0
+            ),
             trades=pd.DataFrame(trades, columns=["forecaster", "strategy", "pnl"]).astype(
                 {"pnl": float}
             ),
