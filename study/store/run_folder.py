@@ -25,7 +25,7 @@ from foretest.core.ledgers import LEDGER_TABLES, Ledgers, ledgers_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
 from foretest.core.run import FORECAST_COLUMNS, ImportanceColumns, Run
 from foretest.core.scores import Scores, Table
-from foretest.core.settings import Settings
+from foretest.core.settings import Settings, Unquoted, infer_types
 from foretest.evaluation.backtests.curves import benchmark_notes
 from foretest.evaluation.publication import judge
 from foretest.marketdata.extras.market import saved_extras
@@ -352,10 +352,10 @@ def _as_given(value: Any) -> Any:
         return {str(key): _as_given(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
         return list(map(_as_given, value))
-    if value is None or isinstance(value, str | int | float | np.number):
-        return value.item() if isinstance(value, np.number) else value
-    if isinstance(value, date | PathLike):
-        return str(value)
+    if isinstance(value, str | date | PathLike):
+        return infer_types(value) if isinstance(value, Unquoted) else str(value)
+    if value is None or isinstance(value, int | float | np.number | np.bool_):
+        return np.array(value).item()
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
