@@ -25,6 +25,7 @@ from foretest.reports.page.scope import Scope
 MOST_ROWS = 3000
 MOST_PINNED_WINS = 3
 LABELS = ("forecaster", "strategy")
+SIDE_VERDICT = ["volatility_verdict", "volatility_reason"]
 SPARE = (
     ("hit_ratio", "hit_majority"),
     ("max_drawdown",),
@@ -67,7 +68,10 @@ def linked_leaderboard(scope: Scope, tearsheets: Mapping[Pair, str]) -> Table:
 
 def _table(run: Run, board: pd.DataFrame) -> Table:
     names = board["forecaster"].mask(board["forecaster"] == NO_FORECASTER)
-    listed = table(board.assign(forecaster=names))
+    beside = run.scores.forecasters.set_index("forecaster").filter(SIDE_VERDICT)
+    rows = board.join(beside, on="forecaster").assign(forecaster=names)
+    forecasting = [*FORECAST_COLUMNS, *beside]
+    listed = table(rows[list(dict.fromkeys([*LABELS, *forecasting, *board]))])
     assert listed
     # A score has nothing else to show for itself.
     needed = ("rank_ic", "rank_ic_open") if scorers(run) else ()
@@ -78,7 +82,7 @@ def _table(run: Run, board: pd.DataFrame) -> Table:
         else replace(each, spare=0 if each.name in needed else spare.get(each.name, 0))
         for each in listed.columns
     ]
-    groups = {"Forecasts": FORECAST_COLUMNS, "Trading, after costs": TRADING_COLUMNS}
+    groups = {"Forecasts": forecasting, "Trading, after costs": TRADING_COLUMNS}
     # A pretrained model is placed by only the bars that it cannot have seen.
     by = "sharpe" if board["sharpe"].dropna().is_monotonic_decreasing else ""
     return replace(listed, columns=columns, groups=groups, descending_by=by)

@@ -8,9 +8,7 @@ from foretest.evaluation.forward.expectation import BAND
 from foretest.reports.formats import PUBLICATION_TITLE
 from foretest.reports.leaderboard import scorers, symbol_forecasters, volatility_forecasters
 from foretest.reports.page import panels, tables
-from foretest.reports.page.panels import BACKTEST, FORECAST, ONCE, RANKING, SYMBOL, Panel
-
-ALL_OF = ("symbol", "step")
+from foretest.reports.page.panels import BACKTEST, BOTH, FORECAST, ONCE, RANKING, SYMBOL, Panel
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,8 @@ PUBLICATION = Panel(
 FORWARD = Section("forward", "Forward test", BACKTEST, (
     *panels.FORWARD,
     Panel(
-        tables.forward_results, ONCE, "Live results",
-        f"Beside what the backtest led one to expect, and its {BAND:.0%} band.",
+        tables.forward_results, ONCE, "Live, beside the backtest",
+        f"What the backtest led one to expect over as many bars, and its {BAND:.0%} band.",
         wide=True, leads=True,
     ),
     Panel(tables.stretches, ONCE, "Stretches", "Each is one config and one code.", wide=True),
@@ -61,8 +59,8 @@ RANKINGS = Section("rankings", "Rankings", RANKING, (
 ))  # fmt: skip
 
 FORECASTS = Section("forecasts", "Forecasts", ("forecaster", "symbol", "step"), (
-    Panel(tables.forecast_summary, FORECAST, "Scores", wide=True, leads=True, pools=ALL_OF),
-    Panel(tables.all_forecast_scores, FORECAST, "All scores", wide=True, pools=ALL_OF),
+    Panel(tables.forecast_summary, FORECAST, "Scores", wide=True, leads=True, pools=BOTH),
+    Panel(tables.all_forecast_scores, FORECAST, "All scores", wide=True, pools=BOTH),
     *panels.FORECASTS,
     Panel(
         tables.symbol_scores, ("forecaster",), "By symbol and step",

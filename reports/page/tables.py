@@ -265,8 +265,9 @@ def _summary(scores: Excerpt, names: Sequence[str]) -> Summary:
 
 def _figures(scores: Excerpt, names: Sequence[str]) -> Summary:
     """Of the one row. An interval's ends stand beside their score."""
-    elsewhere = {"verdict", "reason", *chain(*INTERVALS.values())}
-    defined = stats(lambda name: scores[name][0], [name for name in names if name not in elsewhere])
+    ends = set(chain(*INTERVALS.values()))
+    figures = [name for name in names if not name.endswith(("verdict", "reason"))]
+    defined = stats(lambda name: scores[name][0], [name for name in figures if name not in ends])
     return Summary([stat._replace(detail=_interval(scores, stat.name)) for stat in defined])
 
 

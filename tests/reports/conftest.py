@@ -41,7 +41,7 @@ def browser():
     if not CHROMIUM:
         pytest.skip("there is no chromium on PATH (on Debian: apt-get install chromium)")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="session")

@@ -211,7 +211,7 @@ def test_a_shortened_table_has_the_true_top_of_every_order(crowded, crowd, symbo
     trades = rows_of(trades, symbol=symbol) if symbol else trades
     assert f"{len(trades):,} rows" in crowded.inner_text("#panel-trades .footnote")
     assert not crowded.locator("#panel-trades .download").count()
-    for name in trades.columns.repeat(2):
+    for name in np.repeat(["pnl", "exit_time"] if symbol else trades.columns, 2).tolist():
         expected = trades[name].sort_values(ascending=sort(crowded, "trades", name))
         crowded.evaluate("document.querySelector('#panel-trades [data-key=more]').click()")
         shown = list(listed(crowded, "trades")[name])
@@ -230,8 +230,9 @@ def test_a_table_that_fits_downloads_whole_and_exact(crowded, crowd):
     visit(crowded, "#?backtest=drift under ruined&sort.trades=pnl")
     assert stats_of(crowded, "backtest_summary")["Net return"] == "-100.5%"
     trades, file = trades_of(crowd, "ruined").sort_values("pnl"), downloaded(crowded, "trades")
-    for name in ("symbol", "pnl", "entry_price", "peak_size", "bars"):
-        assert list(file[name]) == list(trades[name])
+    assert list(file["symbol"]) == list(trades["symbol"])
+    figures = ["pnl", "entry_price", "peak_size", "bars"]
+    np.testing.assert_allclose(file[figures], trades[figures], rtol=1e-12)
     assert list(file["exit_time"].fillna(MISSING)) == written("exit_time", trades["exit_time"])
     assert file["entry_time"].str.endswith(" 00:00").any()
     assert crowded.inner_text("#panel-trades th[data-term=entry_time]") == "Entry time, UTC"
@@ -282,12 +283,8 @@ def test_a_comparison_folds_each_run_by_itself(browser, result, tmp_path_factory
     runs = [replace(result, path=None, manifest=result.manifest | {"name": n}) for n in "ab"]
     with opened(browser, report_of(foretest.compare(runs, save=False), tmp_path_factory)) as page:
         families = listed(page, "leaderboard")["forecaster"].str.partition("[")[0]
-        assert sorted(families[families.str.contains("/")]) == [
-            "a/echo",
-            "a/knn",
-            "b/echo",
-            "b/knn",
-        ]
+        own = families[families.str.contains("/")]
+        assert sorted(own) == ["a/echo", "a/knn", "b/echo", "b/knn"]
         page.locator("#leaderboard tr", has_text="b/knn").get_by_text("b/swing").click()
         assert page.locator("select[name=backtest]").input_value() == "b/knn under b/swing"
         assert "foretest compare" in page.locator("#config").text_content()

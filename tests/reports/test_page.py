@@ -4,12 +4,14 @@ import json
 import re
 from base64 import b64decode
 from dataclasses import replace
-from html import escape
+from html import escape, unescape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from small_studies import run
+import yaml
+from small_studies import rows_of, run, write_study
 from synthetic import random_walk
 
 import foretest
@@ -45,6 +47,42 @@ def test_it_states_its_method_and_its_blind_spots(result):
     assert result.notes
     assert all(note.text in page.replace("&#39;", "'") for note in result.notes)
     assert not re.search(r'(src|href)="(https?:)?//', page)
+
+
+def test_it_shows_the_config_as_given_and_how_to_repeat_the_run(tmp_path):
+    config = write_study(tmp_path)
+    result = foretest.run(config, overrides=["broker.cash=5e3"], out=tmp_path / "run", jobs=1)
+    page = unescape(markup((result.path / "report.html").read_text(encoding="utf-8")))
+    shown = yaml.safe_load(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1])
+    assert shown == yaml.safe_load(config.read_text()) | {"broker": {"cash": 5000}}
+    assert "foretest run RUN/config.yaml" in page
+
+
+def test_an_older_run_shows_the_data_that_it_read_and_gains_its_extreme_trades(tmp_path):
+    old = foretest.load_run(Path(__file__).parents[1] / "study/saved_runs/format-2")
+    assert "bars.parquet" not in markup(page_of(old, tmp_path))
+    scores = old.scores.backtests.set_index(["forecaster", "strategy"])
+    extremes = old.trades.groupby(["forecaster", "strategy"])["pnl"].agg(["max", "min"])
+    np.testing.assert_allclose(scores.loc[extremes.index, ["best_trade", "worst_trade"]], extremes)
+
+
+def test_a_resized_trade_has_the_largest_size_that_it_held():
+    class Resizing(foretest.Strategy):
+        def next(self):
+            if size := {2: 10, 4: -6, 6: 8, 8: -12}.get(len(self) - 200):
+                self.buy(size=size) if size > 0 else self.sell(size=-size)
+
+    result = run(strategies={"resizing": {"rule": Resizing}})
+    (trade,) = rows_of(result.trades, forecaster="drift").itertuples()
+    assert (trade.size, trade.peak_size) == (18, 12)
+
+
+def test_a_study_of_volatility_opens_on_its_forecasts(tmp_path):
+    result = run(forecasters={"har": {"model": "har", "horizon": 5}})
+    page = markup(page_of(result, tmp_path))
+    first = ["leaderboard", "forecast_summary", "volatility", "cumulative_error"]
+    assert re.findall(r'data-panel="(\w+)"', page)[:4] == first
+    assert 'name="step"' not in page
 
 
 def test_odd_names_cannot_end_the_embedded_json(odd_result, odd_names):
@@ -90,7 +128,7 @@ def test_symbols_that_start_late_end_early_or_never_move_are_drawn(tmp_path):
     flat = random_walk(500).assign(open=5.0, high=5.0, low=5.0, close=5.0, volume=np.nan)
     bars = {"A": random_walk(500), "late": random_walk(500)[150:], "gone": random_walk(260)}
     page = page_of(run(bars | {"flat": flat}), tmp_path)
-    assert len(packed(page)[-1]["panels"]["forecast_summary"]["contents"]) == 8
+    assert len(packed(page)[-1]["panels"]["forecast_summary"]["contents"]) == 10
 
 
 def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):

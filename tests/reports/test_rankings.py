@@ -32,11 +32,8 @@ def page_of(result, folder):
 
 def test_a_study_of_scores_shows_nothing_of_prices(ranked, tmp_path):
     page, panels = page_of(ranked, tmp_path)
-    assert panels[1:7] == [
-        *("ranking_summary", "rank_ic", "ic_decay", "quantile_returns", "rank_turnover"),
-        "backtest_summary",
-    ]
-    assert 'data-choose="ranking 1">slow' in page
+    assert panels[1:5] == ["ranking_summary", "rank_ic", "quantile_returns", "ic_decay"]
+    assert "#rankings?ranking=slow" in (tmp_path / "report.html").read_text("utf-8")
     assert "#forecasts" not in page
 
     print_run(ranked, Console(file=(printed := io.StringIO()), width=120))
@@ -90,7 +87,7 @@ def test_a_score_of_too_few_symbols_says_so_and_draws_nothing(plain, market, tmp
     few = market.factor.mask(np.broadcast_to(np.arange(8) > 2, market.factor.shape))
     page, panels = page_of(with_scores(plain, market, keep=["naive"], mine=few), tmp_path)
     assert "No ranking could be tested" in page
-    assert panels[1:3] == ["ranking_summary", "backtest_summary"]
+    assert panels[1:4] == ["ranking_summary", "all_ranking_scores", "backtest_summary"]
 
 
 def test_a_grid_of_scores_and_their_training_are_drawn_with_the_rankings(plain, market, tmp_path):

@@ -6,7 +6,8 @@ from html import escape
 import numpy as np
 import pandas as pd
 import pytest
-from small_studies import rows_of
+from small_studies import rows_of, run
+from synthetic import random_walk
 
 import foretest
 from foretest.reports.page.panels import RANKINGS
@@ -22,6 +23,29 @@ def test_the_leaderboard_puts_forecast_and_trading_scores_in_one_row(result):
     assert knn.return_vs_hold == pytest.approx(final["knn"] - final["none"])
     assert knn.hit_ratio == rows_of(result.scores.forecasters, forecaster="knn")["hit_ratio"][0]
     assert np.isnan(knn.rmse)
+
+
+def test_quantstats_takes_a_backtests_returns_and_finds_its_scores(result):
+    from quantstats import stats
+
+    returns, held = result.returns("knn"), result.returns(strategy="buy_and_hold")
+    scores = rows_of(result.scores.backtests, forecaster="knn").iloc[0]
+    year = result.market.bars_per_year
+    assert stats.comp(returns) == pytest.approx(scores["total_return"])
+    assert stats.sharpe(returns, periods=year) == pytest.approx(scores["sharpe"])
+    assert stats.max_drawdown(returns) == pytest.approx(scores["max_drawdown"])
+    assert stats.greeks(returns, held, periods=year)["beta"] == pytest.approx(scores["beta"])
+    assert returns.name == "knn under swing"
+
+
+def test_intraday_returns_are_compounded_into_days_unless_every_bar_is_asked_for():
+    hours = pd.date_range("2024-01-01", periods=480, freq="h", name="time")
+    result = run(random_walk(480).set_axis(hours))
+    equity = rows_of(result.equity, strategy="buy_and_hold").set_index("time")["equity"]
+    days = result.returns(strategy="buy_and_hold")
+    np.testing.assert_allclose(days[1:], equity.resample("D").last().pct_change()[1:])
+    every = result.returns(strategy="buy_and_hold", every_bar=True)
+    np.testing.assert_allclose(every, equity.pct_change()[1:], atol=1e-15)
 
 
 def test_a_notebook_shows_the_verdict_and_the_leaderboard(result):

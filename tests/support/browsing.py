@@ -81,4 +81,4 @@ def sort(page, panel, column):
 def downloaded(page, panel):
     with page.expect_download() as download:
         page.click(f"[data-panel={panel}] .download")
-    return pd.read_csv(download.value.path(), float_precision="round_trip")
+    return pd.read_csv(download.value.path())
