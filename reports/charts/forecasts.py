@@ -20,6 +20,7 @@ from foretest.reports.view import View
 
 MOST_DOTS = 2500
 LATEST = 90
+RIVAL_COLOURS = (parts.BLUE, parts.GREY, parts.SLATE)
 SMALL_DOT = {"color": parts.BLUE, "size": 4, "opacity": 0.4}
 
 
@@ -88,7 +89,7 @@ def cumulative_error(view: View) -> Figure | None:
     }
     traces = [
         series(f"Against {name}", shares, colour)
-        for (name, shares), colour in zip(saved.items(), parts.PALETTE, strict=False)
+        for (name, shares), colour in zip(saved.items(), RIVAL_COLOURS, strict=False)
     ]
     score, loss = column(kind.relative_score), "squared error" if kind is RETURN else kind.loss_name
     ended = score.write(float(kind.relative_loss(1 - traces[0]["y"][-1:])[0]))
@@ -147,7 +148,7 @@ def views_trace(name: str, values: pd.Series, colour: str, width: float = 1.5) -
 
 
 def diagonal(name: str, ends: Floats) -> Trace:
-    return line(name, ends, ends, parts.ORANGE, dash="dash", hoverinfo="skip")
+    return line(name, ends, ends, parts.GREY, dash="dash", hoverinfo="skip")
 
 
 def _gives(block: Outcomes, kind: Kind) -> bool:

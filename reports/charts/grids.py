@@ -122,7 +122,7 @@ def _cell(point: Point) -> tuple[str, str]:
 
 
 def _lay_out(scores: Iterable[tuple[Point, float]]) -> pd.DataFrame | None:
-    """None without a grid, or without a score."""
+    """None without a score, or with no two cells to compare."""
     rows: dict[str, dict[str, float]] = {}
     for point, score in scores:
         if not point:
@@ -131,6 +131,6 @@ def _lay_out(scores: Iterable[tuple[Point, float]]) -> pd.DataFrame | None:
         rows.setdefault(down, {})[across] = score
         *others, last = (setting for setting, _ in point)
     table = pd.DataFrame(list(rows.values()), list(rows))
-    if table.isna().all(axis=None):
+    if table.size < 2 or table.isna().all(axis=None):
         return None
     return table.rename_axis(index=", ".join(others), columns=last)

@@ -21,6 +21,8 @@ STARTS = {
     Start.CLOSE: ("From the close", parts.BLUE),
     Start.OPEN: ("From the next open", parts.ORANGE),
 }
+WIDTHS = {parts.BLUE: 3.5, parts.ORANGE: 1.5}
+"""The two lines are often nearly one, and the upper must not hide the lower."""
 MEANS_ACROSS = 10
 """A running mean is over this share of the dates."""
 FAINT = "#c9d6e6"
@@ -45,7 +47,8 @@ def ic_decay(view: View) -> Figure | None:
     style = {"mode": "lines+markers", "hovertemplate": "Over %{x} bars: %{y:.3f}<extra></extra>"}
     starts = _by_start(view)
     traces = [
-        line(name, rows["step"], rows["rank_ic"], colour, **style) for name, colour, rows in starts
+        line(name, rows["step"], rows["rank_ic"], colour, width=WIDTHS[colour], **style)
+        for name, colour, rows in starts
     ]
     if not traces:
         return None
@@ -68,7 +71,9 @@ def quantile_returns(view: View) -> Figure | None:
             "x": [quantile.capitalize() for quantile in QUANTILES.values()],
             "y": returns,
             "marker": {"color": colour},
-            "texttemplate": "%{y:+.1f}",
+            "texttemplate": "%{y:+.0f}"
+            if np.nanmax(np.abs(returns), initial=0) > 20
+            else "%{y:+.1f}",
             "textposition": "outside",
             "cliponaxis": False,
         }
@@ -119,7 +124,10 @@ def _by_date(
     means.iloc[: window - 1] = np.nan
     traces = [
         series("Each date", first, FAINT, width=1),
-        *(series(name, means[column], colour, 2) for column, (name, colour) in columns.items()),
+        *(
+            series(name, means[column], colour, WIDTHS[colour])
+            for column, (name, colour) in columns.items()
+        ),
     ]
     note = f"The bold {'lines are means' if len(columns) > 1 else 'line is the mean'} of the last "
     note += f"{counted(window, 'date')}."

@@ -19,7 +19,7 @@ from foretest.reports.view import Excerpt, RunIndex, View
 MOST_LOSS_CURVES = 12
 MOST_BARS = 200
 MOST_NAMED_BARS = 30
-GAP = 0.06
+GAP = 0.1
 """Between charts that stand side by side, as a share of the width."""
 
 
@@ -106,11 +106,12 @@ def skill_and_sharpe(view: View) -> Figure | None:
     ]
     x, *others = (_saved_axis(score, at, len(scores)) for at, score in enumerate(scores))
     held = view.index.held_sharpe
+    shapes = [_frame(each["domain"]) for each in (x, *others) if others]
     return parts.figure(
         traces,
         x,
         axis("Sharpe ratio", hover=".2f"),
-        shapes=[level(held, "Buy-and-hold")] if np.isfinite(held) else [],
+        shapes=[*shapes, level(held, "Buy-and-hold")] if np.isfinite(held) else shapes,
         showlegend=True,
         **{f"xaxis{number}": each for number, each in enumerate(others, 2)},
     )
@@ -231,6 +232,11 @@ def _saved_axis(score: str, place: int, count: int) -> dict[str, Any]:
     width = (1 + GAP) / count
     span = [place * width, min(1, (place + 1) * width - GAP)]
     return axis(_saved(score), "~%", "+.2%", rangemode="tozero", domain=span, anchor="y")
+
+
+def _frame(span: list[float]) -> dict[str, Any]:
+    corners = {"xref": "paper", "yref": "paper", "x0": span[0], "x1": span[1], "y0": 0, "y1": 1}
+    return {"type": "rect", **corners, "line": {"color": parts.GREY, "width": 1}}
 
 
 def _backtests(name: str, rows: pd.DataFrame, score: str, colour: str, place: int) -> Trace:

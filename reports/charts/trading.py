@@ -68,6 +68,7 @@ def monthly_returns(view: View) -> Figure | None:
     partial = stubs(times, MONTH, view.run.market.bars_per_year).astype(int)
     table = pd.DataFrame(100 * cells, index, calendar.month_abbr[1:])
     drawn = parts.gain_map(table, ".1f", note="* Only part of the month." * bool(len(partial)))
+    drawn["layout"]["meta"]["leastWidth"] = 0  # a phone that scrolled it would hide the autumn
     marks = np.full(cells.shape, " ")
     marks.flat[partial - 12 * first_year] = "*"
     return parts.with_marks(drawn, marks.tolist())
@@ -155,15 +156,17 @@ def pnl_by_symbol(view: View) -> Figure | None:
     order = traded[np.argsort(sums[traded], kind="stable")]
     names, pnl = [parts.text(labels[code]) for code in order], sums[order].tolist()
     note = f"{np.count_nonzero(sums > 0):,} of {len(order):,} traded symbols gained."
+    colours = parts.green_or_red(sums[order] > 0)
     if len(order) > MOST_NAMED_SYMBOLS + 1:
         rest = slice(MOST_NAMED_SYMBOLS // 2, -MOST_NAMED_SYMBOLS // 2)
         names[rest], pnl[rest] = [f"{len(names[rest]):,} others"], [sum(pnl[rest])]
+        colours[rest] = [parts.GREY]
     bars = {
         "type": "bar",
         "orientation": "h",
         "x": np.array(pnl),
         "y": names,
-        "marker": {"color": parts.green_or_red(np.array(pnl) > 0)},
+        "marker": {"color": colours},
         "hovertemplate": "%{y}: %{x}<extra></extra>",
     }
     x, height = axis("P&amp;L after costs", hover=",.0f"), parts.rows_height(len(names))

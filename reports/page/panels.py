@@ -78,7 +78,7 @@ FORECASTS = (
     ),
     Panel(
         forecasts.cumulative_error, FORECAST, "Loss saved so far",
-        "It rises while the forecaster is the better one. One jump is one episode.",
+        "It rises while the forecaster is the better one.",
         leads=True, pools=BOTH,
     ),
     Panel(
@@ -223,7 +223,6 @@ METHOD = (
     Panel(
         data.symbol_correlation, ONCE, "Correlation between symbols",
         "Of log returns. Symbols that move together are not separate evidence.",
-        wide=True,
     ),
 )  # fmt: skip
 

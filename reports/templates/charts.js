@@ -1,7 +1,7 @@
 // Draws the figures that Python prepared. panels.js calls drawFigure, and again after a resize.
 
 const CAN_HOVER = matchMedia("(hover: hover)").matches;
-const PLOT_CONFIG = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
+const PLOT_CONFIG = { displayModeBar: false, doubleClick: "autosize" };
 const LETTER = 6.6; // pixels, about
 const LINE = 15;
 

@@ -4,14 +4,15 @@
 const MOST_MARKERS = 1000; // of one trace at a time; more are slow, and only a blot
 const MOST_LARGE_MARKERS = 150;
 const FEWEST_BARS = 5;
+const ROOM_FOR_BUTTONS = { t: 26 };
 
 // Each gives the new span, from the middle and the width of the old.
 const ZOOMS = [
-  ["\u2039", "Earlier", (middle, width) => [middle - width / 2, width]],
-  ["+", "Zoom in", (middle, width) => [middle, width / 3]],
-  ["\u2212", "Zoom out", (middle, width) => [middle, width * 3]],
-  ["\u203a", "Later", (middle, width) => [middle + width / 2, width]],
   ["All", "Show all dates", (middle) => [middle, Infinity]],
+  ["\u2039", "Earlier", (middle, width) => [middle - width / 2, width]],
+  ["\u203a", "Later", (middle, width) => [middle + width / 2, width]],
+  ["\u2212", "Zoom out", (middle, width) => [middle, width * 3]],
+  ["+ Zoom", "Zoom in", (middle, width) => [middle, width / 3]],
 ];
 
 // Times have no zone, and are counted as if in UTC.
@@ -118,5 +119,5 @@ function inView({ data, layout }, span, letters) {
   const yaxis = { ...layout.yaxis, fixedrange: true, ...(span && { dtick: undefined }) };
   const hoverdistance = isUnified ? -1 : 20;
   const meta = { ...layout.meta, note: `${layout.meta.note ?? ""} ${note}`.trim() };
-  return { data: traces, layout: { ...layout, xaxis, yaxis, hoverdistance, meta } };
+  return { data: traces, layout: { ...layout, xaxis, yaxis, hoverdistance, meta, margin: ROOM_FOR_BUTTONS } };
 }
