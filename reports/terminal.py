@@ -78,7 +78,7 @@ class TextColumn:
 
 
 def print_run(run: Run, console: Console) -> None:
-    print_notes(_fewer_on_symbols(run.notes, set(run.market.panel.symbols)), console)
+    print_market_notes(run.notes, run.market.panel.symbols, console)
     _print_remarks("Failed", "bold red", fewer_notes(run.failures), console)
     board, count = shown_leaderboard(run, MAX_ROWS)
     console.print()
@@ -124,6 +124,15 @@ def _fewer_on_symbols(notes: Sequence[Note], symbols: set[str]) -> Sequence[Note
 
 def print_notes(notes: Iterable[Note], console: Console) -> None:
     _print_remarks("Note", "yellow", merged_notes(notes), console)
+
+
+def print_market_notes(notes: Sequence[Note], symbols: Iterable[str], console: Console) -> None:
+    print_notes(_fewer_on_symbols(notes, set(symbols)), console)
+
+
+def print_heading(sentence: str, console: Console, style: str = "bold") -> None:
+    console.print()
+    _print_sentence(sentence, console, style)
 
 
 def print_table(frame: pd.DataFrame, console: Console, title: str = "") -> None:
