@@ -1,11 +1,10 @@
-// Shows, sorts, folds and exports the tables of page/listings.py. It sorts values, never their text.
+// Shows, sorts and folds the tables of page/listings.py. It sorts values, never their text.
 
 const FIRST_ROWS = 10;
 const MORE_ROWS = 50;
-const TIME_LENGTHS = { D: 10, m: 16, s: 19, ms: 23 };
 const WINS = ["edge", "better"];
 const WRAP_BEFORE_DROPPING = 3; // labels wrap before columns this needed, or more, are left out
-const PHONE_SPARES = 2;
+const PHONE_SPARES = 2; // a card has room for the columns this needed, or more
 const phone = matchMedia("(max-width: 640px)");
 
 function element(tag, properties = {}, ...children) {
@@ -18,56 +17,6 @@ function element(tag, properties = {}, ...children) {
 
 function button(className, text, onclick, more) {
   return element("button", { type: "button", className, onclick, ...more }, text);
-}
-
-// Writing: the styles of core/notation.py that long tables use.
-
-function numberFormat(digits) {
-  const options = { ...digits, signDisplay: "negative", roundingMode: "halfEven" };
-  const { format } = new Intl.NumberFormat("en-US", options);
-  return (value) => (Math.abs(value) < 1e12 ? format(value) : value.toExponential(2));
-}
-
-const whole = numberFormat({ maximumFractionDigits: 0 });
-const ratio = numberFormat({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
-const small = numberFormat({ maximumSignificantDigits: 4 });
-const amount = (value) => (Math.abs(value) >= 10 ? ratio(value) : small(value));
-const quantity = (value) => (Number.isInteger(value) ? whole(value) : amount(value));
-const STYLES = { whole, ratio, amount, quantity, finePercent: (value) => `${ratio(100 * value)}%` };
-
-// Among intraday bars, midnight keeps its time of day.
-function timeText(column, time) {
-  const length = Math.max(TIME_LENGTHS[column.unit], TIME_LENGTHS[page.timeUnit]);
-  return new Date(time).toISOString().replace("T", " ").slice(0, length);
-}
-
-function textOf(column, row) {
-  const key = column.keys[row];
-  if (Number.isNaN(key)) return page.missing;
-  if (column.labels) return column.words ? column.labels[key].replaceAll("_", " ") : column.labels[key];
-  if (column.unit) return timeText(column, key);
-  return column.texts ? column.texts[row] : STYLES[column.style](key);
-}
-
-// As export.py does it: full precision, and no text that a spreadsheet would run.
-
-function csvText(text) {
-  const runs = page.formulaStarts.includes(text.trimStart()[0]);
-  return `"${runs ? "'" : ""}${text.replaceAll('"', '""')}"`;
-}
-
-function csvCells(column, row) {
-  const key = column.keys[row];
-  const value = column.labels ? csvText(column.labels[key] ?? "") : key;
-  const cell = Number.isNaN(key) ? "" : column.unit ? timeText(column, key) : value;
-  return column.reasons ? [cell, csvText(column.reasons[row])] : [cell];
-}
-
-function downloadCsv(name, columns, rows) {
-  const heads = columns.flatMap((each) => (each.reasons ? [each.name, "reason"] : [each.name]));
-  const lines = [heads, ...rows.map((row) => columns.flatMap((each) => csvCells(each, row)))];
-  const file = new Blob(["\ufeff", lines.join("\n"), "\n"], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: `${name}.csv` }).click();
 }
 
 class TableView {
@@ -122,7 +71,7 @@ class TableView {
     const head = element("thead", {}, this.groupRow(), this.headRow());
     const table = element("table", {}, head, element("tbody", {}, ...this.bodyRows()));
     this.scroll = element("div", { className: "scroll" }, table);
-    this.widen = button("link", "", () => this.change(() => (this.showsAllColumns ^= true)), {
+    this.widen = button("link", "", () => this.change(() => (this.showsAllColumns = !this.showsAllColumns)), {
       dataset: { key: "columns" },
     });
     this.body.replaceChildren(this.scroll, this.footer());
@@ -131,8 +80,8 @@ class TableView {
     if (focused) this.body.querySelector(`[data-key="${focused}"]`)?.focus({ preventScroll: true });
   }
 
-  change(make) {
-    make();
+  change(how) {
+    how();
     this.render();
   }
 
@@ -200,7 +149,10 @@ class TableView {
     const rows = [];
     let skipped = 0;
     this.folds.forEach((fold, place) => {
-      if (place >= this.shown && !isPinned(fold)) return void (skipped += 1);
+      if (place >= this.shown && !isPinned(fold)) {
+        skipped += 1;
+        return;
+      }
       if (skipped) rows.push(this.wideRow("gap", `\u22ef ${whole(skipped)} more`, this.showMore));
       skipped = 0;
       const count = this.opened.get(fold) ?? 1;
@@ -257,24 +209,26 @@ class TableView {
 
   footer() {
     const { count, depth, folds, shown, table } = this;
-    const isWhole = depth === count;
-    const of = this.symbol === null ? "" : ` of ${this.symbol}`;
-    const notes = [
-      !count && `No rows${of}.`,
-      folds.length < count && isWhole && `${whole(count)} rows, with each grid folded into its first.`,
-      folds.length === count && shown < count && !table.grids.length && `${shown} of ${whole(count)} rows${of}.`,
-      !isWhole && `${whole(count)} rows${of} are too many for this page. It holds the first ${whole(depth)} ` +
-        "of each order, so the top of any sort is exact. The run folder has them all.",
-    ].filter(Boolean);
     const download = () => downloadCsv(this.name, table.columns, this.rows);
+    const isLong = count > FIRST_ROWS;
     return element(
       "p",
       { className: "footnote actions" },
-      notes.length && element("span", {}, notes.join(" ")),
+      this.note() && element("span", {}, this.note()),
       shown < folds.length && button("link", "Show more rows", this.showMore, { dataset: { key: "more" } }),
       this.widen,
-      isWhole && count > FIRST_ROWS && !table.grids.length && button("link download", "CSV", download),
+      isLong && depth === count && !table.grids.length && button("link download", "CSV", download),
     );
+  }
+
+  note() {
+    const { count, depth, folds, shown, symbol } = this;
+    const rows = `${whole(count)} rows${symbol === null ? "" : ` of ${symbol}`}`;
+    const held = `It holds the first ${whole(depth)} of each order, so the top of any sort is exact. `;
+    if (depth < count) return `${rows} are too many for this page. ${depth ? held : ""}The run folder has them all.`;
+    if (folds.length < count) return `${rows}, with each grid folded into its first.`;
+    if (!count) return `${rows}.`;
+    return shown < count ? `The first ${shown} of ${rows}.` : "";
   }
 }
 
