@@ -51,7 +51,14 @@ def market_of(bars: Bars, benchmark: Bars, settings: DataSettings, notes: list[N
     year = settings.bars_per_year or bars_per_year(union_calendar(bars))
     said = tuple(dict.fromkeys([*leak_notes(panel), *notes, *overlap_notes(panel)]))
     return Market(
-        panel, year, benchmark, said, groups, tuple(inputs), settings.delisting_return, outsiders
+        panel,
+        year,
+        benchmark,
+        said,
+        groups,
+        tuple(inputs),
+        settings.delisting_return,
+        outsiders=outsiders,
     )
 
 

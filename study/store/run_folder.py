@@ -25,7 +25,7 @@ from foretest.core.ledgers import LEDGER_TABLES, Ledgers, ledgers_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
 from foretest.core.run import FORECAST_COLUMNS, ImportanceColumns, Run
 from foretest.core.scores import Scores, Table
-from foretest.core.settings import Settings
+from foretest.core.settings import Settings, Unquoted, infer_types
 from foretest.evaluation.backtests.curves import benchmark_notes
 from foretest.evaluation.publication import judge
 from foretest.marketdata.extras.market import saved_extras
@@ -129,6 +129,8 @@ def _ledgers(folder: Path) -> Ledgers:
     # An older run lacks the columns that have come since.
     columns = [*Pair._fields, *EquityColumns.names()]
     frames["equity"] = frames["equity"].reindex(columns=columns, fill_value=0.0)
+    if "peak_size" not in frames["trades"]:
+        frames["trades"]["peak_size"] = np.nan
     return ledgers_of(**frames)
 
 
@@ -352,12 +354,10 @@ def _as_given(value: Any) -> Any:
         return {str(key): _as_given(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
         return list(map(_as_given, value))
-    if isinstance(value, str):
-        return str(value)
-    if value is None or isinstance(value, str | int | float | np.number):
-        return value.item() if isinstance(value, np.number) else value
-    if isinstance(value, date | PathLike):
-        return str(value)
+    if isinstance(value, str | date | PathLike):
+        return infer_types(value) if isinstance(value, Unquoted) else str(value)
+    if value is None or isinstance(value, int | float | np.number | np.bool_):
+        return np.array(value).item()
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
