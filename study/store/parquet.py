@@ -70,8 +70,7 @@ def read_stacked(path: Path) -> pd.DataFrame:
         for each in pq.read_schema(path)
         if pa.types.is_string(each.type) or pa.types.is_large_string(each.type)
     ]
-    table = pq.read_table(path, read_dictionary=texts)
-    frame: pd.DataFrame = table.to_pandas(
-        split_blocks=True, self_destruct=True, ignore_metadata=True
-    )
-    return frame
+    with pq.ParquetFile(path, read_dictionary=texts) as file:
+        # A column at a time, or the whole table would be in memory twice.
+        columns = {name: file.read([name])[name].to_pandas() for name in file.schema_arrow.names}
+    return pd.DataFrame(columns, copy=False)
