@@ -74,7 +74,7 @@ FORECASTS = (
     Panel(
         volatility.volatility, FORECAST, "Forecast volatility and what came",
         "Each stands at the last bar that it is about. The recent volatility is the baseline.",
-        wide=True, leads=True,
+        leads=True,
     ),
     Panel(
         forecasts.cumulative_error, FORECAST, "Loss saved so far",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 from typing import Any, NamedTuple, TypeVar
 
@@ -135,7 +135,7 @@ class Scope:
         run = self.index.run
         offered = len(self.symbol) / len(run.market.panel.symbols)
         fills = [offered * len(run.ledgers[each]["fills"]["size"]) for each in self.backtest]
-        return max(1, int(np.count_nonzero(np.cumsum(fills) <= FILL_BUDGET.whole // self.shrink)))
+        return max(1, sum(count <= FILL_BUDGET.whole // self.shrink for count in accumulate(fills)))
 
     def _options(self, name: str, by: tuple[str, ...]) -> Sequence[Any]:
         if name == "backtest" and "symbol" in by:

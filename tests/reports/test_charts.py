@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from small_studies import rows_of, run
 
+import foretest
+
 ECHO = {"forecaster": "echo[share=0.4]"}
 SERIES = {"symbol": "AAA", "step": 1}
 
@@ -36,7 +38,7 @@ def test_a_forecast_is_drawn_at_the_bar_that_it_is_about(result):
     figure = result.figure("prices", **ECHO, symbol="BBB", step=2)
     actual = trace(figure, "Actual")
     assert_allclose(actual.y, result.market.bars["BBB"]["close"].loc[actual.x])
-    rows = scored(result, **ECHO, symbol="BBB", step=2).dropna(subset="lower")
+    rows = scored(result, **ECHO, symbol="BBB", step=2)
     lower, upper = figure.select_traces({"name": "90% interval"})
     assert_allclose(np.c_[lower.y, upper.y], rows[["lower", "upper"]])
 
@@ -53,7 +55,7 @@ def test_the_error_saved_ends_at_the_score(result):
         ("echo[share=0.4]", lambda scores: scores["rmse_vs_naive"] ** 2),
         ("knn", lambda scores: scores["brier_vs_base"]),
     ):
-        (saved,) = result.figure("cumulative_error", forecaster=forecaster, **SERIES).data
+        saved = result.figure("cumulative_error", forecaster=forecaster, **SERIES).data[0]
         scores = rows_of(result.scores.forecasts, forecaster=forecaster, **SERIES).iloc[0]
         assert saved.y[-1] == pytest.approx(1 - share_left(scores))
 
@@ -96,6 +98,11 @@ def test_monthly_returns_stand_under_their_own_year_and_month(result, equity):
         shown = cells.z[cells.y.index(str(end.year))][end.month - 1]
         assert shown == pytest.approx(100 * expected)
     assert np.isfinite(cells.z).sum() == len(months)
+    bars = equity.iloc[1:].resample("ME").size()
+    marked = [
+        (int(cells.y[year]), month + 1) for year, month in np.argwhere(np.array(cells.text) == "*")
+    ]
+    assert marked == [(end.year, end.month) for end in bars.index[bars < 18]] != []
 
 
 def test_the_rolling_sharpe_ratio_looks_back_only(result, equity):
@@ -106,7 +113,7 @@ def test_the_rolling_sharpe_ratio_looks_back_only(result, equity):
 
 
 def test_the_cost_curve_passes_through_the_backtest(result, backtest):
-    curve, tested = result.figure("cost_curve", **ECHO).data
+    curve, tested, *_ = result.figure("cost_curve", **ECHO).data
     assert tested.x[0] == pytest.approx(3, rel=0.01)
     assert np.interp(tested.x[0], curve.x, curve.y) == pytest.approx(
         backtest["total_return"], abs=0.002
@@ -115,7 +122,7 @@ def test_the_cost_curve_passes_through_the_backtest(result, backtest):
 
 def test_the_symbols_pnl_adds_up_to_the_gain(result, backtest, equity):
     (bars,) = result.figure("pnl_by_symbol", **ECHO).data
-    assert bars.y.sum() - backtest["financing"] == pytest.approx(equity.iloc[-1] - equity.iloc[0])
+    assert bars.x.sum() - backtest["financing"] == pytest.approx(equity.iloc[-1] - equity.iloc[0])
 
 
 def test_buys_and_sells_are_drawn_where_they_filled(result):
@@ -126,15 +133,24 @@ def test_buys_and_sells_are_drawn_where_they_filled(result):
         assert_allclose(trace(figure, name).y, fills.loc[side, "price"])
 
 
-def test_a_grid_of_forecasters_shows_error_and_hit_ratio_at_each_point(result):
+def test_a_grid_of_forecasters_shows_each_point_against_its_baseline(result):
     scores = result.scores.forecasters.set_index("forecaster")
-    for name, score in (("error_grid", "rmse_vs_naive"), ("hit_grid", "hit_ratio")):
-        (cells,) = result.figure(name, **ECHO).data
-        assert_allclose(cells.z, [[scores.at[f"echo[share={x}]", score] for x in cells.x]])
+    over_commoner = 100 * (scores["hit_ratio"] - scores["hit_majority"])
+    for name, score in (("error_grid", scores["rmse_vs_naive"]), ("hit_grid", over_commoner)):
+        (cells,) = (figure := result.figure(name, **ECHO)).data
+        assert_allclose(cells.z, [[score[f"echo[share={x}]"] for x in cells.x]])
+        (frame,) = figure.layout.shapes
+        assert frame.x0 < cells.x.index("0.4") < frame.x1
 
 
-def test_a_grid_shows_even_if_the_chosen_backtest_is_on_none(result):
-    (cells,) = result.figure("sharpe_grid", forecaster="knn").data
+@pytest.mark.parametrize("name", ["error_grid", "hit_grid", "sharpe_grid"])
+def test_a_grid_is_not_shown_for_a_model_that_is_not_on_it(result, name):
+    with pytest.raises(foretest.ForetestError, match="nothing to draw"):
+        result.figure(name, forecaster="knn")
+
+
+def test_the_grid_of_sharpe_ratios_is_green_above_buy_and_hold(result):
+    (cells,) = result.figure("sharpe_grid").data
     sharpe = result.scores.backtests.set_index("forecaster")["sharpe"]
     assert (cells.x, cells.y) == (("0.1", "0.4"), ("swing",))
     assert_allclose(cells.z, [sharpe[["echo[share=0.1]", "echo[share=0.4]"]]])

@@ -42,12 +42,13 @@ def test_only_views_are_drawn_each_at_its_own_bar(shy):
     where = {"forecaster": "shy", "symbol": "A", "step": 3}
     rows = rows_of(shy.forecasts, **where).dropna(subset=["predicted", "actual"])
     close = BARS["A"]["close"]
-    strokes, predicted, actual = shy.figure("prices", **where).data
-    assert predicted.mode == "markers"
-    assert_allclose(predicted.y, rows["predicted"])
-    assert_allclose(close.loc[predicted.x], rows["actual"])
+    lower, upper, predicted, actual = shy.figure("prices", **where).data
+    assert predicted.mode == lower.mode == "markers"
+    has_view = ~np.isnan(predicted.y)
+    assert_allclose(predicted.y[has_view], rows["predicted"])
+    assert_allclose(close.loc[predicted.x[has_view]], rows["actual"])
     assert_allclose(actual.y, close.loc[predicted.x[0] : predicted.x[-1]])
-    assert_allclose(strokes.y.reshape(-1, 3)[:, :2], rows[["lower", "upper"]].dropna())
+    assert_allclose(np.c_[lower.y, upper.y][has_view], rows[["lower", "upper"]])
 
 
 @pytest.mark.parametrize("forecaster", ["shy", "sides"])

@@ -78,10 +78,10 @@ def assert_shows(text, value):
         assert shown == pytest.approx(scale * value, abs=0.00501)
 
 
-def sheet_of(equity, times):
+def sheet_of(equity, times, bars_per_year=252):
     curves = pd.DataFrame({"Benchmark": np.linspace(100, 90, len(equity)), "Strategy": equity})
     curves = curves.set_index(times)
-    return render_tearsheet(TearsheetInput("it", curves, curves, "hold", 252, True, {}))
+    return render_tearsheet(TearsheetInput("it", curves, curves, "hold", bars_per_year, True, {}))
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -143,10 +143,32 @@ def test_a_curve_that_doubles_and_never_falls_is_not_read_as_prices():
 def test_years_and_drawdowns_stand_under_their_own_dates():
     days = ["2019-11-29", "2019-12-31", "2020-01-31", "2020-02-28", "2020-03-31", "2020-04-30"]
     shown = table_rows(sheet_of([100, 110, 99, 88, 121, 114.95], pd.to_datetime(days)))
-    assert shown["2019"] == ["-2.00%", "10.00%"]
-    assert shown["2020"] == ["-8.16%", "4.50%"]
+    assert shown["2019 (part: 1 bar)"] == ["-2.00%", "10.00%"]
+    assert shown["2020 (part: 4 bars)"] == ["-8.16%", "4.50%"]
     assert shown["2019-12-31"] == ["2020-02-28", "2020-03-31", "-20.00%", "91"]
     assert shown["2020-03-31"] == ["2020-04-30", "not yet", "-5.00%", "30"]
+
+
+@pytest.mark.parametrize(("freq", "year"), [("B", 261), ("D", 365), ("W-FRI", 52)])
+def test_a_stub_is_no_best_or_worst_month_or_year_but_is_told(freq, year):
+    times = pd.date_range("2017-12-15", "2020-01-10", freq=freq)
+    returns = pd.Series(np.random.default_rng(0).normal(0.001, 0.002, len(times)), times)
+    returns["2017"], returns["2020"] = -0.2, 0.3
+    equity = (1 + returns).cumprod()
+    page = sheet_of(equity.to_numpy(), times, year)
+    for name, period in (("Month", "ME"), ("Year", "YE")):
+        whole = (1 + returns["2018":"2019"]).resample(period).prod() - 1
+        assert_shows(table_rows(page)[f"Worst {name}"][1], whole.min())
+        assert_shows(table_rows(page)[f"Best {name}"][1], whole.max())
+    assert f"Dec 2017 ({equity['2017'].iloc[-1] / equity.iloc[0] - 1:.2%})" in page
+
+
+def test_hourly_times_keep_their_midnight_and_name_their_zone():
+    bars = random_walk(400, freq="h").tz_localize("UTC")
+    page = render_tearsheet(tearsheet_input(run(bars, strategies={"it": SWING}), "drift", "it"))
+    assert re.search(r"\d\d:00 UTC\. Benchmark", page)
+    shown = table_rows(sheet_of([100, 90, 101], pd.date_range("2020-01-01", periods=3, freq="h")))
+    assert shown["2020-01-01 00:00"][:2] == ["2020-01-01 01:00", "2020-01-01 02:00"]
 
 
 def test_its_charts_set_the_backtest_beside_the_benchmark():

@@ -97,7 +97,7 @@ def test_its_charts_are_at_its_own_horizon(saved):
     *_, forecast = foretest.load_run(saved.path).figure("volatility", forecaster="week").data
     yearly = said(saved, "week")[:-5] * np.sqrt(saved.market.bars_per_year)
     np.testing.assert_allclose(forecast.y, yearly, rtol=1e-4)
-    (loss_saved,) = saved.figure("cumulative_error", forecaster="week").data
+    loss_saved, _ = saved.figure("cumulative_error", forecaster="week").data
     assert loss_saved.y[-1] == pytest.approx(1 - scores_of(saved, "week")["qlike_vs_naive"])
     _, true, _ = saved.figure("volatility_calibration", forecaster="risk").data
     np.testing.assert_allclose(true.y, true.x, rtol=0.3)
