@@ -6,7 +6,6 @@ from itertools import accumulate, product
 from math import prod
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from foretest.core.labels import HOLDING, Pair

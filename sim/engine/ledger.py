@@ -80,8 +80,7 @@ class Trade(Record):
     is_open: bool = False
 
     def enter(self, fill: Fill, size: float) -> None:
-        self.size += abs(size)
-        self.peak_size = max(self.peak_size, abs(fill.position))
+        self.size, self.peak_size = self.size + abs(size), max(self.peak_size, abs(fill.position))
         self.entry_price += abs(size) * fill.price
         self.paid += abs(size) * fill.price * fill.point
         self.stake = max(self.stake, abs(fill.position * fill.price) * fill.point)
@@ -124,7 +123,8 @@ class Latest(Record):
     trade: Trade
 
 
-Trades, Latests = List[Trade], List[Latest]
+Trades = List[Trade]
+Latests = List[Latest]
 
 
 @entry

@@ -154,6 +154,7 @@ def test_back_and_reload_keep_the_selection(page, result):
     (held,) = rows_of(result.scores.backtests, strategy="buy_and_hold")["total_return"]
     assert stats_of(page, "backtest_summary")["Net return"] == f"{held:+.1%}"
     assert list(listed(page, "trades")["symbol"]) == ["BBB"]
+    assert page.inner_text("#panel-backtest_summary .of-symbol") == "all symbols"
     assert page.locator("#panel-trades th[aria-sort]").get_attribute("data-term") == "pnl"
     page.go_back()
     assert sorted(listed(page, "trades")["symbol"]) == ["AAA", "BBB"]

@@ -16,7 +16,7 @@ from synthetic import random_walk
 
 import foretest
 from foretest.core.ledgers import ledgers_of
-from foretest.reports.page import report
+from foretest.reports.page import report, scope
 from foretest.reports.page.pack import Pack
 from foretest.reports.page.report import write_report
 
@@ -138,7 +138,8 @@ def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):
     assert all(f">{symbol}</option>" in markup(page) for symbol in result.market.bars)
 
 
-def test_ten_times_the_bars_make_no_larger_a_page(tmp_path):
+def test_ten_times_the_bars_make_no_larger_a_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(scope, "MOST_POINTS", 5000)  # so that both are far beyond it
     result = run()
 
     def stretched(bars):

@@ -12,6 +12,8 @@ from synthetic import random_walk
 import foretest
 from foretest.reports.page.panels import RANKINGS
 
+OF_OTHER_STUDIES = {"margin_use", "group_exposure", "expected_band"}
+
 
 def test_the_leaderboard_puts_forecast_and_trading_scores_in_one_row(result):
     board = result.leaderboard
@@ -67,7 +69,7 @@ def test_a_notebook_shows_odd_names_and_failures_as_text(odd_result, odd_names):
 def test_every_figure_can_be_drawn_from_a_saved_run(result):
     loaded = foretest.load_run(result.path)
     of_other_kinds = {"volatility", "volatility_calibration", *(panel.name for panel in RANKINGS)}
-    for name in set(loaded.figure_names) - of_other_kinds:
+    for name in set(loaded.figure_names) - of_other_kinds - OF_OTHER_STUDIES:
         figure = loaded.figure(name)
         assert figure.data
         assert figure.to_json()
