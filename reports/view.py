@@ -17,6 +17,7 @@ from foretest.core.scores import is_volatility
 from foretest.evaluation.backtests.curves import Benchmark
 from foretest.evaluation.forecasts.outcomes import Outcomes, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection
+from foretest.evaluation.publication import Seen
 from foretest.reports.charts.parts import keep_evenly
 from foretest.reports.formats import time_unit, time_zone
 from foretest.reports.leaderboard import contenders
@@ -63,6 +64,7 @@ class RunIndex:
 
     def __init__(self, run: Run, unit_roots: pd.DataFrame | None = None) -> None:
         self.run, self.unit_roots = run, unit_roots
+        self.seen = Seen(run)
         self._made: dict[Hashable, Any] = {}
         self._groups: dict[tuple[Hashable, ...], dict[Hashable, Rows]] = {}
         self._columns: dict[int, Callable[[str], NDArray[Any]]] = {}

@@ -94,7 +94,8 @@ def cumulative_error(view: View) -> Figure | None:
     score, loss = column(kind.relative_score), "squared error" if kind is RETURN else kind.loss_name
     ended = score.write(float(kind.relative_loss(1 - traces[0]["y"][-1:])[0]))
     y = axis(f"Share of the {loss} saved", "~%", "+.2%")
-    return over_time(view, panel.calendar[is_scored], traces, y, f"{score.title}: {ended}.")
+    note, seen = f"{score.title}: {ended}.", view.index.seen.forecasters.get(view.forecaster)
+    return over_time(view, panel.calendar[is_scored], traces, y, note, seen_until=seen)
 
 
 def confusion(view: View) -> Figure | None:

@@ -131,4 +131,5 @@ def _by_date(
     ]
     note = f"The bold {'lines are means' if len(columns) > 1 else 'line is the mean'} of the last "
     note += f"{counted(window, 'date')}."
-    return over_time(view, dates["time"], traces, y, note, [first.to_numpy()], shapes=[across])
+    guides, seen = [first.to_numpy()], view.index.seen.forecasters.get(view.ranking)
+    return over_time(view, dates["time"], traces, y, note, guides, seen, shapes=[across])

@@ -226,7 +226,8 @@ def _equity(view: View, backtests: list[Pair], note: str = "") -> Figure:
         y = axis("Equity, log scale", "~s", ",.0f", type="log", dtick="D2")
     else:
         y = axis("Equity", hover=",.0f")
-    return over_time(view, held.index, traces, y, note)
+    seen = max(filter(None, map(view.index.seen.backtests.get, backtests)), default=None)
+    return over_time(view, held.index, traces, y, note, seen_until=seen)
 
 
 def _from(start: float, curve: pd.Series) -> pd.Series:

@@ -79,7 +79,7 @@ function colourOf({ mode, line, marker, fillcolor }) {
 
 function entry(trace) {
   const isDot = trace.mode === "markers" && !trace.marker?.symbol?.startsWith("line");
-  const isArea = trace.type === "bar" || (trace.mode === "lines" && trace.line.width === 0);
+  const isArea = trace.type === "bar" || (trace.mode !== "markers" && trace.line?.width === 0);
   const swatch = make("i", isDot ? "marker" : isArea ? "area" : (trace.line?.dash ?? ""));
   swatch.style.setProperty("--colour", colourOf(trace));
   const button = make("button", "entry");

@@ -2,7 +2,6 @@
 
 import re
 
-import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,18 +18,13 @@ BARS = RISING.set_axis(pd.date_range("2022-01-01", periods=2500, freq="h", tz="U
 
 
 class Gappy(foretest.Forecaster):
-    """It has no view at 05:00."""
+    """It changes sides every bar, and has no view at 05:00."""
 
     share: float = 0.0
 
     def predict(self, bars, origins):
-        said = np.where(bars.index.hour[origins] == 5, np.nan, self.share / 100)
+        said = np.where(bars.index.hour[origins] == 5, np.nan, self.share / 100 * (-1) ** origins)
         return foretest.Forecast(log_returns=said[:, None])
-
-
-class Restless(bt.Strategy):
-    def next(self):
-        self.sell(size=10) if self.position else self.buy(size=10)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +33,7 @@ def hourly(tmp_path_factory):
         BARS,
         {LONG: {"model": Gappy, "grid": {"share": [0.1, 0.2]}}},
         walk_forward={"train": 200, "test": 1200},
-        strategies={"restless": {"rule": Restless}},
+        strategies={"it": {"rule": "threshold", "short": True}},
     )
     return foretest.run(config, out=tmp_path_factory.mktemp("hourly") / "run", jobs=1, cache=False)
 
@@ -88,7 +82,8 @@ def figure_of(name, text):
 
 
 def test_a_tooltip_is_about_one_bar_and_gives_its_time_and_zone(page, hourly):
-    rows = rows_of(hourly.forecasts, forecaster=f"{LONG}[share=0.1]")
+    chosen = page.locator("select[name=forecaster]").first.input_value()
+    rows = rows_of(hourly.forecasts, forecaster=chosen)
     rows = rows.set_index(rows["time"] + pd.Timedelta(hours=1))
     for share in (0.3, 0.8):
         text = tooltip(page, "prices", share)
@@ -106,7 +101,8 @@ def test_a_tooltip_is_about_one_bar_and_gives_its_time_and_zone(page, hourly):
 
 
 def test_zooming_brings_back_every_fill_and_bar_and_fits_the_prices(page, hourly):
-    fills = rows_of(hourly.fills, strategy="restless").set_index("time")
+    chosen = page.locator("select[name=backtest]").first.input_value().removesuffix(" under it")
+    fills = rows_of(hourly.fills, forecaster=chosen).set_index("time")
     assert len(plotted(page, "fills", "Buys")[0]) < (fills["size"] > 0).sum()
     assert f"of {len(fills):,} markers are drawn" in page.inner_text("#panel-fills .key")
 
@@ -116,7 +112,7 @@ def test_zooming_brings_back_every_fill_and_bar_and_fits_the_prices(page, hourly
         times, prices = plotted(page, "fills", name)
         assert list(pd.to_datetime(times)) == list(side.index)
         assert_allclose(prices, side["price"], rtol=1e-6)
-    assert page.locator("#panel-fills .scatterlayer .point").count() == len(month) == 28 * 24
+    assert page.locator("#panel-fills .scatterlayer .point").count() == len(month) > 600
     assert set(close.index) <= set(pd.to_datetime(plotted(page, "fills", "Close")[0]))
     low, high = on_chart(page, "fills", "(chart) => chart.layout.yaxis.range")
     assert low < close.min() < close.max() < high < low + 1.3 * np.ptp(close)

@@ -11,7 +11,8 @@ from small_studies import rows_of, run
 from synthetic import bars_from_returns, random_walk
 
 import foretest
-from foretest.core.labels import Pair
+from foretest.core.forward import BandColumns, Forward
+from foretest.core.labels import HOLDING, Pair
 from foretest.reports.charts import trading
 from foretest.reports.page import scope
 from foretest.reports.view import RunIndex
@@ -199,3 +200,43 @@ def test_a_page_short_of_room_keeps_every_fill_of_its_best_backtest(result, monk
             assert len(close["x"]) == len(view.curve)
             assert len(buys["x"]) + len(sells["x"]) == (40 if place else count)
             assert (f"of its {count} fills" in str(figure["layout"]["meta"])) == bool(place)
+
+
+def test_the_bars_that_a_pretrained_model_may_have_seen_are_shaded(result):
+    day = str(result.market.calendar[400].date())
+    variants = [
+        replace(each, published=day if each.label == "knn" else None) for each in result.forecasters
+    ]
+    pretrained = replace(result, forecasters=tuple(variants))
+    for name in ("cumulative_error", "backtest_equity"):
+        (shade,) = pretrained.figure(name, forecaster="knn").layout.shapes
+        assert shade.x0 < day == shade.x1[:10]
+        assert not pretrained.figure(name, **ECHO).layout.shapes
+
+
+@pytest.mark.parametrize("bars", [1, 4])
+def test_a_forward_test_is_drawn_in_its_band_and_has_no_whiskers(result, bars):
+    values = np.random.default_rng(0).normal(size=(2, bars, 4))
+    band = BandColumns.of_rows(
+        (*pair, time, *row)
+        for pair, rows in zip([("knn", "swing"), HOLDING], values, strict=True)
+        for time, row in zip(result.market.calendar, rows, strict=False)
+    )
+    tables = dict.fromkeys(Forward.table_names()) | {"band": band}
+    tracked = replace(result, forward=Forward(1, **tables))
+    low, high, expected, held, live = tracked.figure("expected_band", forecaster="knn").data
+    assert_allclose(np.c_[live.y, expected.y, low.y, high.y], values[0])
+    assert_allclose(held.y, values[1, :, 0])
+    assert live.mode == ("lines" if bars > 1 else "markers")
+    assert tracked.figure("calibration").data[0].error_y.array is None
+
+
+def test_the_folds_and_the_correlations_are_those_of_the_data(result):
+    folds = rows_of(result.folds, symbol="BBB")
+    for spans, part in zip(
+        result.figure("folds", symbol="BBB").data, ("train", "test"), strict=True
+    ):
+        ends = folds[[f"{part}_start", f"{part}_end"]].to_numpy()
+        assert (spans.x.reshape(-1, 3)[:, :2] == ends).all()
+    returns = np.log(result.market.panel["close"]).diff()
+    assert_allclose(result.figure("symbol_correlation").data[0].z, returns.corr())

@@ -196,7 +196,7 @@ def test_the_best_backtests_that_traded_get_one_and_the_report_links_it(result):
     (sheet,) = result.path.glob("tearsheets/*.html")
     assert sheet.stat().st_size < 200_000
     assert sheet.name == tearsheet_name(*best)
-    assert f'href="tearsheets/{sheet.name}"' in (result.path / "report.html").read_text("utf-8")
+    assert f"tearsheet={sheet.stem}" in (result.path / "report.html").read_text("utf-8")
 
 
 def test_file_names_are_plain_and_distinct_on_any_file_system():
