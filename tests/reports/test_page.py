@@ -138,8 +138,7 @@ def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):
     assert all(f">{symbol}</option>" in markup(page) for symbol in result.market.bars)
 
 
-def test_ten_times_the_bars_make_no_larger_a_page(tmp_path, monkeypatch):
-    monkeypatch.setattr(scope, "MOST_POINTS", 5000)  # so that both are far beyond it
+def test_no_line_grows_with_the_bars(tmp_path):
     result = run()
 
     def stretched(bars):
@@ -153,8 +152,10 @@ def test_ten_times_the_bars_make_no_larger_a_page(tmp_path, monkeypatch):
         others = {name: getattr(result, name) for name in ("fills", "trades", "orders")}
         return replace(result, ledgers=ledgers_of(equity=pd.concat(curves), **others))
 
-    short, long = (page_of(stretched(bars), tmp_path) for bars in (70_000, 700_000))
-    assert len(long) < 1.02 * len(short)
+    long = page_of(stretched(700_000), tmp_path)
+    arrays = [each["floats"] for each in packed(long) if type(each) is dict and "floats" in each]
+    assert 10_000 < max(len(b64decode(each)) // 4 for each in arrays) <= scope.MOST_POINTS
+    assert len(long) < 10e6
     assert "Lines of up to 700,000 bars are thinned" in long
 
 
