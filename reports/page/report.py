@@ -95,7 +95,7 @@ def _page(scope: Scope, tearsheets: Mapping[Pair, Path]) -> str:
         options=options,
         offers_all=scope.offers_all,
         omissions=list(scope.omissions()),
-        notes=merged_notes(run.notes, MOST_SUBJECTS),
+        notes=merged_notes(run.notes),
         glossary=[(column(name).title, meaning) for name, meaning in DEFINITIONS.items()],
         config=yaml.safe_dump(dict(given_config(run)), sort_keys=False, allow_unicode=True),
         pack=pack.as_script(),
