@@ -85,6 +85,17 @@ def test_a_study_of_volatility_opens_on_its_forecasts(tmp_path):
     assert 'name="step"' not in page
 
 
+def test_a_volatility_beside_prices_has_its_own_verdict(tmp_path):
+    class Both(foretest.Forecaster):
+        def predict(self, bars, origins):
+            moves = np.full((len(origins), 1), 1e-4)
+            return foretest.Forecast(log_returns=moves, volatility=np.full(len(origins), 0.1))
+
+    page = markup(page_of(run(forecasters={"both": {"model": Both}}), tmp_path))
+    assert 'data-term="volatility_verdict"' in page
+    assert re.search(r'class="verdict worse" title="[^"]*QLIKE', page)
+
+
 def test_odd_names_cannot_end_the_embedded_json(odd_result, odd_names):
     page = (odd_result.path / "report.html").read_text(encoding="utf-8")
     assert escape(odd_names["forecaster"]) in json.dumps(packed(page))
