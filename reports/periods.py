@@ -24,4 +24,4 @@ def stubs(
     periods = times.astype(f"datetime64[{period.unit}]")
     ends = np.unique(periods[[0, -1]])
     bars = np.array([np.count_nonzero(periods == end) for end in ends])
-    return ends[bars < period.least_share * bars_per_year / period.in_a_year]
+    return np.asarray(ends[bars < period.least_share * bars_per_year / period.in_a_year])

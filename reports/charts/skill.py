@@ -111,6 +111,7 @@ def skill_and_sharpe(view: View) -> Figure | None:
         traces,
         x,
         axis("Sharpe ratio", hover=".2f"),
+        note="",
         shapes=[*shapes, level(held, "Buy-and-hold")] if np.isfinite(held) else shapes,
         showlegend=True,
         **{f"xaxis{number}": each for number, each in enumerate(others, 2)},
@@ -231,7 +232,8 @@ def _saved(score: str) -> str:
 def _saved_axis(score: str, place: int, count: int) -> dict[str, Any]:
     width = (1 + GAP) / count
     span = [place * width, min(1, (place + 1) * width - GAP)]
-    return axis(_saved(score), "~%", "+.2%", rangemode="tozero", domain=span, anchor="y")
+    ticks = {"rangemode": "tozero", "nticks": 1 + 6 // count}
+    return axis(_saved(score), "~%", "+.2%", domain=span, anchor="y", **ticks)
 
 
 def _frame(span: list[float]) -> dict[str, Any]:

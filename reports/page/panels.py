@@ -190,7 +190,7 @@ TRADING = (
     ),
     Panel(
         trading.fills, ("backtest", "symbol"), "Trades on the price chart",
-        "Fills, at prices that include slippage.",
+        "Fills, at prices that include slippage. Most are at a bar's open, and so off the line.",
         wide=True,
     ),
     Panel(trading.exposure, BACKTEST, "Exposure", "Long less short positions, at each close."),

@@ -4,6 +4,8 @@ const CAN_HOVER = matchMedia("(hover: hover)").matches;
 const PLOT_CONFIG = { displayModeBar: false, doubleClick: "autosize" };
 const LETTER = 6.6; // pixels, about
 const LINE = 15;
+const NARROW_CELL = 32; // Plotly would shrink the figure of a narrower one out of sight
+const SMALLEST_TEXT = 9;
 
 // For each chart's element: its figure, the span in view, and the names that the reader has hidden.
 const charts = new WeakMap();
@@ -33,7 +35,7 @@ async function plot(chart) {
   const { body, figure, span, hidden } = chart;
   const data = figure.data.filter(({ name }) => !hidden.has(name));
   let shown = { data, layout: structuredClone(figure.layout) };
-  if (figure.layout.meta.isOverTime) shown = inView(shown, span, lettersIn(body.clientWidth - 150));
+  if (figure.layout.meta.isOverTime) shown = inView(shown, span, lettersIn(body.clientWidth - 170));
   drawKey(chart, shown.layout.meta.note);
   fitLabels(body, shown);
   const layout = { ...shown.layout, ...sizeOf(body), showlegend: false, template: page.theme };
@@ -152,7 +154,9 @@ function fitLabels(body, shown) {
   if (xaxis.title) xaxis.title.text = wrapped(xaxis.title.text, lettersIn(room));
   if (yaxis.title) yaxis.title.text = wrapped(yaxis.title.text, lettersIn(body.clientHeight - 20));
   const wrap = (label) => wrapped(label, lettersIn(body.clientWidth / 2));
-  shown.data = shown.data.map((trace) =>
-    trace.mode === "markers" && trace.text ? { ...trace, text: trace.text.map(wrap) } : trace,
-  );
+  shown.data = shown.data.map((trace) => {
+    if (trace.mode === "markers" && trace.text) return { ...trace, text: trace.text.map(wrap) };
+    const isCrowded = trace.textfont && room / trace.x.length < NARROW_CELL;
+    return isCrowded ? { ...trace, textfont: { ...trace.textfont, size: SMALLEST_TEXT } } : trace;
+  });
 }

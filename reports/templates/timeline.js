@@ -85,8 +85,8 @@ function tooltipTrace(traces, format, letters) {
   }
   const lines = [...rows].map(
     ([name, { values, colour }]) =>
-      `<span style="color:${colour}">\u25a0</span> <b>${values.join(" to ")}</b> ` +
-      wrapped(name, letters).replaceAll("%{", "%&#123;"),
+      `<span style="color:${colour}">\u25a0</span> ` +
+      `${wrapped(name, letters).replaceAll("%{", "%&#123;")}: <b>${values.join(" to ")}</b>`,
   );
   const { x } = traces[0];
   const customdata = x.map((_, bar) => traces.map(({ y }) => (isNaN(y[bar]) ? undefined : y[bar])));

@@ -78,7 +78,7 @@ def tooltip(page, panel, share):
 
 
 def figure_of(name, text):
-    return float(re.search(rf"([\d,.]+) {name}", text)[1].replace(",", ""))
+    return float(re.search(rf"{name}: ([\d,.]+)", text)[1].replace(",", ""))
 
 
 def test_a_tooltip_is_about_one_bar_and_gives_its_time_and_zone(page, hourly):
@@ -97,7 +97,7 @@ def test_a_tooltip_is_about_one_bar_and_gives_its_time_and_zone(page, hourly):
     assert "2022-02-02 00:00 UTC" in tooltip(page, "prices", 0.25)
     no_view = tooltip(page, "prices", 0.5)
     assert "2022-02-02 06:00 UTC" in no_view
-    assert "\N{EN DASH} Predicted" in no_view
+    assert "Predicted: \N{EN DASH}" in no_view
 
 
 def test_zooming_brings_back_every_fill_and_bar_and_fits_the_prices(page, hourly):
