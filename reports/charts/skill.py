@@ -232,7 +232,7 @@ def _saved(score: str) -> str:
 def _saved_axis(score: str, place: int, count: int) -> dict[str, Any]:
     width = (1 + GAP) / count
     span = [place * width, min(1, (place + 1) * width - GAP)]
-    ticks = {"rangemode": "tozero", "nticks": 1 + 6 // count}
+    ticks = {"rangemode": "tozero", "nticks": 1 + 6 // count, "ticklabeloverflow": "allow"}
     return axis(_saved(score), "~%", "+.2%", domain=span, anchor="y", **ticks)
 
 

@@ -1,7 +1,8 @@
 // Draws the figures that Python prepared. panels.js calls drawFigure, and again after a resize.
 
 const CAN_HOVER = matchMedia("(hover: hover)").matches;
-const PLOT_CONFIG = { displayModeBar: false, doubleClick: "autosize" };
+// A tap may arrive as two clicks, which must not undo the zoom.
+const PLOT_CONFIG = { displayModeBar: false, doubleClick: CAN_HOVER && "autosize" };
 const LETTER = 6.6; // pixels, about
 const LINE = 15;
 const NARROW_CELL = 32; // Plotly would shrink the figure of a narrower one out of sight
