@@ -201,7 +201,8 @@ def table(rows: Any, written: pd.DataFrame | None = None) -> Table | None:
     for name in (name for name in rows if name not in reasons.values()):
         cells = Cells.of(name, rows[name])
         if name in reasons:
-            cells = replace(cells, reasons=pd.Series(rows[reasons[name]]).fillna("").tolist())
+            given = pd.Series(rows[reasons[name]], dtype=object)
+            cells = replace(cells, reasons=given.fillna("").tolist())
         if written is not None and name in written and not cells.is_text:
             cells = replace(cells, written=written[name].fillna(MISSING).astype(str).tolist())
         if not np.isnan(cells.keys).all():

@@ -89,7 +89,7 @@ def test_a_volatility_beside_prices_has_its_own_verdict(tmp_path):
     class Both(foretest.Forecaster):
         def predict(self, bars, origins):
             moves = np.full((len(origins), 1), 1e-4)
-            return foretest.Forecast(log_returns=moves, volatility=np.full(len(origins), 0.1))
+            return foretest.Forecast(log_returns=moves, volatility=np.full(len(origins), 0.02))
 
     page = markup(page_of(run(forecasters={"both": {"model": Both}}), tmp_path))
     assert 'data-term="volatility_verdict"' in page
