@@ -9,7 +9,7 @@ import pandas as pd
 
 from foretest.core.labels import NAIVE, NO_FORECASTER, Pair, Verdict
 from foretest.core.run import Run
-from foretest.core.scores import is_volatility
+from foretest.core.scores import SIDE_VERDICT, is_volatility
 from foretest.evaluation.backtests.curves import YARDSTICKS
 from foretest.reports.leaderboard import (
     FORECAST_COLUMNS,
@@ -25,7 +25,6 @@ from foretest.reports.page.scope import Scope
 MOST_ROWS = 3000
 MOST_PINNED_WINS = 3
 LABELS = ("forecaster", "strategy")
-SIDE_VERDICT = ["volatility_verdict", "volatility_reason"]
 SPARE = (
     ("hit_ratio", "hit_majority"),
     ("max_drawdown",),
@@ -68,7 +67,7 @@ def linked_leaderboard(scope: Scope, tearsheets: Mapping[Pair, str]) -> Table:
 
 def _table(run: Run, board: pd.DataFrame) -> Table:
     names = board["forecaster"].mask(board["forecaster"] == NO_FORECASTER)
-    beside = run.scores.forecasters.set_index("forecaster").filter(SIDE_VERDICT)
+    beside = run.scores.forecasters.set_index("forecaster")[SIDE_VERDICT]
     rows = board.join(beside, on="forecaster").assign(forecaster=names)
     forecasting = [*FORECAST_COLUMNS, *beside]
     listed = table(rows[list(dict.fromkeys([*LABELS, *forecasting, *board]))])

@@ -74,7 +74,7 @@ FORECASTS = (
     Panel(
         volatility.volatility, FORECAST, "Forecast volatility and what came",
         "Each stands at the last bar that it is about. The recent volatility is the baseline.",
-        wide=True, leads=True,
+        leads=True,
     ),
     Panel(
         forecasts.cumulative_error, FORECAST, "Loss saved so far",
@@ -190,7 +190,7 @@ TRADING = (
     ),
     Panel(
         trading.fills, ("backtest", "symbol"), "Trades on the price chart",
-        "Fills, at prices that include slippage.",
+        "Fills, at prices that include slippage. Most are at a bar's open, and so off the line.",
         wide=True,
     ),
     Panel(trading.exposure, BACKTEST, "Exposure", "Long less short positions, at each close."),

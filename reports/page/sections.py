@@ -81,7 +81,7 @@ TRADING = Section("trading", "Trading", ("backtest", "symbol"), (
     Panel(tables.all_backtest_scores, BACKTEST, "All scores", wide=True),
     *panels.TRADING,
     Panel(tables.trades, BACKTEST, "Trades", "Round trips, after costs.", wide=True, leads=True),
-    Panel(tables.order_outcomes, BACKTEST, "What became of the orders", "All symbols.", wide=True),
+    Panel(tables.order_outcomes, BACKTEST, "What became of the orders", wide=True),
     Panel(
         tables.unfilled_orders, BACKTEST, "Orders refused, cut or left unfilled",
         "The refused and the cut come first, with the rarest cause at the top.",

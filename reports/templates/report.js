@@ -64,6 +64,9 @@ function update(panel) {
 
   const choice = new Map(choiceOf(panel));
   if (view?.table.reachBySymbol) choice.set("symbol", chosen.symbol);
+  // Under a selector that names one symbol, the whole account must not pass for that symbol's.
+  const isBySymbol = panel.closest("section").querySelector("select[name=symbol]");
+  if (symbol !== null && isBySymbol && choice.size && !choice.has("symbol")) choice.set("symbol", 0);
   const names = [...choice.keys()].filter((selector) => page.options[selector].length > 1).map(
     (selector) => element("span", { className: `of-${selector}` }, nameOf(selector, choice)),
   );

@@ -16,7 +16,7 @@ from synthetic import random_walk
 
 import foretest
 from foretest.core.ledgers import ledgers_of
-from foretest.reports.page import report
+from foretest.reports.page import report, scope
 from foretest.reports.page.pack import Pack
 from foretest.reports.page.report import write_report
 
@@ -85,6 +85,17 @@ def test_a_study_of_volatility_opens_on_its_forecasts(tmp_path):
     assert 'name="step"' not in page
 
 
+def test_a_volatility_beside_prices_has_its_own_verdict(tmp_path):
+    class Both(foretest.Forecaster):
+        def predict(self, bars, origins):
+            moves = np.full((len(origins), 1), 1e-4)
+            return foretest.Forecast(log_returns=moves, volatility=np.full(len(origins), 0.02))
+
+    page = markup(page_of(run(forecasters={"both": {"model": Both}}), tmp_path))
+    assert 'data-term="volatility_verdict"' in page
+    assert re.search(r'class="verdict worse" title="[^"]*QLIKE', page)
+
+
 def test_odd_names_cannot_end_the_embedded_json(odd_result, odd_names):
     page = (odd_result.path / "report.html").read_text(encoding="utf-8")
     assert escape(odd_names["forecaster"]) in json.dumps(packed(page))
@@ -138,7 +149,7 @@ def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):
     assert all(f">{symbol}</option>" in markup(page) for symbol in result.market.bars)
 
 
-def test_ten_times_the_bars_make_no_larger_a_page(tmp_path):
+def test_no_line_grows_with_the_bars(tmp_path):
     result = run()
 
     def stretched(bars):
@@ -152,8 +163,10 @@ def test_ten_times_the_bars_make_no_larger_a_page(tmp_path):
         others = {name: getattr(result, name) for name in ("fills", "trades", "orders")}
         return replace(result, ledgers=ledgers_of(equity=pd.concat(curves), **others))
 
-    short, long = (page_of(stretched(bars), tmp_path) for bars in (70_000, 700_000))
-    assert len(long) < 1.02 * len(short)
+    long = page_of(stretched(700_000), tmp_path)
+    arrays = [each["floats"] for each in packed(long) if type(each) is dict and "floats" in each]
+    assert 10_000 < max(len(b64decode(each)) // 4 for each in arrays) <= scope.MOST_POINTS
+    assert len(long) < 10e6
     assert "Lines of up to 700,000 bars are thinned" in long
 
 
