@@ -202,7 +202,7 @@ def _is_a_door(name: str) -> bool:
 @cache
 def _indicator_names() -> frozenset[str]:
     """backtrader's indicators, and their lines."""
-    found = {
+    found: dict[str, Any] = {
         name: each
         for name, each in vars(bt.ind).items()
         if isinstance(each, type) and issubclass(each, bt.Indicator)

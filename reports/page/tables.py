@@ -130,8 +130,8 @@ def all_backtest_scores(view: View) -> Summary:
 def trades(view: View) -> Table | None:
     """`size` sums a trade's entries, so it goes by that name only if no trade was resized."""
     ledger = dict(view.run.ledgers[view.backtest]["trades"])
-    if np.allclose(ledger["size"], ledger.get("peak_size", np.nan), rtol=1e-9, atol=0):
-        ledger.pop("peak_size", None)
+    if np.allclose(ledger["size"], ledger["peak_size"], rtol=1e-9, atol=0):
+        del ledger["peak_size"]
     else:
         ledger["units_entered"] = ledger.pop("size")
     latest = np.argsort(ledger["entry_time"], kind="stable")[::-1]
@@ -251,7 +251,7 @@ def _in_own_styles(written: pd.DataFrame, figures: pd.DataFrame) -> Table | None
 
 def _room(view: View) -> int:
     """For a table that the page holds for each of many choices."""
-    return max(FEWEST_ROWS, view.points // 8)
+    return min(6 * FEWEST_ROWS, max(FEWEST_ROWS, view.points // 8))
 
 
 def _latest_picks(values: pd.Series) -> str:
@@ -265,8 +265,9 @@ def _summary(scores: Excerpt, names: Sequence[str]) -> Summary:
 
 def _figures(scores: Excerpt, names: Sequence[str]) -> Summary:
     """Of the one row. An interval's ends stand beside their score."""
-    elsewhere = {"verdict", "reason", *chain(*INTERVALS.values())}
-    defined = stats(lambda name: scores[name][0], [name for name in names if name not in elsewhere])
+    ends = set(chain(*INTERVALS.values()))
+    figures = [name for name in names if not name.endswith(("verdict", "reason"))]
+    defined = stats(lambda name: scores[name][0], [name for name in figures if name not in ends])
     return Summary([stat._replace(detail=_interval(scores, stat.name)) for stat in defined])
 
 
