@@ -12,6 +12,8 @@ FEW_NOTES = 3
 _WORD = re.compile(r"[^\s,]*[^\s,.:]")
 _FIGURE = re.compile(r"[-+]?\d[\d.,:-]*( bars?)?")
 
+WHERE_PATHS_START = "Paths are relative to the config, and in --set to the current folder."
+
 
 class ForetestError(Exception):
     """Base of every error whose message is meant for the user."""

@@ -1,6 +1,7 @@
 """The base of every block of settings, and the field types that several blocks share."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,7 @@ from pydantic import (
     Field,
     GetJsonSchemaHandler,
     ValidationInfo,
+    WrapValidator,
     field_validator,
 )
 
@@ -23,6 +25,10 @@ class Unquoted(str):
 
     That is how the ticker `000660` stays text while `1e-4` becomes a number.
     """
+
+
+class FromCommandLine(str):
+    """Text from `--set`. If it is a path, it starts at the current folder."""
 
 
 def infer_types(value: Any) -> Any:
@@ -64,9 +70,14 @@ class Settings(BaseModel):
         return infer_types(value)
 
 
-def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / path.expanduser()
+def starting_folder(path: Any, info: ValidationInfo) -> Path:
+    """Where that path starts, if it is relative."""
+    folder = None if isinstance(path, FromCommandLine) else (info.context or {}).get("folder")
+    return folder or Path.cwd()
+
+
+def _in_full(value: Any, as_path: Callable[[Any], Path], info: ValidationInfo) -> Path:
+    return starting_folder(value, info) / as_path(value).expanduser()
 
 
 def parse_moment(value: Any) -> date | datetime:
@@ -109,7 +120,7 @@ class _OneOrMore(BeforeValidator):
         return {"anyOf": [several["items"], several]}
 
 
-ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
+ConfigPath = Annotated[Path, WrapValidator(_in_full)]
 """A path, relative to the config file that names it."""
 
 Horizon = Annotated[int, Field(ge=1, le=1000)]

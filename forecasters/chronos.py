@@ -17,6 +17,7 @@ from foretest.core.errors import ConfigError, DataError
 from foretest.core.kinds import Forecast
 from foretest.core.labels import UNKNOWN_DAY
 from foretest.core.progress import counting
+from foretest.core.settings import starting_folder
 from foretest.forecasters.base import FitLog, Forecaster
 from foretest.forecasters.weights import Weights, find_weights, name_or_folder, tensor_hashes
 
@@ -101,10 +102,10 @@ class Chronos(Forecaster):
             raise ConfigError(MISSING_EXTRA)
         return find_weights(self.checkpoint)
 
-    @field_validator("checkpoint")
+    @field_validator("checkpoint", mode="wrap")
     @classmethod
-    def _is_a_name_or_a_folder(cls, checkpoint: str, info: ValidationInfo) -> str:
-        return name_or_folder(checkpoint, (info.context or {}).get("folder"))
+    def _is_a_name_or_a_folder(cls, given: Any, as_text: Any, info: ValidationInfo) -> str:
+        return name_or_folder(as_text(given), starting_folder(given, info))
 
     @model_validator(mode="after")
     def _is_within_its_reach(self) -> Self:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pydantic import ValidationInfo, model_validator
 
 from foretest.core.arrays import Flags, Floats, Rows
-from foretest.core.errors import ConfigError, DataError, suggest
+from foretest.core.errors import WHERE_PATHS_START, ConfigError, DataError, suggest
 from foretest.core.kinds import Forecast, check_units
 from foretest.core.market.calendar import format_time, is_intraday
 from foretest.core.settings import ConfigPath
@@ -76,7 +76,7 @@ def read_forecasts(source: ForecastFile) -> FileForecasts:
         status = source.file.stat()
     except OSError as error:
         raise DataError(
-            f"{source.file} cannot be read: {error.strerror}. Paths are relative to the config."
+            f"{source.file} cannot be read: {error.strerror}. {WHERE_PATHS_START}"
         ) from None
     settings = {name: getattr(source, name) for name in ForecastFile.model_fields}
     version = status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from foretest.core.errors import ConfigError, RunError
+from foretest.core.errors import WHERE_PATHS_START, ConfigError, RunError
 
 TENSORS = "*.safetensors"
 FILES = ("config.json", TENSORS)
@@ -21,17 +21,14 @@ class Weights(NamedTuple):
     """The hub's commit, or a hash of the folder's files."""
 
 
-def name_or_folder(checkpoint: str, config_folder: Path | None) -> str:
+def name_or_folder(checkpoint: str, start: Path) -> str:
     """A folder that exists comes first, and is spelt in full."""
-    if (
-        checkpoint
-        and (folder := (config_folder or Path.cwd()) / Path(checkpoint).expanduser()).is_dir()
-    ):
+    if checkpoint and (folder := start / Path(checkpoint).expanduser()).is_dir():
         return str(folder.resolve())
     if not HUB_NAME.fullmatch(checkpoint):
         raise ValueError(
-            f'"{checkpoint}" is neither a folder nor a name like amazon/chronos-bolt-tiny. Paths '
-            "are relative to the config."
+            f'"{checkpoint}" is neither a folder nor a name like amazon/chronos-bolt-tiny. '
+            + WHERE_PATHS_START
         )
     return checkpoint
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from foretest.core.errors import ConfigError, suggest
+from foretest.core.errors import WHERE_PATHS_START, ConfigError, suggest
 from foretest.core.process import refusing_to_exit
 from foretest.plugins.user_code import UserCode, user_traceback
 
@@ -125,7 +125,7 @@ def _import_root(path: Path) -> Path:
 
 def _from_file(path: Path, root: Path) -> tuple[ModuleType, UserCode]:
     if not path.is_file():
-        raise ConfigError(f"there is no file {path}. Paths are relative to the config.")
+        raise ConfigError(f"there is no file {path}. {WHERE_PATHS_START}")
     with _importing(path.name):
         code = UserCode.read(path, root)
         return code.load(), code

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from foretest.core.errors import DataError, Note, did_you_mean
+from foretest.core.errors import WHERE_PATHS_START, DataError, Note, did_you_mean
 from foretest.tables import limits
 from foretest.tables.csv import read_text, stream_text
 from foretest.tables.excel import read_workbook
@@ -52,7 +52,7 @@ def matching_files(pattern: Path) -> list[Path]:
         raise DataError(f"{pattern} cannot be searched: {error}.") from None
     limits.FILES.check(str(pattern), len(paths))
     if not paths:
-        hint = did_you_mean(rest.parts[0], nearby) or "Paths are relative to the config file."
+        hint = did_you_mean(rest.parts[0], nearby) or WHERE_PATHS_START
         raise DataError(f"No file matches {pattern}. {hint}")
     return paths
 

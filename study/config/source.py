@@ -1,5 +1,6 @@
 """A config as the user gave it, with the line of each key, so that messages can point to it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from foretest.core.errors import ConfigError
-from foretest.core.settings import Unquoted
+from foretest.core.settings import FromCommandLine, Unquoted
 from foretest.core.validation import Key, explain
 from foretest.study.config.model import REFIT_KEYS
 
@@ -223,7 +224,7 @@ def _overridden(source: Source, override: str) -> Source:
     if not (name and equals):
         raise ConfigError(f'--set "{override}": write key=value, as in broker.commission_bps=5.')
     key = tuple(name.strip().split("."))
-    value = parse_yaml(text, f"--set {name}").data
+    value = _from_command_line(parse_yaml(text, f"--set {name}").data)
     places = {known: place for known, place in source.places.items() if known[: len(key)] != key}
     new_keys = [key[:length] for length in range(1, len(key) + 1) if key[:length] not in places]
     return replace(
@@ -231,6 +232,23 @@ def _overridden(source: Source, override: str) -> Source:
         data=assigned(_without_rivals(source.data, key), name.strip(), value),
         places={**places, **dict.fromkeys(new_keys, "--set")},
     )
+
+
+class _UnquotedFromCommandLine(Unquoted, FromCommandLine):
+    pass
+
+
+def _from_command_line(value: Any) -> Any:
+    """Only its setting can tell whether a text is a path, unless it names code in a file."""
+    if isinstance(value, dict):
+        return {key: _from_command_line(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_from_command_line, value))
+    if value is None:
+        return None
+    if re.fullmatch(r".+\.py:\w+", value):
+        return str(Path(value).expanduser().absolute())
+    return (_UnquotedFromCommandLine if isinstance(value, Unquoted) else FromCommandLine)(value)
 
 
 def _without_rivals(data: Mapping[str, Any], key: tuple[str, ...]) -> Mapping[str, Any]:

@@ -100,7 +100,7 @@ def test_a_file_saved_another_way_gives_the_same_bars(read, kind):
         (PLAIN.replace("980500", '"980500'), "never closed"),
         (PLAIN + lines("Date,Close,High,Low,Open,Volume", ROWS[0]), "line 8.*other columns"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",  # archives hold the time
 )
 def test_a_broken_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(DataError, match=message):

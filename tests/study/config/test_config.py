@@ -200,3 +200,19 @@ def test_a_study_too_large_is_refused_before_any_variant_is_looked_at(config, co
 
 def test_a_thousand_variants_of_a_rule_over_nine_forecasters_are_allowed():
     assert len(resolve_study(sized([{}] * 9, {"grid": THRESHOLDS})).strategies) == 1001
+
+
+def test_a_path_on_the_command_line_starts_at_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs" / "study.yaml").write_text(
+        "data: {files: a.csv, groups: groups.csv}\nforecasters: {drift: drift}"
+    )
+    (tmp_path / "mine.py").write_text("import backtrader\nclass Idle(backtrader.Strategy): pass")
+    monkeypatch.chdir(tmp_path)
+    overrides = ["data.files={A: ['b.csv', c.csv]}", "strategies.idle.rule=mine.py:Idle"]
+    study = resolve_study("configs/study.yaml", [*overrides, "data.universe=members.csv"])
+    data = study.config.data
+    assert data.files == {"A": (tmp_path / "b.csv", tmp_path / "c.csv")}
+    assert data.universe.files == tmp_path / "members.csv"
+    assert data.groups.files == tmp_path / "configs" / "groups.csv"
+    assert study.strategies[0].plugin.name == f"{tmp_path / 'mine.py'}:Idle"
