@@ -20,6 +20,8 @@ from foretest.reports.view import View
 
 MOST_DOTS = 2500
 LATEST = 90
+FEW_HOLES = 0.02
+"""As a share of the bars, such as the halts that no volatility is scored on."""
 RIVAL_COLOURS = (parts.BLUE, parts.GREY, parts.SLATE)
 SMALL_DOT = {"color": parts.BLUE, "size": 4, "opacity": 0.4}
 
@@ -143,13 +145,17 @@ def giving(view: View, kind: Kind) -> Outcomes | None:
 
 
 def views_trace(name: str, values: pd.Series, colour: str, width: float = 1.5) -> Trace:
-    """A line would bridge the bars without a view, so forecasts that have holes are dots."""
+    """A line breaks at a hole, and shows nothing of a lone view. So many holes make it dots."""
     style: Trace = {"mode": "markers", "marker": {"color": colour, "size": 3}}
-    return series(name, values, colour, width, **(style if values.hasnans else {}))
+    return series(name, values, colour, width, **(style if _is_patchy(values) else {}))
 
 
 def diagonal(name: str, ends: Floats) -> Trace:
     return line(name, ends, ends, parts.GREY, dash="dash", hoverinfo="skip")
+
+
+def _is_patchy(values: pd.Series) -> bool:
+    return bool(np.isnan(values.to_numpy()).mean() > FEW_HOLES)
 
 
 def _gives(block: Outcomes, kind: Kind) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from foretest.core.arrays import Floats, as_slice
-from foretest.evaluation.publication import Seen
 from foretest.reports.charts import parts
 from foretest.reports.charts.parts import Figure, Trace, axis, series
 from foretest.reports.view import View
@@ -33,7 +32,7 @@ def over_time(
     thinned = [trace | {"x": x, "y": trace["y"][as_slice(kept)]} for trace in traces]
     if len(x) == 1:
         thinned = [trace | {"mode": "markers"} for trace in thinned]
-    if seen_until and len(seen := times[Seen(view.run).covers(times, seen_until)]):
+    if seen_until and len(seen := times[view.index.seen.covers(times, seen_until)]):
         layout["shapes"] = [*layout.get("shapes", ()), _shade(seen[0], seen[-1])]
     note = f"{note} {thinning_note(len(kept), len(times))}".strip()
     return zoomable(view, thinned, y, note, hovermode="x unified", **layout)
