@@ -116,7 +116,7 @@ def _imports_of(path: Path, package: str, folders: list[str]) -> _Imports:
         for name, file in sorted(files.items())
         if file and file.endswith(".py") and not name.endswith("__main__")
     }
-    return _Imports(found, sorted(finder.badmodules))  # type: ignore[attr-defined]
+    return _Imports(found, sorted(finder.badmodules))
 
 
 class _LocalImports(ModuleFinder):

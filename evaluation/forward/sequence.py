@@ -94,7 +94,7 @@ class Gains:
         """A row for each of `STAKES`: the share of wealth that a gain of 1 would win."""
 
         def known(so_far: Floats) -> Floats:
-            return np.r_[np.zeros(self.overlap), so_far][: len(so_far)]
+            return np.append(np.zeros(self.overlap), so_far)[: len(so_far)]
 
         gains = self._gains
         counts, losses, squares = (known(np.cumsum(x)) for x in (gains != 0, gains < 0, gains**2))

@@ -166,7 +166,8 @@ def _tally(view: View, across: str) -> tuple[Kind, NDArray[Any], Tally] | None:
         table = np.array([each.sum(axis=0) for each in sums])
     keys, places = np.unique(keys, return_inverse=True)
     *plain, ups, downs = table.T
-    tally = Tally(*(np.bincount(places, each) for each in (*plain, np.maximum(ups, downs))))
+    counts = (*plain, np.maximum(ups, downs))
+    tally = Tally(*(np.bincount(places, each).astype(float) for each in counts))
     return (blocks[0].kind, keys, tally) if len(keys) > 1 else None
 
 

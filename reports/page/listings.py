@@ -236,7 +236,7 @@ def _lowest(key: Floats, count: int) -> Rows:
 def _in_order(text: Text) -> Text:
     """With only the labels that it uses, sorted. An empty label is no label."""
     used = np.flatnonzero(np.bincount(text.codes[text.codes >= 0]))
-    labels = sorted({text.labels[code] for code in used} - {""}, key=_natural)
+    labels = sorted({text.labels[code] for code in used.tolist()} - {""}, key=_natural)
     places = {label: place for place, label in enumerate(labels)}
     codes = np.array([*(places.get(label, -1) for label in text.labels), -1], np.int32)
     return Text(codes[text.codes], labels)

@@ -159,20 +159,20 @@ def unfilled_orders(view: View) -> Table | None:
 
 def forward_results(view: View) -> Table | None:
     test = view.run.forward
-    return test and _in_own_styles(forward.results(test), test.results)
+    return _in_own_styles(forward.results(test), test.results) if test else None
 
 
 def stretches(view: View) -> Table | None:
-    return view.run.forward and _listed(forward.stretches(view.run.forward))
+    return _listed(forward.stretches(view.run.forward)) if view.run.forward else None
 
 
 def late_entries(view: View) -> Table | None:
-    return view.run.forward and _listed(forward.late_entries(view.run.forward))
+    return _listed(forward.late_entries(view.run.forward)) if view.run.forward else None
 
 
 def disagreements(view: View) -> Table | None:
     test = view.run.forward
-    return test and _in_own_styles(forward.disagreements(test), test.disagreements)
+    return _in_own_styles(forward.disagreements(test), test.disagreements) if test else None
 
 
 def symbols(view: View) -> Table | None:

@@ -5,7 +5,7 @@ here are the same, to the last bit.
 """
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from math import frexp, ldexp, nan
@@ -22,7 +22,7 @@ PRECISION_BITS = 52
 @contextmanager
 def shortcuts(nodes: Iterable[Any]) -> Iterator[None]:
     """For those indicators and operations, while they are computed in one pass."""
-    methods = []
+    methods: list[tuple[Any, str, Callable[..., None]]] = []
     for node in nodes:
         methods += [(line, "forward", _forward) for line in node.lines]
         if type(node).once is bt.ind.Average.once and node.p.period > 0:

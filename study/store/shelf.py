@@ -24,7 +24,7 @@ SMALLEST_BYTES = 1000
 
 class _Place(NamedTuple):
     start: int
-    count: int
+    size: int
     dtype: np.dtype[Any]
 
 
@@ -43,7 +43,7 @@ class Shelf:
         return self._kept[backtest]
 
     def read(self, place: _Place) -> np.ndarray:
-        values = np.empty(place.count, place.dtype)
+        values = np.empty(place.size, place.dtype)
         with self._lock:
             self._file.seek(place.start)
             self._file.readinto(values.view(np.uint8))  # type: ignore[attr-defined]
@@ -68,7 +68,7 @@ class Shelf:
         with self._lock:
             start = self._file.seek(0, os.SEEK_END)
             for name, values in columns.items():
-                if self._file.write(values.view(np.uint8)) != values.nbytes:
+                if self._file.write(values.view(np.uint8).data) != values.nbytes:
                     raise OSError
                 places[name] = _Place(start, len(values), values.dtype)
                 start += values.nbytes
