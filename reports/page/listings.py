@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -141,9 +141,7 @@ class Table:
     pinned: Sequence[int] = ()
     """The rows that show however far down they stand."""
 
-    def shortened(
-        self, room: int, keep: Sequence[int] = (), symbols: Sequence[str] = ()
-    ) -> "Table":
+    def shortened(self, room: int, keep: Sequence[int] = (), symbols: Sequence[str] = ()) -> Self:
         """To about `room` rows and those to `keep`. These `symbols` share as many again."""
         if self.reach.rows <= room:
             return self
@@ -203,7 +201,8 @@ def table(rows: Any, written: pd.DataFrame | None = None) -> Table | None:
     for name in (name for name in rows if name not in reasons.values()):
         cells = Cells.of(name, rows[name])
         if name in reasons:
-            cells = replace(cells, reasons=pd.Series(rows[reasons[name]]).fillna("").tolist())
+            given = pd.Series(rows[reasons[name]], dtype=object)
+            cells = replace(cells, reasons=given.fillna("").tolist())
         if written is not None and name in written and not cells.is_text:
             cells = replace(cells, written=written[name].fillna(MISSING).astype(str).tolist())
         if not np.isnan(cells.keys).all():
@@ -237,7 +236,7 @@ def _lowest(key: Floats, count: int) -> Rows:
 def _in_order(text: Text) -> Text:
     """With only the labels that it uses, sorted. An empty label is no label."""
     used = np.flatnonzero(np.bincount(text.codes[text.codes >= 0]))
-    labels = sorted({text.labels[code] for code in used} - {""}, key=_natural)
+    labels = sorted({text.labels[code] for code in used.tolist()} - {""}, key=_natural)
     places = {label: place for place, label in enumerate(labels)}
     codes = np.array([*(places.get(label, -1) for label in text.labels), -1], np.int32)
     return Text(codes[text.codes], labels)

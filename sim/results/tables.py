@@ -65,6 +65,8 @@ def _equity(desk: Desk) -> Table:
         "time": desk.venue.traded_stamps,
         "cash_rate": _constant(desk.venue.broker.cash_rate, rows),
     }
+    if np.array_equal(columns["margin"], columns["gross_exposure"]):  # as without leverage
+        columns["margin"] = columns["gross_exposure"]
     return {name: columns[name] for name in EquityColumns.dtypes()}
 
 

@@ -4,17 +4,19 @@ import json
 import re
 from base64 import b64decode
 from dataclasses import replace
-from html import escape
+from html import escape, unescape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from small_studies import run
+import yaml
+from small_studies import rows_of, run, write_study
 from synthetic import random_walk
 
 import foretest
 from foretest.core.ledgers import ledgers_of
-from foretest.reports.page import report
+from foretest.reports.page import report, scope
 from foretest.reports.page.pack import Pack
 from foretest.reports.page.report import write_report
 
@@ -45,6 +47,53 @@ def test_it_states_its_method_and_its_blind_spots(result):
     assert result.notes
     assert all(note.text in page.replace("&#39;", "'") for note in result.notes)
     assert not re.search(r'(src|href)="(https?:)?//', page)
+
+
+def test_it_shows_the_config_as_given_and_how_to_repeat_the_run(tmp_path):
+    config = write_study(tmp_path)
+    result = foretest.run(config, overrides=["broker.cash=5e3"], out=tmp_path / "run", jobs=1)
+    page = unescape(markup((result.path / "report.html").read_text(encoding="utf-8")))
+    shown = yaml.safe_load(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1])
+    assert shown == yaml.safe_load(config.read_text()) | {"broker": {"cash": 5000}}
+    assert "foretest run RUN/config.yaml" in page
+
+
+def test_an_older_run_shows_the_data_that_it_read_and_gains_its_extreme_trades(tmp_path):
+    old = foretest.load_run(Path(__file__).parents[1] / "study/saved_runs/format-2")
+    assert "bars.parquet" not in markup(page_of(old, tmp_path))
+    scores = old.scores.backtests.set_index(["forecaster", "strategy"])
+    extremes = old.trades.groupby(["forecaster", "strategy"])["pnl"].agg(["max", "min"])
+    np.testing.assert_allclose(scores.loc[extremes.index, ["best_trade", "worst_trade"]], extremes)
+
+
+def test_a_resized_trade_has_the_largest_size_that_it_held():
+    class Resizing(foretest.Strategy):
+        def next(self):
+            if size := {2: 10, 4: -6, 6: 8, 8: -12}.get(len(self) - 200):
+                self.buy(size=size) if size > 0 else self.sell(size=-size)
+
+    result = run(strategies={"resizing": {"rule": Resizing}})
+    (trade,) = rows_of(result.trades, forecaster="drift").itertuples()
+    assert (trade.size, trade.peak_size) == (18, 12)
+
+
+def test_a_study_of_volatility_opens_on_its_forecasts(tmp_path):
+    result = run(forecasters={"har": {"model": "har", "horizon": 5}})
+    page = markup(page_of(result, tmp_path))
+    first = ["leaderboard", "forecast_summary", "volatility", "cumulative_error"]
+    assert re.findall(r'data-panel="(\w+)"', page)[:4] == first
+    assert 'name="step"' not in page
+
+
+def test_a_volatility_beside_prices_has_its_own_verdict(tmp_path):
+    class Both(foretest.Forecaster):
+        def predict(self, bars, origins):
+            moves = np.full((len(origins), 1), 1e-4)
+            return foretest.Forecast(log_returns=moves, volatility=np.full(len(origins), 0.02))
+
+    page = markup(page_of(run(forecasters={"both": {"model": Both}}), tmp_path))
+    assert 'data-term="volatility_verdict"' in page
+    assert re.search(r'class="verdict worse" title="[^"]*QLIKE', page)
 
 
 def test_odd_names_cannot_end_the_embedded_json(odd_result, odd_names):
@@ -90,7 +139,7 @@ def test_symbols_that_start_late_end_early_or_never_move_are_drawn(tmp_path):
     flat = random_walk(500).assign(open=5.0, high=5.0, low=5.0, close=5.0, volume=np.nan)
     bars = {"A": random_walk(500), "late": random_walk(500)[150:], "gone": random_walk(260)}
     page = page_of(run(bars | {"flat": flat}), tmp_path)
-    assert len(packed(page)[-1]["panels"]["forecast_summary"]["contents"]) == 8
+    assert len(packed(page)[-1]["panels"]["forecast_summary"]["contents"]) == 10
 
 
 def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):
@@ -100,7 +149,7 @@ def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):
     assert all(f">{symbol}</option>" in markup(page) for symbol in result.market.bars)
 
 
-def test_ten_times_the_bars_make_no_larger_a_page(tmp_path):
+def test_no_line_grows_with_the_bars(tmp_path):
     result = run()
 
     def stretched(bars):
@@ -114,8 +163,10 @@ def test_ten_times_the_bars_make_no_larger_a_page(tmp_path):
         others = {name: getattr(result, name) for name in ("fills", "trades", "orders")}
         return replace(result, ledgers=ledgers_of(equity=pd.concat(curves), **others))
 
-    short, long = (page_of(stretched(bars), tmp_path) for bars in (70_000, 700_000))
-    assert len(long) < 1.02 * len(short)
+    long = page_of(stretched(700_000), tmp_path)
+    arrays = [each["floats"] for each in packed(long) if type(each) is dict and "floats" in each]
+    assert 10_000 < max(len(b64decode(each)) // 4 for each in arrays) <= scope.MOST_POINTS
+    assert len(long) < 10e6
     assert "Lines of up to 700,000 bars are thinned" in long
 
 
