@@ -40,8 +40,7 @@ MOST_STALE = 5
 
 _BAR = [
     *("symbol", "time", "close", "age_hours", "max_age_hours", "stale"),
-    "quoted_close",
-    "currency",
+    *("quoted_close", "currency"),
 ]
 _FORECAST = [
     *("symbol", "forecaster", "time", "step", "close", RETURN.column, "lower", "upper"),
@@ -87,14 +86,7 @@ class Signal:
             raise RunError("\n".join(problems))
 
     def to_json(self) -> str:
-        tables: tuple[str, ...] = (
-            "bars",
-            "forecasts",
-            "positions",
-            "pending_orders",
-            "dormant_orders",
-        )
-        tables += ("plans", "orders")
+        tables = {name: each for name, each in vars(self).items() if isinstance(each, pd.DataFrame)}
         return to_json(
             {
                 "format_version": FORMAT_VERSION,
@@ -103,7 +95,7 @@ class Signal:
                 "interval": self.interval,
                 "currency": self.currency,
                 "account": self.account and asdict(self.account),
-                **{name: _records(getattr(self, name)) for name in tables},
+                **{name: _records(table) for name, table in tables.items()},
                 "notes": list(map(asdict, self.notes)),
                 "failures": list(map(asdict, self.failures)),
             }
@@ -112,7 +104,8 @@ class Signal:
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """With None for every kind of missing value, a time's too."""
-    return list(table.astype(object).where(table.notna(), None).to_dict("records"))
+    rows = table.to_numpy(object, na_value=None).tolist()
+    return [dict(zip(table.columns, row, strict=True)) for row in rows]
 
 
 @minding_memory()
@@ -147,7 +140,8 @@ def signal(
     with start_scheduler(jobs, cache, cluster, progress) as scheduler:
         stages = run_stages(study, market, folds, scheduler)
     notes += [record(book, as_given, stages)] if book else []
-    quotes, waiting = quotes_of(market.panel, study.config), _waiting_orders(stages)
+    quotes = quotes_of(market.panel, study.config, is_real=account is not None)
+    waiting = _waiting_orders(stages)
     positions = _positions(stages, waiting[0], quotes)
     pairs = to_follow(stages, follow, bool(scheduler.failures))
     followed = follow_backtests(stages, quotes, account, pairs)

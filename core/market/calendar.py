@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 YEAR = pd.Timedelta(days=365.25)
 INTEREST_DAYS_A_YEAR = 365
@@ -10,6 +11,12 @@ INTEREST_DAYS_A_YEAR = 365
 
 def is_intraday(times: pd.DatetimeIndex) -> bool:
     return not times.is_normalized
+
+
+def trades_every_day(stamps: NDArray[np.datetime64]) -> bool:
+    """Whether it has lately had bars on all seven days of the week, as only coins do."""
+    lately = stamps[stamps.searchsorted(stamps[-1] - np.timedelta64(28, "D")) :]
+    return bool(np.bincount(lately.astype("datetime64[D]").view(np.int64) % 7, minlength=7).all())
 
 
 def bars_per_year(times: pd.DatetimeIndex) -> float:

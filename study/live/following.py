@@ -25,7 +25,7 @@ MOST_MARGIN = 2.0
 
 
 class PlanColumns(Columns):
-    """docs/signal.md explains these, and those of the orders."""
+    """docs/orders.md explains these, and those of the orders."""
 
     forecaster: str
     strategy: str
@@ -147,7 +147,7 @@ def _rows(
 
 def _on_plan(plan: Plan, quotes: Mapping[str, Quote], untraded: list[str]) -> Iterator[str]:
     orders = [(order, quotes[order.symbol]) for order in plan.orders]
-    fractions = [order.symbol for order, quote in orders if order.size % 1 and not quote.has_lots]
+    fractions = [order.symbol for order, quote in orders if quote.lot < 1 and not quote.has_lots]
     large = [
         order.symbol
         for order, quote in orders
@@ -155,7 +155,14 @@ def _on_plan(plan: Plan, quotes: Mapping[str, Quote], untraded: list[str]) -> It
     ]
     remarks = {
         "The equity cannot pay in full for {}, so those orders are cut.": plan.cut,
-        "The position in {} comes to less than one lot, and is left out.": plan.too_small,
+        "The orders in {} take all the equity at the last close. After a gap up, place less.": (
+            plan.tight
+        ),
+        "The backtest trades {} at the next open, but the account is at that position already.": (
+            plan.done
+        ),
+        "The position in {} comes to less than one lot, and is left out. If your broker takes "
+        "less, set lot_size.": plan.too_small,
         "The backtest could not afford a lot of {}, and so has no stops there. Set broker.cash "
         "near your equity.": plan.too_dear,
         "It never trades {}, which is left alone.": untraded,
@@ -164,8 +171,8 @@ def _on_plan(plan: Plan, quotes: Mapping[str, Quote], untraded: list[str]) -> It
         ),
         "The orders in {} exceed max_volume_share, and the backtest would spread them over "
         "several bars.": large,
-        "The sizes of {} are fractions, as in the backtest. For whole shares, set "
-        "broker.lot_size: 1.": fractions,
+        "The sizes of {} are fractions of a coin. Set lot_size to your exchange's step, such as "
+        "0.00001.": fractions,
     }
     for text, symbols in remarks.items():
         if symbols:

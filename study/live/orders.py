@@ -24,6 +24,10 @@ TOLERANCE = 0.03
 """A holding within this share of the wanted size is in step."""
 LEAST_CHANGE = 0.001
 """No weight is restored by a trade of less than this share of the position."""
+LEFT_UNDONE = 0.1
+"""A trade of which no more than this share is left counts as done."""
+LEAST_FREE = 0.01
+"""Of what the orders open. With less equity to spare, an ordinary gap leaves them unpaid."""
 WIDEST_GAP = 0.25
 """The most by which an open is taken to have moved the backtest's size from the account's."""
 SLACK = 0.02
@@ -64,7 +68,7 @@ _KINDS = {
 
 @dataclass(eq=False)
 class Order:
-    """docs/signal.md explains each field."""
+    """docs/orders.md explains each field."""
 
     symbol: str
     kind: Kind
@@ -104,6 +108,10 @@ class Plan:
     """Those of which the account has a lot, where the backtest could not afford one."""
     taken_as_filled: list[str] = field(default_factory=list)
     """Those in which the account holds already what a resting order would bring."""
+    tight: list[str] = field(default_factory=list)
+    """Those whose orders the equity pays for only if they fill at the last close."""
+    done: list[str] = field(default_factory=list)
+    """Those that the backtest is about to trade, where the account is there already."""
 
 
 def plan_orders(
@@ -162,8 +170,10 @@ class _Line:
         """A small trade that is due must not pass for done, nor a done one be made again."""
         miss = abs(self.held - goal)
         least = max(self.quote.lot, 0.0 if self.target is None else LEAST_CHANGE * abs(goal))
-        is_nearer = miss < least * (1 - 1e-9) or miss < abs(self.held - self.now)
-        return miss <= TOLERANCE * abs(goal) and is_nearer
+        trade = goal - self.now
+        is_past = (self.held - goal) * trade > 0
+        is_done = is_past or miss < max(least * (1 - 1e-9), LEFT_UNDONE * abs(trade))
+        return is_done and miss <= TOLERANCE * abs(goal)
 
     def is_between(self, *sizes: float) -> bool:
         """Whether the holding is what rounding and a little drift make of one of these sizes."""
@@ -212,6 +222,9 @@ class _Planner:
             self._aim(line, line.goal(equity))
         self._cut_to_fit(lines)
         free = self._equity - sum(map(_taken_up, lines))
+        opened = [(line, size) for each in lines for line, *_, size in _opening_legs(each)]
+        if free < LEAST_FREE * sum(line.quote.margin(size) for line, size in opened):
+            self._plan.tight = [line.symbol for line, _ in opened]
         for line in lines:
             self._size_resting(line, line.goal(equity), free)
             line.waiting += _first_guards(line, settings)
@@ -235,6 +248,8 @@ class _Planner:
         if self._is_in_step(line, goal):
             if line.held and not goal:
                 self._plan.too_dear.append(line.symbol)
+            elif line.is_due and line.held:
+                self._plan.done.append(line.symbol)
         elif not self._has_filled_entries(line, goal):
             line.trade.size = _sum(line.reachable(goal), -line.held)
             line.trade.reason = Reason.SIGNAL if line.is_due else Reason.CATCH_UP

@@ -1,10 +1,12 @@
 """Each symbol at its last close, in the units in which a broker quotes it."""
 
+import re
 from collections.abc import Mapping
 from math import floor, inf, log10, nan, trunc
 
 import pandas as pd
 
+from foretest.core.market.calendar import trades_every_day
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import instrument_of
 from foretest.core.market.panel import Panel
@@ -16,12 +18,17 @@ from foretest.study.config.model import Config
 
 SMALLEST_WORTH = 0.01
 """Where any fraction may be traded, a size is cut at the digit that is worth less than this."""
+_COIN = re.compile(r"(?i).([-/]usd|usd[tc])$")
 
 
 class Quote:
     """Sizes are in quoted units, prices in `currency`, and money in the account's currency."""
 
-    def __init__(self, panel: Panel, symbol: str, terms: Terms, currency: str) -> None:
+    def __init__(
+        self, panel: Panel, symbol: str, terms: Terms, currency: str, is_real: bool
+    ) -> None:
+        """Where no lot is given, the backtest trades any fraction, but a real broker takes only
+        whole shares."""
         self._panel, self._symbol, self._terms = panel, symbol, terms
         self._rate = self._rate_at(panel.calendar[-1])
         self.currency = currency
@@ -31,7 +38,8 @@ class Quote:
         self.value = terms.value(self.close, self._rate)
         """Of one unit. For a future it is the notional."""
         self.has_lots = bool(terms.lot)
-        self.lot = terms.lot or _finest_lot(self.value)
+        is_whole = is_real and not _is_coin(panel, symbol)
+        self.lot = terms.lot or (1.0 if is_whole else _finest_lot(self.value))
         volume = panel.values(symbol, "volume")[-1] / self.factor
         self.most_traded = terms.volume_share * volume if terms.volume_share else inf
         """In one bar of the backtest."""
@@ -71,6 +79,10 @@ def tidy(number: float) -> float:
     return float(f"{number:.13g}") + 0.0
 
 
+def _is_coin(panel: Panel, symbol: str) -> bool:
+    return bool(_COIN.search(symbol)) or trades_every_day(panel.stamps(symbol))
+
+
 def _finest_lot(value: float) -> float:
     return min(10.0 ** floor(log10(SMALLEST_WORTH / value)), 1.0) if value > 0 else 1.0
 
@@ -79,12 +91,12 @@ def account_currency(config: Config) -> str:
     return config.broker.currency or DEFAULT_CURRENCY
 
 
-def quotes_of(panel: Panel, config: Config) -> Mapping[str, Quote]:
+def quotes_of(panel: Panel, config: Config, is_real: bool) -> Mapping[str, Quote]:
+    """`is_real` says whether the orders are for a real account."""
     account, instruments = account_currency(config), config.instruments
     terms = terms_of(Memory.new(), panel, instruments, config.broker)
+    currencies = (currency_of(s, instrument_of(s, instruments), account) for s in panel.symbols)
     return {
-        symbol: Quote(
-            panel, symbol, own, currency_of(symbol, instrument_of(symbol, instruments), account)
-        )
-        for symbol, own in zip(panel.symbols, terms, strict=True)
+        symbol: Quote(panel, symbol, own, currency, is_real)
+        for symbol, own, currency in zip(panel.symbols, terms, currencies, strict=True)
     }

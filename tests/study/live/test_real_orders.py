@@ -96,7 +96,10 @@ def test_an_order_that_was_sized_before_a_gap_is_not_corrected_after_it(opens, w
 def test_a_small_trade_of_the_backtest_is_made_and_a_band_skips_it():
     days, bars = ({"A": 0.5}, {"A": 0.5}, {"A": 0.505}), ohlc(100, 100, 100)
     assert listed(signal(rule(*days), bars, {"A": 500})) == [("A", "market", 5)]
+    assert listed(signal(rule(*days), bars, {"A": 503})) == [("A", "market", 2)]
     assert listed(signal(rule(*days), bars, {"A": 505})) == []
+    ahead = signal(rule(*days), bars, {"A": 508})
+    assert listed(ahead) == [] and "is at that position already" in said(ahead)
     assert listed(signal(rule(*days), bars, {"A": 500}, band=0.01)) == []
 
 
@@ -179,9 +182,22 @@ def test_pence_are_converted_to_the_accounts_dollars_and_stops_stay_in_pence():
 def test_a_coin_is_bought_in_fractions_and_sold_to_the_last_digit(capsys):
     coin, steps = ohlc(61_234.5, 61_234.5), FREE | {"lot_size": 1e-5}
     assert listed(signal(rule({}, {"A": 1}), coin, {}, 1000, steps), "size") == [(0.01633,)]
-    assert listed(signal(rule({}, {"A": 1}), coin, {}, 1000, FREE), "size") == [(0.0163306,)]
     show_signal(signal(rule({}), coin, {"A": 0.00001234}, 1000, steps))
     assert "0.00001234" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("symbol", "freq", "size"),
+    [("A", "B", 3), ("A", "MS", 3), ("A", "D", 3.33333), ("ETH-USD", "W", 3.33333)],
+)
+def test_without_a_lot_size_shares_are_whole_and_coins_are_not(symbol, freq, size):
+    bars = ohlc(*[300] * 9)
+    bars = {symbol: bars.set_axis(pd.date_range("2020-01-06", periods=9, freq=freq))}
+    latest = signal(rule(*[{}] * 8, {symbol: 1}), bars, {}, 1000, FREE)
+    assert listed(latest, "size") == [(size,)]
+    assert ("fractions of a coin" in said(latest)) == (size != 3)
+    assert ("take all the equity" in said(latest)) == (size != 3)
+    assert listed(signal(rule(*[{}] * 8, {symbol: 1}), bars, {symbol: size}, 1000, FREE)) == []
 
 
 def test_sizes_and_prices_are_as_quoted_where_the_data_is_adjusted_for_a_later_split(capsys):
