@@ -32,6 +32,9 @@ class Scores:
     )
     """For what may have seen some test bars, its scores on those and on the later ones.
     `strategy` is empty for scores of forecasts."""
+    survives_other_runs: bool | None = None
+    """Whether its strongest `edge` and `better` survive the trials of the earlier runs beside it.
+    None if it has neither, or those runs add no trial."""
 
 
 class Era(StrEnum):

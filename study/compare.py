@@ -23,6 +23,7 @@ from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import start_scheduler
 from foretest.study.store.publishing import Destination, publish
 from foretest.study.store.run_folder import load_run, stamp
+from foretest.study.trials.count import with_earlier_trials
 
 _LABELLED = ("forecasts", "losses", "picks", "seeds", "importance")
 _SHOULD_AGREE = ("broker", "interval")
@@ -45,6 +46,7 @@ def compare(
     if destination is None:
         return result
     with start_scheduler(jobs=1, cache=False, cluster=None, progress=False) as scheduler:
+        result = with_earlier_trials(result, destination.path.parent, scheduler.cache)
         return publish(result, destination, 0, scheduler)
 
 

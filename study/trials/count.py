@@ -4,13 +4,14 @@ from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from foretest.core.errors import InputError
 from foretest.core.labels import Verdict
 from foretest.core.notation import counted
+from foretest.core.scores import Scores
 from foretest.evaluation.significance import SIZE, after_trials, format_evidence
 from foretest.reports.result import Result
 from foretest.study.jobs.cache import Cache
@@ -21,6 +22,10 @@ from foretest.study.trials.results import Register, Trials
 FINDINGS = (Verdict.EDGE, Verdict.BETTER)
 """Forecasters and backtests are counted apart, as they are within a run."""
 MOST_SYMBOLS = 3
+UNPROVEN = (
+    "What does not survive may be the luck of trying one run after another. It is not disproved, "
+    "but needs other bars or a forward test."
+)
 
 
 class Recount(NamedTuple):
@@ -32,11 +37,21 @@ class Recount(NamedTuple):
     """The others."""
     trials: int
     """The distinct ones, its own run's included."""
+    own: int
     p_value: float
+    """Within its own run."""
+
+    @property
+    def corrected(self) -> float:
+        return after_trials(self.p_value, max(self.own, 1), self.trials - self.own)
+
+    @property
+    def survives(self) -> bool:
+        return self.corrected <= SIZE
 
     @property
     def outcome(self) -> str:
-        return "survives" if self.p_value <= SIZE else "does not survive"
+        return "survives" if self.survives else "does not survive"
 
 
 class Tally:
@@ -51,13 +66,13 @@ class Tally:
     def recounts(self, place: int) -> Iterator[Recount]:
         """For each finding of that entry to which the others add trials."""
         entry = self._entries[place]
-        for verdict in FINDINGS if entry.maker is Maker.RUN else ():
+        for verdict in FINDINGS if entry.maker is not Maker.TRACK else ():
             if finding := _trials(entry, verdict).finding:
                 numbers, runs = self._numbers(verdict), self._sharing(entry.bars)
                 own, trials = len(numbers[place]), len(set().union(*(numbers[at] for at in runs)))
                 if trials > own:
-                    p_value = after_trials(finding.p_value, max(own, 1), trials - own)
-                    yield Recount(verdict, finding.label, len(runs) - 1, trials, p_value)
+                    others = len(set(runs) - {place})
+                    yield Recount(verdict, finding.label, others, trials, own, finding.p_value)
 
     def _number_trials(self, verdict: Verdict) -> list[Set[Hashable]]:
         register = Register()
@@ -94,8 +109,32 @@ def with_earlier_trials(result: Result, folder: Path, cache: Cache) -> Result:
     if not (earlier := [each.entry for each in runs_in(folder, cache) if each.entry]):
         return result
     earlier.sort(key=lambda entry: entry.created)
-    sentences = _sentences(list(Tally([*earlier, entry_of(result)]).recounts(len(earlier))))
-    return replace(result, scores=replace(scores, headline=" ".join([scores.headline, *sentences])))
+    recounts = list(Tally([*earlier, entry_of(result)]).recounts(len(earlier)))
+    return replace(result, scores=_recounted(scores, recounts)) if recounts else result
+
+
+def _recounted(scores: Scores, recounts: list[Recount]) -> Scores:
+    """What does not survive is said first, so that nobody stops reading at the good news."""
+    said, survives = " ".join(_sentences(recounts)), all(each.survives for each in recounts)
+    headline = f"{scores.headline} {said}"
+    if not survives:
+        headline = f"{said} {UNPROVEN} Counting this run alone: {scores.headline}"
+    for each in recounts:
+        name = "backtests" if each.verdict is Verdict.EDGE else "forecasters"
+        scores = replace(scores, **{name: _with_reasons(getattr(scores, name), each)})
+    return replace(scores, headline=headline, survives_other_runs=survives)
+
+
+def _with_reasons(table: pd.DataFrame, recount: Recount) -> pd.DataFrame:
+    """A weaker finding may fail where the strongest survives."""
+
+    def reason(row: Any) -> str:
+        if row.verdict != recount.verdict:
+            return str(row.reason)
+        outcome = recount._replace(p_value=row.p_value).outcome
+        return f"{row.reason} With the earlier runs, it {outcome} {recount.trials:,} trials."
+
+    return table.assign(reason=list(map(reason, table.itertuples())))
 
 
 def _sentences(recounts: list[Recount]) -> Iterator[str]:
@@ -107,7 +146,7 @@ def _sentences(recounts: list[Recount]) -> Iterator[str]:
         yield (
             f"{opening if each is recounts[0] else 'It also makes'} {each.trials:,} distinct "
             f"trials{tried}, and the {found} of {each.label} {each.outcome} them "
-            f"({format_evidence(each.p_value, 1, 'trials')})."
+            f"({format_evidence(each.corrected, 1, 'trials')})."
         )
 
 
@@ -130,6 +169,9 @@ def list_runs(folder: Path) -> pd.DataFrame:
 def _row(entry: Entry, found: Found, recounts: list[Recount]) -> dict[str, object]:
     symbols = entry.bars.symbols
     remarks = [f"{each.verdict} {each.outcome} {each.trials:,} trials" for each in recounts]
+    best = entry.best.model_dump(exclude={"label"})
+    if any(each.verdict == best["verdict"] and not each.survives for each in recounts):
+        best["verdict"] = "unproven"
     remarks += [] if entry.maker is Maker.RUN else [entry.maker]
     remarks += [] if found.state is State.SAVED else [found.state]
     return {
@@ -140,6 +182,6 @@ def _row(entry: Entry, found: Found, recounts: list[Recount]) -> dict[str, objec
         "to": f"{entry.bars.end:%Y-%m-%d}",
         "trials": len(entry.backtests.totals),
         "best": entry.best.label,
-        **entry.best.model_dump(exclude={"label"}),
+        **best,
         "remark": "; ".join(remarks) or None,
     }

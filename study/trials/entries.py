@@ -12,11 +12,14 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic import AwareDatetime, BaseModel
 
 from foretest.core.errors import InputError
 from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
+from foretest.core.market.facts import Fact
+from foretest.core.market.panel import BAR_COLUMNS
 from foretest.core.run import Run
 from foretest.evaluation.backtests.curves import equity_curves
 from foretest.reports.leaderboard import contenders, ranked_forecasters
@@ -49,7 +52,7 @@ class Entry(BaseModel):
     created: AwareDatetime
     maker: Maker
     study: str
-    """A hash of its settings, its code and the names of its symbols."""
+    """A hash of all but its prices: its settings, code, symbols, start and other data."""
     prices: str
     """A hash of its bars."""
     bars: BarsSketch
@@ -80,7 +83,7 @@ class Found:
 def entry_of(run: Run) -> Entry:
     times = pd.DatetimeIndex(run.ledgers[HOLDING]["equity"]["time"])
     marks = marks_of(len(times) - 1)
-    scores, hashes = run.scores, dict(run.manifest.get("hashes", {}))
+    scores = run.scores
     forecasts = forecast_totals(run.forecasts, times[marks])
     tested = set(scores.forecasters.dropna(subset="p_value")["forecaster"])
     equities = {
@@ -88,15 +91,11 @@ def entry_of(run: Run) -> Entry:
         for curve in equity_curves(run)
         if curve.is_trial
     }
-    prices, _ = hashes.pop("bars", ""), hashes.pop("foretest", "")
-    settings = {key: each for key, each in run.config.items() if key not in ("data", "tearsheets")}
     return Entry(
         created=run.manifest["created"],
         maker=Maker.TRACK if run.forward else Maker.COMPARE if "runs" in run.config else Maker.RUN,
-        study=_digest(
-            json.dumps([settings, hashes, run.market.panel.symbols], default=str).encode()
-        ),
-        prices=prices,
+        study=_study_hash(run, times[0]),
+        prices=run.manifest.get("hashes", {}).get("bars", ""),
         bars=BarsSketch.of(run.market.panel, times),
         forecasters=Trials(
             marks=marks,
@@ -112,6 +111,24 @@ def entry_of(run: Run) -> Entry:
         ),
         best=_best(run),
     )
+
+
+def _study_hash(run: Run, start: pd.Timestamp) -> str:
+    def without(table: dict[str, Any], *keys: str) -> dict[str, Any]:
+        return {key: each for key, each in table.items() if key not in keys}
+
+    panel = run.market.panel
+    parts = [
+        without(run.config, "data", "tearsheets"),
+        without(run.manifest.get("data", {}), "files", "end", "splits", "dividends"),
+        without(run.manifest.get("hashes", {}), "bars", "foretest"),
+        panel.symbols,
+        start,
+        # An edited input or universe is another trial, however alike its results.
+        [np.nansum(panel.column(name)) for name in panel.columns[len(BAR_COLUMNS) :]],
+        Fact.MEMBER in panel.facts and np.sum(panel.column(Fact.MEMBER) == 0),
+    ]
+    return _digest(json.dumps(parts, default=str).encode())
 
 
 def _recorded(run: Run, backtests: bool) -> list[str]:

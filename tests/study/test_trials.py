@@ -17,7 +17,9 @@ from synthetic import ar1_returns, bars_from_returns, random_walk
 import foretest
 from foretest.core.market.panel import Panel
 from foretest.evaluation.significance import SIZE, after_trials
+from foretest.reports.page.report import write_report
 from foretest.study.run import IncompleteRunError
+from foretest.study.store import publishing
 from foretest.study.trials.bars import BarsSketch
 from foretest.study.trials.count import list_runs
 
@@ -67,6 +69,15 @@ def counts(result):
     return found and tuple(map(int, found.groups()))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def without_reports():
+    """They would take most of each run's time. One test draws its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        for step in ("_write_pages", "_unit_roots"):
+            patch.setattr(publishing, step, lambda *_: None)
+        yield
+
+
 @pytest.fixture(scope="module")
 def earlier(tmp_path_factory):
     """A folder with two coin tosses, and the first of them again under another label."""
@@ -93,6 +104,7 @@ def test_a_real_edge_survives_and_every_headline_says_so(runs):
     assert sentence in result.scores.headline
     assert "It also makes 3 distinct trials of forecasters, and the skill of echo" in str(result)
     assert sentence in json.loads((result.path / "summary.json").read_text())["headline"]
+    write_report(foretest.load_run(result.path), result.path, None)
     assert html.escape(sentence) in (result.path / "report.html").read_text()
     listed = command("runs", cwd=runs.parent).stdout.splitlines()
     assert re.search("^real .* A +2000-05-22 +2002-09-06 .*edge survives 3 trials", listed[-1])
@@ -102,7 +114,29 @@ def test_an_edge_that_is_only_just_one_does_not_survive(runs):
     result = run(runs / "lucky", noise=0.65, draw=5)
     p_value = result.scores.backtests.set_index("forecaster").loc["echo", "p_value"]
     assert SIZE / 10 < p_value < SIZE
-    assert "edge of echo under swing does not survive them" in result.scores.headline
+    first_sentence, rest = result.scores.headline.split("). ", 1)
+    assert "edge of echo under swing does not survive them" in first_sentence
+    assert "Counting this run alone" in rest
+    saved = foretest.load_run(result.path).scores
+    assert saved.survives_other_runs is False
+    assert "does not survive 3 trials" in saved.backtests.set_index("forecaster")["reason"]["echo"]
+    assert list_runs(runs).set_index("run").loc["lucky", "verdict"] == "unproven"
+
+    # Nor does a comparison with a few of the runs make the others go away.
+    toss(runs / "three", draw=3)
+    real = run(runs / "real")
+    assert counts(foretest.compare([real, runs / "one"], out=runs / "compared")) == (6, 5)
+
+
+def test_an_edited_input_is_another_trial_however_alike_the_results(tmp_path):
+    class Nudged(Echo):
+        def predict(self, bars, origins):
+            return super().predict(bars, origins) * np.exp(bars["mood"].to_numpy()[origins])
+
+    for draw in (1, 2):
+        mood = np.random.default_rng(draw).normal(0, 1e-4, len(BARS))
+        result = run(tmp_path / str(draw), BARS.assign(mood=mood), model=Nudged)
+    assert counts(result) == (1, 2)
 
 
 def test_a_repeat_is_no_new_trial_on_longer_renamed_or_readjusted_data(tmp_path):
@@ -220,7 +254,7 @@ def test_thirty_coin_tosses_seldom_survive_and_a_real_edge_after_them_does():
 
 def test_a_journals_stretches_count_once_however_often_it_is_tracked(tmp_path):
     study = config() | {"data": {"files": str(tmp_path / "A.csv")}}
-    for day, model in enumerate(["drift", "drift", "arima", "arima", "arima"], 660):
+    for day, model in enumerate(["drift", "drift", Echo, Echo, Echo], 660):
         BARS[:day].to_csv(tmp_path / "A.csv")
         foretest.signal(study | {"forecasters": {"f": model}}, journal=tmp_path / "log", jobs=1)
         if day > 662:

@@ -59,7 +59,7 @@ def series_of_runs(seed, runs=30, last_hit_ratio=None):
         entries.append(_entry(sketch, Trials(marks=marks, totals=totals, finding=finding)))
         recounts = list(Tally(entries).recounts(run - 1))
         assert [each.trials for each in recounts] == [run] * (is_edge and run > 1)
-        survives = any(each.p_value <= SIZE for each in recounts)
+        survives = any(each.survives for each in recounts)
         outcomes.append((is_edge, survives, bool(recounts) and run * row["p_value"] <= SIZE))
     return Series(*np.any(outcomes[-1:] if last_hit_ratio else outcomes, axis=0))
 
