@@ -79,11 +79,18 @@ class UserCode:
     def digest_as_loaded(self) -> str:
         """Also of the modules that it finds through `sys.path`, and of which of its imports are
         installed, as it may do without one that is not."""
+        return hashlib.sha256(repr((self.digest, *self._from_elsewhere())).encode()).hexdigest()
+
+    def contents(self) -> list[bytes]:
+        """Of the file and of all the user's modules that it imports, wherever they lie."""
+        own = [each.content for each in (self.main, *self.imported.values())]
+        return own + self._from_elsewhere()[0]
+
+    def _from_elsewhere(self) -> tuple[list[bytes], list[str]]:
         folders = [self.folder, *(entry for entry in sys.path if not is_installed(Path(entry)))]
         files, others = _imports_of(Path(self.main.path), self.package, folders)
         elsewhere = [_as_first_seen(files[name]) for name in files if name not in self.imported]
-        installed = list(filter(_is_library, others))
-        return hashlib.sha256(repr((self.digest, elsewhere, installed)).encode()).hexdigest()
+        return elsewhere, list(filter(_is_library, others))
 
 
 def import_afresh() -> None:

@@ -1,6 +1,6 @@
 """The verdicts of a forward test. They ask what a run's ask, but hold over all daily looks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import nan
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from foretest.core.arrays import Floats
 from foretest.core.kinds import RETURN
 from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
 from foretest.core.notation import counted
@@ -20,6 +21,7 @@ from foretest.evaluation.backtests.edge import RIVAL, UNTESTED, Yardstick
 from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
 from foretest.evaluation.forecasts.outcomes import Outcomes, group, pool, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection, Ranking
+from foretest.evaluation.forward.gaps import gain_after_the_open
 from foretest.evaluation.forward.sequence import Gains
 from foretest.evaluation.significance import HOPELESS, SIZE
 
@@ -42,6 +44,10 @@ class Finding(NamedTuple):
     p_value: float = nan
     verdict: Verdict = Verdict.NO_EVIDENCE
     reason: str = ""
+
+    @property
+    def is_good(self) -> bool:
+        return self.verdict in (Verdict.BETTER, Verdict.EDGE)
 
 
 @dataclass(frozen=True)
@@ -88,15 +94,16 @@ def claims(on_time: Record) -> dict[Pair, Claim]:
 def _on_losses(blocks: Sequence[Outcomes]) -> Claim:
     kind, horizon = blocks[0].kind, max(block.step for block in blocks)
 
-    def gains(rival: str) -> Gains:
-        values, overlap = pool(blocks, partial(Outcomes.gain_over, rival=rival))
+    def gains(measure: Callable[..., Floats], rival: str) -> Gains:
+        values, overlap = pool(blocks, partial(measure, rival=rival))
         if kind.has_steps and horizon > 1:  # the latest still lack their longer steps
             values = values[:-horizon]
         # A return's gain is booked a bar at a time, so that no two share one.
         return Gains(values, 1 if kind is RETURN else overlap)
 
     rivals = list(blocks[0].rivals)
-    beats = list(map(gains, rivals))
+    measures = Outcomes.gain_over, gain_after_the_open
+    beats = [gains(measure, rival) for measure in measures for rival in rivals]
     return Claim(beats, beats[:1], rivals[0])
 
 
@@ -194,6 +201,8 @@ def _sentences(results: pd.DataFrame, stretches: pd.DataFrame, shown: int) -> It
         return
     late = f", of which {own['late']:,} came late and earn no verdict" if own["late"] else ""
     yield f"A forward test of {entries}{which}{late}."
+    if own["missed"]:
+        yield f"It has no entry for {counted(own['missed'], 'bar')} between them."
     labels = {verdict: _labels(rows) for verdict, rows in results.groupby("verdict")}
     if better := labels.get(Verdict.BETTER):
         yield f"The forecasts of {better} have done better than luck explains."

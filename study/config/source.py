@@ -161,6 +161,7 @@ class Source:
     places: Mapping[Key, str] = field(default_factory=dict)
     timezone: str | None = None
     """The data's, once known. A setting that names a file of times has to agree with it."""
+    is_file: bool = False
 
     def error(self, key: Key, problem: str) -> ConfigError:
         known = (key[:length] for length in range(len(key), -1, -1))
@@ -215,7 +216,7 @@ def _from_file(config: str | PathLike[str]) -> Source:
             "`foretest init` writes an example."
         )
     places = {key: f"{path}:{line}" for key, line in document.lines.items()}
-    return Source(document.data, path.stem, path.absolute().parent, places)
+    return Source(document.data, path.stem, path.absolute().parent, places, is_file=True)
 
 
 def _overridden(source: Source, override: str) -> Source:

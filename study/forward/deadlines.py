@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats
 from foretest.core.forward import Timing
-from foretest.core.market.calendar import is_intraday
+from foretest.core.market.calendar import is_intraday, trades_every_day
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Session
 from foretest.core.market.panel import Panel
+from foretest.evaluation.forward.gaps import has_opens
 
 Times = NDArray[np.datetime64]
 
@@ -25,12 +26,17 @@ GRACE_SHARE, MOST_GRACE = 0.01, 10 * MINUTE
 bar, in which too little happens for a verdict to be had from it."""
 LONGEST_WAIT = 4 * DAY
 """After a close. A longer wait for the next bar may be a hole in the data."""
-UNKNOWN_SESSION = "00:00-24:00 UTC"
+COINS_SESSION = "00:00-24:00 UTC"
+EARLIEST_SESSION = "21:00-21:00 UTC"
+"""That of any other market whose own is unknown. None opens sooner than currencies and Auckland."""
+LONGEST_BLIND_WAIT = 240 * MINUTE
+"""For a forecast of bars without opens, in which the gap cannot be told from the rest."""
 PERIODS = {"W": 7, "M": 30, "Q": 91, "Y": 365}
 """In days."""
 NO_ZONE = "The bars' stamps are read as UTC. If they are not, set data.timezone."
 NO_SESSION = (
-    "A bar whose session is unknown is taken to open at midnight UTC. Give the real hours, as in "
+    "Where the session is unknown, the next bar is taken to open as early as any market's: at "
+    "21:00 UTC the evening before, or a coin's at midnight. Give the real hours, as in "
     'instruments: {"*": {session: "09:30-16:00 America/New_York"}}.'
 )
 
@@ -39,6 +45,7 @@ class Window(NamedTuple):
     """When something about a bar may be written."""
 
     opens: Floats
+    closes: Floats
     deadline: Floats
 
     def timing(self, written: Times) -> NDArray[Any]:
@@ -80,10 +87,13 @@ class Deadlines:
         return "" if self._sessions.keys() >= self._hours.keys() else NO_SESSION
 
     def of_forecasts(self, symbol: str, origins: Times) -> Window:
-        """A forecast is due before any part of its outcome: when its symbol's next bar opens."""
-        hours = self._hours[symbol]
+        """A forecast is due when its symbol's next bar opens."""
+        hours, panel = self._hours[symbol], self._panel
         bars = hours.stamps[:-1].searchsorted(_moments(origins), "right") - 1
-        return Window(hours.opens[bars], self._between(hours.closes[bars], hours.opens[bars + 1]))
+        closes, next_opens = hours.closes[bars], hours.opens[bars + 1]
+        if not has_opens(panel.values(symbol, "open"), panel.values(symbol, "close")):
+            next_opens = np.minimum(next_opens, closes + LONGEST_BLIND_WAIT)
+        return Window(hours.opens[bars], closes, self._between(closes, next_opens))
 
     def of_entries(self, times: Times) -> Window:
         """An entry is due before an order in any symbol could fill."""
@@ -103,7 +113,8 @@ class Deadlines:
                 fill = np.where(fill < seen, later, fill)
             has_ended = (following == len(hours.stamps) - 1) & ~is_current
             fills = np.where(has_ended, fills, np.minimum(fills, fill))
-        return Window(np.where(np.isinf(opens), moments, opens), self._between(closes, fills))
+        opens = np.where(np.isinf(opens), moments, opens)
+        return Window(opens, closes, self._between(closes, fills))
 
     @property
     def _has_zone(self) -> bool:
@@ -130,7 +141,9 @@ class Deadlines:
         if self._has_clock:
             assumed = stamps, stamps + self._length
         else:
-            opens, closes = self._in_session(self._sessions.get(symbol, UNKNOWN_SESSION))
+            is_coin = trades_every_day(self._panel.stamps(symbol))
+            usual = COINS_SESSION if is_coin else EARLIEST_SESSION
+            opens, closes = self._in_session(self._sessions.get(symbol, usual))
             assumed = opens[rows], closes[rows]
         known = (np.r_[self._panel.moments(symbol, f), np.nan] for f in (Fact.OPENS, Fact.CLOSES))
         return _Hours(

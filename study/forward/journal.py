@@ -38,7 +38,8 @@ Table = dict[str, Any]
 _TABLES = ("last_bars", "bars", "forecasts", "accounts", "positions", "orders", "expected")
 _TEXT_COLUMNS = {"symbol", "forecaster", "strategy", "kind", "metric"}
 _TIME_COLUMNS = {"time", "valid_until"}
-"""Every other column holds numbers, and so does each of the user's own among the bars."""
+"""Every other column holds numbers, and so does each of the user's own among the bars. But a later
+release may add one of text."""
 _ENTRY_NAME = re.compile(r"(\d{6,})\.json\.gz")
 _SEAL_LINE = re.compile(rf"([0-9a-f]{{64}})  {ENTRIES}/(\d{{6,}})\.json\.gz$", re.MULTILINE)
 
@@ -104,7 +105,13 @@ class Entry(BaseModel):
                 return float
             return object if name in _TEXT_COLUMNS else "M8[us]" if name in _TIME_COLUMNS else float
 
-        return {name: np.asarray(values, dtype(name)) for name, values in table.items()}
+        def as_array(name: str) -> NDArray[Any]:
+            try:
+                return np.asarray(table[name], dtype(name))
+            except ValueError:
+                return np.asarray(table[name], object)
+
+        return {name: as_array(name) for name in table}
 
     def renamed(self, names: Mapping[str, str]) -> "Entry":
         def latest(symbol: str) -> str:

@@ -1,9 +1,5 @@
 """What `signal` writes down: where the study stands at its last bar, as one entry."""
 
-import hashlib
-import inspect
-import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from datetime import UTC, datetime
@@ -12,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
 from foretest.core.backtest import Text
 from foretest.core.errors import Note
@@ -22,20 +17,17 @@ from foretest.core.ledgers import stack
 from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
 from foretest.evaluation.forward.expectation import Expectation, measures
-from foretest.features.outside import PythonFeature
 from foretest.study.config.study import Study, revised
 from foretest.study.forward.bars import bars_to_record, last_bars
 from foretest.study.forward.deadlines import Deadlines, as_times
+from foretest.study.forward.hashes import code_hashes, config_hashes, stated
 from foretest.study.forward.journal import STOPS, Entry, Journal, Sealed, Setup, Table
 from foretest.study.jobs.cache import own_source
 from foretest.study.pipeline import Stages
 from foretest.study.store.run_folder import resolved_config
 
 SEAL_SHOWN = 16
-_UPKEEP = {"end", "splits", "dividends", "renamed"}
-"""The keys of `data` that keep up with the world, and try nothing new."""
 _LINKS = ("oco", "parent")
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def now() -> datetime:
@@ -94,6 +86,8 @@ def _receipt(sealed: Sealed, last: Sealed | None, stages: Stages) -> Iterator[st
         yield f"It is late, and earns no verdict: it was due by {due:%Y-%m-%d %H:%M:%S} UTC."
     elif timing == Timing.EARLY:
         yield "It earns no verdict, since its bar has not yet opened by this machine's clock."
+    elif entry.written < as_times(window.closes)[0] and not deadlines.assumption:
+        yield "Its bar has not closed yet, and a call after the close will add nothing."
     if timing != Timing.ON_TIME and deadlines.assumption:
         yield deadlines.assumption
 
@@ -163,14 +157,14 @@ def _setup(study: Study, stages: Stages) -> Setup:
     return Setup(
         name=study.source.name,
         config=resolved_config(study, market) | {"data": study.config.data.model_dump(mode="json")},
-        config_hashes=_config_hashes(study),
+        config_hashes=config_hashes(study),
         code_hashes=code_hashes(study),
         foretest=version("foretest"),
         foretest_hash=own_source(),
         forecasters=tuple(each.variant for each in (*study.forecasters, *study.ensembles)),
         strategies=tuple(each.variant for each in study.strategies),
         broker=settled.broker.model_dump(mode="json"),
-        instruments={name: _stated(each) for name, each in settled.instruments.items()},
+        instruments={name: stated(each) for name, each in settled.instruments.items()},
         sessions=dict(market.sessions),
         is_stamped_at_close=settled.data.is_stamped_at_close,
         bars_per_year=market.bars_per_year,
@@ -180,67 +174,3 @@ def _setup(study: Study, stages: Stages) -> Setup:
         delisting_return=market.delisting_return,
         futures=tuple(sorted(market.futures)),
     )
-
-
-def _config_hashes(study: Study) -> dict[str, str]:
-    """Of the settings that differ from their defaults, so that a later foretest's new ones, like
-    a comment or another order of keys, change nothing."""
-    parts = _stated(study.config.model_copy(update={"forecasters": {}, "strategies": {}}))
-    parts["data"] = {name: each for name, each in parts["data"].items() if name not in _UPKEEP}
-    parts.pop("tearsheets", None)
-    entries = {
-        "forecasters": (*study.forecasters, *study.ensembles),
-        "strategies": study.strategies,
-    }
-    for section, resolved in entries.items():
-        for each in resolved:
-            own = [each.plugin.name, _stated(each.settings), _stated(each.entry)]
-            parts.setdefault(f"{section}.{each.variant.family}", {})[each.label] = own
-    return {name: _hash(json.dumps(part, sort_keys=True)) for name, part in parts.items()}
-
-
-def code_hashes(study: Study) -> dict[str, str]:
-    """Of all the code that is not foretest's own."""
-    hashes = {}
-    for each in (*study.forecasters, *study.strategies):
-        own = (
-            [each.plugin.digest or _source(each.plugin.cls)] if each.plugin.is_outside_code else []
-        )
-        own += [value.digest for value in vars(each.settings).values() if hasattr(value, "digest")]
-        if any(own):
-            hashes[f"the code of {each.variant.family}"] = _hash(repr(own))
-    for name, feature in study.features.definitions.items():
-        if isinstance(feature, PythonFeature):
-            code = feature.user_code.digest if feature.user_code else _source(feature.function)
-            hashes[f"the code of features.{name}"] = _hash(code)
-    return hashes
-
-
-def _source(live: Any) -> str:
-    """Of what was handed over in Python, as far as it can be found."""
-    try:
-        return inspect.getsource(live)
-    except (OSError, TypeError):
-        return str(getattr(live, "__qualname__", type(live).__qualname__))
-
-
-def _stated(value: Any) -> Any:
-    """As plain data, less each setting that has its default. All tables look alike."""
-    if isinstance(value, BaseModel):
-        fields = type(value).model_fields
-        given = {name: _stated(getattr(value, name)) for name in fields}
-        usual = {name: each.get_default(call_default_factory=True) for name, each in fields.items()}
-        return {name: own for name, own in given.items() if own != _stated(usual[name])}
-    if isinstance(value, Mapping):
-        return {str(key): _stated(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_stated, value))
-    if isinstance(value, pd.DataFrame | pd.Series):
-        return "a table"
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return value.name if hasattr(value, "digest") else str(value)
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(_ADDRESS.sub("", text).encode()).hexdigest()

@@ -140,21 +140,45 @@ class Stretch:
             if pair.forecaster != NAIVE or any(day.orders or day.positions for day in days)
         ]
 
-    def results(self) -> pd.DataFrame:
+    @property
+    def can_earn_a_verdict(self) -> bool:
+        tables = self.entry_table, self.recorded
+        return any((each["timing"] == Timing.ON_TIME).any() for each in tables)
+
+    def results(self, place: int) -> pd.DataFrame:
+        """`place` is its own among the stretches that can earn a verdict, from 1."""
         live, on_time = measures(self.record), measures(self.on_time)
-        claims = verdicts.claims(self.on_time)
-        allowed = verdicts.allowance(self.number, len(self.trials))
+        allowed = verdicts.allowance(place, len(self.trials))
         rows = []
         for pair in filter(live.__contains__, [*self.trials, HOLDING]):
-            reason = verdicts.TOO_SHORT if pair in on_time else verdicts.NOTHING_ON_TIME
-            finding = verdicts.untested(pair, reason)
-            if pair in claims:
-                finding = verdicts.judge(pair, claims[pair], allowed)
+            finding = verdicts.untested(pair, verdicts.NOTHING_ON_TIME)
+            if pair in on_time:
+                finding = self._finding(pair, allowed)
             metric, bars = live[pair].metric, len(live[pair].values)
             figures = live[pair].figure, on_time[pair].figure if pair in on_time else np.nan
             band = map(float, self._expected(pair).band(metric, np.array(float(bars))))
             rows.append((self.number, *pair, metric, bars, *figures, *band, *finding))
         return ResultColumns.of_rows(rows)
+
+    def _finding(self, pair: Pair, allowed: int) -> verdicts.Finding:
+        """Today's data may correct the journal's bars, but cannot win a verdict by overruling them:
+        it was made, and may have been edited, with the outcomes in sight."""
+        if pair not in self._claims:
+            return verdicts.untested(pair, verdicts.TOO_SHORT)
+        finding = verdicts.judge(pair, self._claims[pair], allowed)
+        if not (finding.is_good and self.today):
+            return finding
+        then = self._on_own_bars._finding(pair, allowed)
+        reason = f"On today's data it would pass, but not on the bars as recorded. {then.reason}"
+        return finding if then.is_good else then._replace(reason=reason)
+
+    @cached_property
+    def _claims(self) -> dict[Pair, verdicts.Claim]:
+        return verdicts.claims(self.on_time)
+
+    @cached_property
+    def _on_own_bars(self) -> "Stretch":
+        return replace(self, today=None)
 
     def band(self) -> pd.DataFrame:
         return pd.concat(self._bands(), ignore_index=True)

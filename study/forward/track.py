@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from os import PathLike
 
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from foretest.core.errors import ForetestError, InputError, Note, merged_notes
 from foretest.core.forward import Forward, StretchColumns, Timing
 from foretest.core.market.panel import Market
+from foretest.core.notation import counted
 from foretest.core.run import (
     FoldColumns,
     ImportanceColumns,
@@ -27,8 +28,8 @@ from foretest.study.config.model import Config
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import read_source
 from foretest.study.forward.disagreements import disagreements
+from foretest.study.forward.hashes import code_hashes
 from foretest.study.forward.journal import Journal, Sealed
-from foretest.study.forward.recording import code_hashes
 from foretest.study.forward.stretch import Stretch
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.pipeline import load_data, run_stages
@@ -65,12 +66,13 @@ def track(
     shown = stretches[stretch - 1]
     with start_scheduler(jobs, cache, None, progress) as scheduler:
         fresh = _fresh_backtest(shown, scheduler, notes)
+    places = accumulate(int(each.can_earn_a_verdict) for each in stretches)
     forward = Forward(
         stretch,
         _stretch_table(stretches),
         pd.concat([each.entry_table for each in stretches], ignore_index=True),
         pd.concat([each.recorded for each in stretches], ignore_index=True),
-        pd.concat([each.results() for each in stretches], ignore_index=True),
+        pd.concat(map(Stretch.results, stretches, places), ignore_index=True),
         shown.band(),
         disagreements(shown, fresh),
     )
@@ -176,8 +178,10 @@ def _notes(stretch: Stretch) -> Iterator[Note]:
         )
     is_alone = forecasts["entry"].isin(entries["entry"][entries["timing"] == Timing.ON_TIME])
     for symbol in forecasts["symbol"][is_alone & (forecasts["timing"] != Timing.ON_TIME)].unique():
-        text = "Some of its forecasts earn no verdict, as its next bar had opened before the entry."
+        text = "Some of its forecasts earn no verdict, as they were due before the entry was."
         yield Note(symbol, text)
+    if stretch.today and (left := (stretch.today.calendar > stretch.market.calendar[-1]).sum()):
+        yield Note(SUBJECT, f"The data goes on for {counted(left, 'bar')} after this test ends.")
     if len(versions := dict.fromkeys(each.setup.foretest for each in stretch.entries)) > 1:
         yield Note(SUBJECT, f"It was written by foretest {' and then '.join(versions)}.")
     said = (Note(p.label, text) for p, each in stretch.backtests.items() for text in each.notes)

@@ -6,6 +6,7 @@ import sys
 import threading
 from datetime import date
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from foretest.core import progress
 from foretest.forecasters import chronos
 from foretest.forecasters.chronos import Chronos
 from foretest.study.config.resolve import resolve_study
+from foretest.study.forward.hashes import code_hashes
 
 BARS = random_walk(140)
 SHORT = {"model": "chronos", "context": 64}
@@ -192,3 +194,14 @@ def test_a_name_that_the_hub_does_not_know_is_refused(tmp_path, monkeypatch):
         done = command("run", path, cwd=tmp_path)
         server.shutdown()
     assert done.returncode == 2 and "no open model of that name" in done.stderr
+
+
+def test_other_weights_under_the_same_name_begin_a_new_stretch_of_a_journal(folder):
+    def hashes():
+        entry = {"model": "chronos", "checkpoint": folder}
+        return code_hashes(resolve_study({"data": {"A": BARS}, "forecasters": {"c": entry}}))
+
+    before = hashes()
+    with Path(folder, "config.json").open("a") as file:
+        file.write("\n")
+    assert hashes().keys() == before.keys() and hashes() != before

@@ -7,7 +7,7 @@ import pandas as pd
 
 import foretest
 
-EVENING = timedelta(hours=22)
+EVENING = timedelta(hours=21)
 """After a daily bar's stamp. That is on time, whether or not a session is given."""
 
 

@@ -37,8 +37,9 @@ def session_hours():
         ("2020-01-17", [bars(without=["2020-01-20"])], [NEW_YORK], {}, "2020-01-21 14:30"),
         ("2020-03-27", [bars()], [NEW_YORK], {}, "2020-03-30 13:30"),  # the last bar, a Friday
         ("2020-01-07", [bars()], [GOLD], {}, "2020-01-07 23:00"),
-        ("2020-01-07", [bars()], [], {}, "2020-01-08 00:10"),
-        ("2020-01-10", [bars()], [], {}, "2020-01-13 00:00"),
+        ("2020-01-07", [bars()], [], {}, "2020-01-07 21:10"),  # it may be a currency, or Auckland
+        ("2020-01-10", [bars()], [], {}, "2020-01-12 21:00"),
+        ("2020-01-10", [bars("D")], [], {}, "2020-01-11 00:10"),
         ("2020-01-10", [bars("D")], [ALWAYS], {}, "2020-01-11 00:10"),
         ("2020-01-07", [bars(), bars()], [NEW_YORK, TOKYO], {}, "2020-01-08 00:00"),
         ("2020-01-07", [bars(), bars()], [NEW_YORK, GOLD], {}, "2020-01-07 23:00"),
@@ -70,3 +71,11 @@ def test_what_is_written_before_its_bar_opens_is_not_on_time():
     written = np.array(["2020-01-07T14:29", "2020-01-08T14:30", "2020-01-08T14:31"], "M8[us]")
     timing = window("2020-01-07", [bars()], [NEW_YORK]).timing(written)
     assert list(timing) == ["early", "on_time", "late"]
+
+
+def test_a_forecast_of_closes_alone_cannot_wait_for_the_morning():
+    files = {"A": bars(), "B": bars()[["close"]]}
+    market = load_market(DataSettings(files=files), instruments={"*": Instrument(session=NEW_YORK)})
+    deadlines, day = Deadlines(market.panel, market.sessions, False), np.array(["2020-01-07"], "M8")
+    due = [as_times(deadlines.of_forecasts(symbol, day).deadline)[0] for symbol in files]
+    assert due == [np.datetime64("2020-01-08T14:30"), np.datetime64("2020-01-08T01:00")]

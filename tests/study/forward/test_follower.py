@@ -25,6 +25,7 @@ def assert_as_backtest(folder, config, times, after=EVENING):
         np.testing.assert_allclose(own["equity"], theirs["equity"].tail(len(own)), rtol=1e-9)
         assert len(rows_of(live.fills, strategy=strategy)) > 1
     assert live.forward.disagreements.empty
+    assert not any("no fresh backtest" in note.text for note in live.notes)
     return live
 
 
@@ -73,7 +74,7 @@ class Orders(bt.Strategy):
 
 def test_a_plain_strategy_trades_the_orders_that_it_placed(tmp_path):
     bars = dict.fromkeys(["bracket", "trail", "straddle", "weigh"], BARS)
-    config = {"data": in_files(tmp_path, bars), "strategies": {"mine": f"{__file__}:Orders"}}
+    config = {"data": in_files(tmp_path, bars), "strategies": {"mine": Orders}}
     live = assert_as_backtest(tmp_path, config, BARS.index[FIRST:])
     assert rows_of(live.fills, strategy="mine").value_counts("symbol").min() > 2
 
@@ -148,7 +149,7 @@ def test_a_late_entry_is_traded_but_cannot_erase_a_loss_from_the_verdict(tmp_pat
     config = {"data": {"files": {"A": bars}}, "strategies": {"s": Dodger}, "broker": FREE}
 
     def after(time):
-        return timedelta(hours=22 + 24 * (time == bars.index[2]))
+        return timedelta(hours=21 + 24 * (time == bars.index[2]))
 
     keep(tmp_path / "journal", config, bars.index, after)
     result = track(tmp_path / "journal")

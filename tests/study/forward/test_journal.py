@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+from datetime import timedelta
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,6 +21,9 @@ from synthetic import random_walk
 
 import foretest
 from foretest.core.errors import InputError
+from foretest.evaluation.forward.verdicts import allowance
+from foretest.study.config.resolve import resolve_study
+from foretest.study.forward.hashes import code_hashes, config_hashes
 from foretest.study.forward.journal import Journal
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -212,3 +216,44 @@ def test_an_estimator_from_python_is_known_by_its_settings(tmp_path):
         }
         keep(tmp_path, config, bars.index[[day]])
     assert [entry.stretch for entry in entries(tmp_path)] == [1, 1, 2]
+
+
+def test_a_moved_folder_and_an_upgraded_library_begin_no_stretch(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    ridge = {"model": "sklearn", "estimator": "sklearn.linear_model:Ridge"}
+    write_study(first, {"mine": "mine.py:Logged", "ridge": ridge}, random_walk(205), LOGGING_MODEL)
+
+    def hashes(folder):
+        resolved = resolve_study(folder / "study.yaml")
+        return config_hashes(resolved), code_hashes(resolved)
+
+    before = hashes(first)
+    with patch("foretest.plugins.catalog.source_digest", lambda package: "upgraded"):
+        assert hashes(first.rename(tmp_path / "second")) == before
+    # Journals hold this, so it may never be made in another way.
+    own = hashlib.sha256((tmp_path / "second/mine.py").read_bytes()).hexdigest()
+    assert before[1] == {"the code of mine": hashlib.sha256(f'["{own}"]'.encode()).hexdigest()}
+
+
+def test_a_stretch_that_was_all_late_takes_nothing_from_the_next(tmp_path):
+    """As when the first entry shows that the session is missing."""
+    keep(tmp_path, CONFIG, DAYS[:1], after=timedelta(hours=22))
+    known = CONFIG | {"instruments": {"*": {"session": "09:30-16:00 America/New_York"}}}
+    [early] = keep(tmp_path, known, DAYS[1:2], after=timedelta(hours=18))
+    assert "Its bar has not closed yet" in early.notes[-1].text
+    keep(tmp_path, known, DAYS[3:4], after=timedelta(hours=22))
+    with patch("foretest.evaluation.forward.verdicts.allowance", wraps=allowance) as allowed:
+        result = track(tmp_path)
+    assert list(result.forward.stretches["late"]) == [1, 0]
+    assert allowed.call_args.args == (1, 2)
+    assert "no entry for 1 bar" in result.scores.headline
+
+
+def test_a_later_release_may_add_a_column_of_text(saved):
+    journal = Journal.open(saved)
+    last = journal.last()
+    accounts = last.entry.accounts
+    accounts = accounts | {"desk": np.full(len(accounts["equity"]), "north")}
+    links = {"number": last.entry.number + 1, "previous": last.seal, "accounts": accounts}
+    journal.append(last.entry.model_copy(update=links))
+    assert set(journal.last().entry.accounts["desk"]) == {"north"}

@@ -1,5 +1,6 @@
 """What a forward test says of each kind of forecast, with skill and without."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -80,3 +81,35 @@ def test_holding_a_rising_market_at_random_is_no_edge():
         pair = Pair("toss", "rule")
         assert record.ledgers[pair]["equity"]["equity"][-1] > 150_000
         assert judge(pair, claims(record)[pair], 1).verdict == "no_evidence"
+
+
+class EarlyRiser(foretest.Forecaster):
+    """Writes each morning, when it has seen where the market will open."""
+
+    trusted: ClassVar[bool] = True
+    says: str = "log_returns"
+    gaps: ClassVar = 0.01 * np.random.default_rng(3).standard_normal(601)
+
+    def predict(self, bars, origins):
+        gap = self.gaps[origins + 1]
+        said = {
+            "log_returns": 0.3 * gap[:, None],
+            "p_up": 0.5 + 0.1 * np.sign(gap)[:, None],
+            "volatility": np.sqrt(0.5 * gap**2 + 9e-5),
+        }
+        return foretest.Forecast(**{self.says: said[self.says]})
+
+
+def test_to_know_the_gap_is_no_skill():
+    gaps = EarlyRiser.gaps[:-1]
+    bars = bars_from_returns(gaps + ar1_returns(600, 0.0, volatility=0.006))
+    bars = bars.assign(open=bars["open"] * np.exp(gaps))
+    bars = bars.assign(high=1.001 * bars.iloc[:, :4].max(axis=1), low=bars.iloc[:, :4].min(axis=1))
+    kinds = "log_returns", "p_up", "volatility"
+    forecasters = {kind: {"model": EarlyRiser, "says": kind} for kind in kinds}
+    found = claims(record_of(config_of({"A": bars}, forecasters)))
+    for pair in (Pair(kind, "") for kind in kinds):
+        claim = found[pair]
+        from_the_close = replace(claim, beats=claim.beats[: len(claim.beats) // 2])
+        assert judge(pair, from_the_close, 2).verdict == "better"
+        assert judge(pair, claim, 2).verdict == "no_different"

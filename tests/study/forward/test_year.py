@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 from datetime import timedelta
+from functools import cache
 from unittest.mock import patch
 
 import numpy as np
@@ -30,16 +31,21 @@ MISSED = {50, 51, 52, 64, 65, 204, *range(210, 225)}
 PRICES = ["open", "high", "low", "close"]
 
 
-def vendors_file(day):
-    """As it stands that evening."""
+@cache
+def quoted(is_corrected):
     bars = TRUE.assign(dividend=0.0, split=1.0)
     bars.loc[bars.index[DIVIDEND:], PRICES] *= 0.97
     bars.loc[bars.index[DIVIDEND], "dividend"] = 0.03 * TRUE["close"].iloc[DIVIDEND]
     bars.loc[bars.index[SPLIT:], PRICES] /= 4
     bars.loc[bars.index[SPLIT], "split"] = 4.0
-    if day < CORRECTED:
+    if not is_corrected:
         bars.loc[bars.index[MISQUOTED], ["high", "close"]] *= 1.05
-    return bars.iloc[: day + 1]
+    return bars
+
+
+def vendors_file(day):
+    """As it stands that evening."""
+    return quoted(day >= CORRECTED).iloc[: day + 1]
 
 
 def killed_while_writing(*arguments):
@@ -150,6 +156,7 @@ def test_the_forward_result_is_what_was_printed_on_each_day(year, tmp_path, monk
     assert any("own bars" in note.text for note in alone.notes)
 
     assert_no_verdict_if_late(folder, result)
+    assert_no_verdict_from_edited_data(folder)
 
 
 def assert_no_verdict_if_late(folder, on_time):
@@ -170,3 +177,17 @@ def assert_no_verdict_if_late(folder, on_time):
     assert "more than luck explains (p" not in (late.path / "report.html").read_text()
     with pytest.raises(InputError, match="is a forward test"):
         foretest.compare([late.path, on_time], save=False)
+
+
+def assert_no_verdict_from_edited_data(folder):
+    """The same forecasts and orders, of a market that went nowhere until its file was replaced."""
+    journal, seal = Journal.open(folder / "edited", create=True), ""
+    noise = bars_from_returns(ar1_returns(len(TRUE), 0.0), gap=0.003)
+    for each in Journal.open(folder / "journal").read():
+        bars = each.entry.bars
+        prices = {name: noise[name][bars["time"]].to_numpy() for name in PRICES}
+        changes = {"bars": bars | prices, "previous": seal}
+        seal = journal.append(each.entry.model_copy(update=changes)).seal
+    results = track(journal.folder).forward.results
+    assert list(results["verdict"]) == ["no_different", "no_evidence", "no_evidence"]
+    assert results["reason"][:2].str.contains("not on the bars as recorded").all()
