@@ -138,7 +138,8 @@ class Panel:
 
     def moments(self, symbol: str, fact: Fact) -> Floats:
         """When each bar opens, or closes, in microseconds since 1970. NaN where that is unknown."""
-        return self.stamps(symbol).view(np.int64) + np.rint(self.fact(symbol, fact) * 1e6)
+        after = np.rint(self.fact(symbol, fact) * 1e6)
+        return np.asarray(self.stamps(symbol).view(np.int64) + after)
 
     @cached_property
     def last_closes(self) -> Floats:
@@ -285,8 +286,6 @@ class Market:
     inputs: tuple[str, ...] = ()
     """The columns that `data.inputs` added. Every symbol has them, if only as NaN."""
     delisting_return: float = 0.0
-    is_utc: bool = False
-    """Whether the bars are intraday and of a known zone, and so are stamped in UTC."""
     outsiders: frozenset[str] = frozenset()
     """The symbols that are known to be outside the universe when the data ends."""
     currencies: Mapping[str, str] = field(default_factory=dict)
@@ -295,6 +294,8 @@ class Market:
     """The symbols that trade as futures. They expire, and so earn no `delisting_return`."""
     sessions: Mapping[str, str] = field(default_factory=dict)
     """By symbol, where the config or Yahoo gave one."""
+    is_utc: bool = False
+    """Whether the bars are intraday and of a known zone, and so are stamped in UTC."""
 
     @property
     def bars(self) -> Bars:

@@ -6,10 +6,13 @@ from html import escape
 import numpy as np
 import pandas as pd
 import pytest
-from small_studies import rows_of
+from small_studies import rows_of, run
+from synthetic import random_walk
 
 import foretest
 from foretest.reports.page.panels import RANKINGS
+
+OF_OTHER_STUDIES = {"margin_use", "group_exposure", "expected_band"}
 
 
 def test_the_leaderboard_puts_forecast_and_trading_scores_in_one_row(result):
@@ -22,6 +25,29 @@ def test_the_leaderboard_puts_forecast_and_trading_scores_in_one_row(result):
     assert knn.return_vs_hold == pytest.approx(final["knn"] - final["none"])
     assert knn.hit_ratio == rows_of(result.scores.forecasters, forecaster="knn")["hit_ratio"][0]
     assert np.isnan(knn.rmse)
+
+
+def test_quantstats_takes_a_backtests_returns_and_finds_its_scores(result):
+    from quantstats import stats
+
+    returns, held = result.returns("knn"), result.returns(strategy="buy_and_hold")
+    scores = rows_of(result.scores.backtests, forecaster="knn").iloc[0]
+    year = result.market.bars_per_year
+    assert stats.comp(returns) == pytest.approx(scores["total_return"])
+    assert stats.sharpe(returns, periods=year) == pytest.approx(scores["sharpe"])
+    assert stats.max_drawdown(returns) == pytest.approx(scores["max_drawdown"])
+    assert stats.greeks(returns, held, periods=year)["beta"] == pytest.approx(scores["beta"])
+    assert returns.name == "knn under swing"
+
+
+def test_intraday_returns_are_compounded_into_days_unless_every_bar_is_asked_for():
+    hours = pd.date_range("2024-01-01", periods=480, freq="h", name="time")
+    result = run(random_walk(480).set_axis(hours))
+    equity = rows_of(result.equity, strategy="buy_and_hold").set_index("time")["equity"]
+    days = result.returns(strategy="buy_and_hold")
+    np.testing.assert_allclose(days[1:], equity.resample("D").last().pct_change()[1:])
+    every = result.returns(strategy="buy_and_hold", every_bar=True)
+    np.testing.assert_allclose(every, equity.pct_change()[1:], atol=1e-15)
 
 
 def test_a_notebook_shows_the_verdict_and_the_leaderboard(result):
@@ -43,7 +69,7 @@ def test_a_notebook_shows_odd_names_and_failures_as_text(odd_result, odd_names):
 def test_every_figure_can_be_drawn_from_a_saved_run(result):
     loaded = foretest.load_run(result.path)
     of_other_kinds = {"volatility", "volatility_calibration", *(panel.name for panel in RANKINGS)}
-    for name in set(loaded.figure_names) - of_other_kinds:
+    for name in set(loaded.figure_names) - of_other_kinds - OF_OTHER_STUDIES:
         figure = loaded.figure(name)
         assert figure.data
         assert figure.to_json()
