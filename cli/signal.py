@@ -201,4 +201,7 @@ def _print_orders(orders: pd.DataFrame, heading: str, up_to_date: bool, console:
     else:
         title = f"{heading}: place {counted(len(orders), 'order')}, from the top."
     _print(table, title, console, most=None)
+    if orders["oco"].notna().any():
+        warning = "Link the orders of one Oco so that one cancels the others, or all may fill."
+        console.print(warning, style="dim")
     console.print("Cancel any other open order in the study's symbols.", style="dim")

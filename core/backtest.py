@@ -47,9 +47,10 @@ def frame_of(table: Table) -> pd.DataFrame:
 
 
 def pending_frame(table: Table) -> pd.DataFrame:
-    frame = frame_of(table)
-    links = frame[["oco", "parent"]]
-    return frame.assign(**links.astype("Int64").mask(links < 0))
+    links = {name: np.array(table[name], np.int64) for name in ("oco", "parent")}
+    return frame_of(table).assign(
+        **{name: pd.arrays.IntegerArray(ids, ids < 0) for name, ids in links.items()}
+    )
 
 
 def table_of(frame: pd.DataFrame) -> Table:

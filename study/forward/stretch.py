@@ -169,8 +169,12 @@ class Stretch:
         if not (finding.is_good and self.today):
             return finding
         then = self._on_own_bars._finding(pair, allowed)
-        reason = f"On today's data it would pass, but not on the bars as recorded. {then.reason}"
-        return finding if then.is_good else then._replace(reason=reason)
+        if then.is_good:
+            return finding
+        reason = "It would pass on today's data, but not on the bars as recorded."
+        return finding._replace(
+            p_value=then.p_value, verdict=verdicts.untested(pair, "").verdict, reason=reason
+        )
 
     @cached_property
     def _claims(self) -> dict[Pair, verdicts.Claim]:

@@ -226,7 +226,8 @@ def test_resting_stops_stand_at_their_present_level_and_cover_the_real_holding(c
     ]
     assert is_idle(latest)
     show_signal(latest)
-    assert "nothing needs doing, if these orders rest" in capsys.readouterr().out
+    out = capsys.readouterr().out
+    assert "nothing needs doing, if these orders rest" in out and "one cancels the others" in out
 
 
 def test_a_reversal_drops_the_old_stops_and_brings_its_own():
