@@ -85,6 +85,8 @@ class _Owner(Enum):
     """What an attribute is taken from, unless that is a global name."""
 
     SELF = auto()
+    DECLARATION = auto()
+    """Something's params or lines."""
     OTHER = auto()
 
 
@@ -117,11 +119,15 @@ class _Reader:
         own = self._own | written
         declared = {name for name in self._declared if not _is_a_door(name)}
         readable = ATTRIBUTES | _indicator_names() | declared
-        return all(
-            (use.owner is _Owner.SELF and use.attribute in own)
-            or use.attribute in (declared if use.is_written else readable)
-            for use in self._uses
-        )
+
+        def is_allowed(use: _Use) -> bool:
+            if use.owner is _Owner.SELF and use.attribute in own:
+                return True
+            if use.is_written:  # a class or a function would keep it for the next replay
+                return use.owner is _Owner.DECLARATION and use.attribute in declared
+            return use.attribute in readable
+
+        return all(map(is_allowed, self._uses))
 
     def is_harmless(self, value: Any) -> bool:
         """It must not be able to change, or one replay could leave a message for the next."""
@@ -243,6 +249,8 @@ def _owner(before: Instruction, step: Instruction) -> _Owner | str:
         return _Owner.OTHER
     if before.opname == "LOAD_GLOBAL":
         return str(before.argval)
+    if before.opname == "LOAD_ATTR" and before.argval in ("p", "params", "l", "lines"):
+        return _Owner.DECLARATION
     # Newer versions of Python load two variables in one step.
     last = before.argrepr.rpartition(", ")[2]
     is_self = before.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and last == "self"

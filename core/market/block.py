@@ -3,8 +3,8 @@
 import ctypes
 import mmap
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
@@ -99,7 +99,8 @@ class Block:
 
 
 def _temporary_file(rows: Iterable[Floats]) -> IO[bytes]:
-    file = TemporaryFile()  # noqa: SIM115
+    with _explaining_failure():
+        file = TemporaryFile()  # noqa: SIM115
     try:
         for row in rows:
             _write(row, file)
@@ -110,9 +111,15 @@ def _temporary_file(rows: Iterable[Floats]) -> IO[bytes]:
 
 
 def _write(row: Floats, file: IO[bytes]) -> None:
-    try:
+    with _explaining_failure():
         file.write(np.ascontiguousarray(row, np.float64).data)
         file.flush()
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise RunError(
             f"Could not write the bars to {gettempdir()}: {error.strerror}. Free some space "

@@ -174,7 +174,14 @@ class Broker(bt.BrokerBase):
         return holding
 
     def cancel(self, order: BtOrder | None) -> bool:
-        if order is None or not (self._is_own(order) and order._booked.is_pending):
+        if order is None:
+            return False
+        if not isinstance(order, bt.Order):
+            raise RunError(
+                f"The strategy cancelled a {type(order).__name__}, which is no order. "
+                "Cancel one order at a time. To end a bracket, cancel any one of its orders."
+            )
+        if not (self._is_own(order) and order._booked.is_pending):
             return False
         self._withdraw(order._booked, Reason.WITHDRAWN)
         return True

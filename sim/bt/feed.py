@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import backtrader as bt
 import numpy as np
@@ -75,6 +75,10 @@ class BaseFeed(bt.feed.DataBase):
 
     def __getitem__(self, ago: int) -> float:
         return self.line[ago]  # type: ignore[no-any-return]
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """The copy of an order, a trade or a position is of the same feed."""
+        return self
 
     def __call__(self, ago: Any = None, line: int | str = -1) -> Any:
         """`data()` copies every line at each bar, and must not trip over those that are missing."""

@@ -25,6 +25,8 @@ Node = Any
 HOOKS = ("prenext", "nextstart", "next", "preonce", "oncestart", "once", "_next", "_once")
 BACKWARD_LOOKING = ("backtrader.indicator", "backtrader.functions", "backtrader.line")
 """The modules whose code is known never to read ahead. Nothing on a class says so."""
+FORGETFUL = ("backtrader", "builtins", "math", "numpy")
+"""The libraries whose functions keep nothing of the windows that they are shown."""
 
 
 def tree(node: Node) -> Iterator[Node]:
@@ -104,7 +106,15 @@ def _looks_back(node: Node) -> bool:
         and not getattr(node, "btime", False)  # in one pass, a time of day is compared in UTC
         and kind.once is not bt.Indicator.once_via_next
         and all(getattr(kind, hook).__module__.startswith(BACKWARD_LOOKING) for hook in HOOKS)
+        and not (isinstance(node, bt.ind.OperationN) and _calls_outside_code(node))
     )
+
+
+def _calls_outside_code(node: Node) -> bool:
+    """In one pass, that function would be shown every bar before the strategy saw the first."""
+    functions = filter(callable, (node.func, *node.p._getvalues()))
+    homes = (str(getattr(each, "__module__", "")).partition(".")[0] for each in functions)
+    return any(home not in FORGETFUL for home in homes)
 
 
 Step = Callable[[], Any]

@@ -71,7 +71,7 @@ class Line(bt.LineBuffer, metaclass=_BuiltDirectly):
         if ago > 0:
             raise self._look_ahead(ago)
         end = self._cursor.bar + ago + 1
-        return self._values[end - size : end] if end >= size else array.array("d")
+        return self._values[end - size : end] if end >= size > 0 else array.array("d")
 
     def datetime(self, ago: int = 0, tz: Any = None, naive: bool = True) -> dt.datetime:
         if self._cursor.bar < 0 and ago == 0 and self._values:  # for a log line in start()

@@ -75,6 +75,10 @@ def hosted(strategy: Any, calls_stop: bool) -> Any:
             self.set_tradehistory("history" in names_used(strategy))
             super().__init__()
 
+        def __deepcopy__(self, memo: Any) -> Any:
+            """The copy of an order has the same owner."""
+            return self
+
         if strategy.order_target_percent is bt.Strategy.order_target_percent:
             order_target_percent = _order_target_percent
         if not calls_stop:

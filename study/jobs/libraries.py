@@ -18,6 +18,11 @@ Versions = Mapping[str, str]
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra *==)", re.MULTILINE)
 _TOP_MODULE = re.compile(r"^\w+(?=[./])", re.MULTILINE)
 
+_FIRST_SEEN: dict[str, str] = {}
+"""Each library's version when this process first saw it, and so may have imported it."""
+_UNCERTAIN = "changed while Python ran"
+"""As a version, it matches none."""
+
 
 def loaded_modules() -> frozenset[str]:
     """The outermost names, but for the standard library's."""
@@ -37,19 +42,26 @@ class Libraries:
         for entry in dict.fromkeys(sys.path):
             for folder in sorted(Path(entry).glob("*.dist-info")):
                 self._folders[_normal(folder.name.partition("-")[0])].append(folder)
+        for name in self._folders:
+            _FIRST_SEEN.setdefault(name, self._version(name))
 
     def behind(self, modules: frozenset[str]) -> Versions:
         waiting = [name for name, own in self._modules.items() if own is None or own & modules]
         found = {"foretest": self._version("foretest")}  # but not all that it requires
         while waiting:
             if (name := waiting.pop()) not in found:
-                found[name] = self._version(name)
+                found[name] = self._version_in_use(name)
                 folders = self._folders.get(name, ())
                 waiting += [required for each in folders for required in _requirements(each)]
         return found
 
     def still_are(self, versions: Versions) -> bool:
         return all(self._version(name) == version for name, version in versions.items())
+
+    def _version_in_use(self, name: str) -> str:
+        """After an upgrade in a notebook, the old version goes on running until a restart."""
+        version = self._version(name)
+        return version if _FIRST_SEEN.get(name, version) == version else _UNCERTAIN
 
     def _version(self, name: str) -> str:
         return " ".join(folder.name for folder in self._folders.get(name, ()))

@@ -43,11 +43,15 @@ class Shelf:
         return self._kept[backtest]
 
     def read(self, place: _Place) -> np.ndarray:
-        values = np.empty(place.size, place.dtype)
+        size = place.size * place.dtype.itemsize
+        return np.frombuffer(self._bytes_at(place.start, size), place.dtype).copy()
+
+    def _bytes_at(self, start: int, size: int) -> bytes:
+        if hasattr(os, "pread"):  # forked processes share a file's position, but no lock
+            return os.pread(self._file.fileno(), size, start)
         with self._lock:
-            self._file.seek(place.start)
-            self._file.readinto(values.view(np.uint8))  # type: ignore[attr-defined]
-        return values
+            self._file.seek(start)
+            return self._file.read(size)
 
     def _shelved(self, title: str, table: Table) -> Table:
         """A column that the variants share, such as the times, stays where it is."""

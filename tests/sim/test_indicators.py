@@ -75,6 +75,38 @@ def test_ichimoku_keeps_its_values_but_for_the_line_that_is_the_future():
     assert np.isnan(ours[:, 4]).all()
 
 
+@pytest.mark.parametrize("way", ["apply", "reduce", "subclass"])
+def test_a_function_that_an_indicator_calls_is_shown_no_later_bar(way):
+    shown, latest = [], []
+
+    def last(window):
+        shown.append(window[-1])
+        return window[-1]
+
+    class Last(bt.ind.OperationN):
+        lines, func = ("last",), staticmethod(last)
+
+    class Keeps(bt.Strategy):
+        def __init__(self):
+            {
+                "apply": lambda: bt.ind.ApplyN(func=last, period=2),
+                "reduce": lambda: bt.ind.ReduceN(self.data, lambda *pair: last(pair), period=2),
+                "subclass": lambda: Last(period=2),
+            }[way]()
+
+        def next(self):
+            latest.append(shown[-1])
+
+    run(Keeps, ohlc(1, 2, 3, 4))
+    assert latest == [2, 3, 4]
+
+
+def test_a_negative_size_gets_no_later_bar():
+    got = []
+    run(script(lambda self: got.extend(self.data.close.get(ago=-2, size=-2))), ohlc(1, 2, 3, 4))
+    assert got == []
+
+
 def test_an_indicator_advances_only_on_its_own_symbols_bars():
     class Count(bt.Indicator):
         lines = ("count",)

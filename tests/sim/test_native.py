@@ -94,6 +94,28 @@ def test_an_order_outlives_its_replay_and_no_other_takes_it():
         pickle.dumps(order._booked)
 
 
+def test_a_deep_copy_keeps_the_numbers_of_its_bar_and_trades_in_the_same_account():
+    kept = {}
+
+    def keep(self):
+        kept.update(copy.deepcopy({"position": self.position, "order": resting(self)}))
+        self.buy(size=2)
+
+    strategy = script(lambda self: self.buy(size=1), keep, lambda self: self.cancel(kept["order"]))
+    strategy.notify_trade = lambda self, trade: kept.update(trade=copy.deepcopy(trade))
+    result = run(strategy, ohlc(100, 100, 100, 100))
+    assert (kept["position"].size, kept["trade"].size, result.positions[0].size) == (1, 1, 3)
+    assert list(result.orders["status"]) == ["filled", "cancelled", "filled"]
+
+
+def test_cancelling_a_whole_bracket_at_once_is_refused():
+    def place(self):
+        self.cancel(self.buy_bracket(size=1, price=50, stopprice=40, limitprice=60))
+
+    with pytest.raises(RunError, match="cancelled a list"):
+        run(script(place), ohlc(100, 100))
+
+
 def test_a_huge_group_of_rivals_ends_together():
     def place(self):
         first = resting(self)

@@ -7,6 +7,8 @@ from synthetic import random_walk
 
 import foretest
 from foretest.forecasters.baselines import Drift
+from foretest.forecasters.supervised.samples import Windows
+from foretest.strategies import batch
 
 BARS = random_walk(500)
 # A figure that is published every fifth bar.
@@ -89,6 +91,32 @@ def test_the_audit_itself_catches_a_strategy_that_reads_a_raw_array(monkeypatch)
     [finding] = foretest.audit(study(BARS, {}, strategies={"peek": RawArray}), jobs=1).findings
     assert finding.subject == "peek"
     assert "orders first changed" in finding.text
+
+
+def test_the_audit_catches_a_batch_that_weighs_a_row_ahead(monkeypatch):
+    table = batch.Batch._table
+
+    def ahead(self, weigher, settings, rows, members):
+        return table(self, weigher, settings, np.minimum(rows + 1, rows[-1]), members)
+
+    monkeypatch.setattr(batch.Batch, "_table", ahead)
+    strategies = {"s": {"rule": "proportional", "short": True, "grid": {"band": [0, 0.001]}}}
+    config = study(BARS, {"f": Unchecked(recipe="honest")}, strategies=strategies)
+    findings = foretest.audit(config, cuts=2, jobs=1).findings
+    assert [each.subject for each in findings] == ["f under s[band=0]", "f under s[band=0.001]"]
+
+
+def test_the_audit_catches_a_pooled_model_whose_joined_windows_end_a_bar_late(monkeypatch):
+    joined = Windows.joined
+
+    def late(parts):
+        windows = joined(parts)
+        return Windows(windows.features, windows.ends + 1, windows.length)
+
+    monkeypatch.setattr(Windows, "joined", late)
+    bars = {"A": BARS, "B": random_walk(500, seed=1)}
+    config = study(bars, {"it": {"model": "sklearn", "pooled": True}})
+    assert [each.subject for each in foretest.audit(config, cuts=1, jobs=1).findings] == ["it"]
 
 
 def test_the_audit_passes_ragged_symbols_ensembles_searches_and_stops():

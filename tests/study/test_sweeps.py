@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import multiprocessing
+import os
 import pickle
 from collections import deque
 from dataclasses import replace
@@ -15,11 +17,13 @@ from small_studies import rows_of, run, study, write_study
 from synthetic import random_walk
 
 import foretest
+from foretest.core.backtest import Backtest
 from foretest.core.errors import Note, fewer_notes
 from foretest.core.ledgers import LEDGER_TABLES
 from foretest.strategies.checks import settings_class
 from foretest.study import replays
 from foretest.study.blindness import is_blind
+from foretest.study.store.shelf import Shelf
 
 BARS = random_walk(400)
 GRID = {"threshold_bps": [0, 20], "stop_loss": [0.005, 0.02], "take_profit": [None, 0.01]}
@@ -67,6 +71,23 @@ def test_a_sweep_that_is_kept_on_disk_gives_the_same_result(monkeypatch):
     for result in (on_disk, replace(on_disk, ledgers=ledgers)):
         for name in (*LEDGER_TABLES, "leaderboard"):
             pd.testing.assert_frame_equal(getattr(result, name), getattr(in_memory, name))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="only a fork shares an open file")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_processes_read_a_shelf_together(monkeypatch):
+    monkeypatch.setattr("foretest.study.store.shelf.IN_MEMORY_BYTES", 0)
+    columns = {name: np.full(200, name) for name in range(50)}
+    table = Shelf().keep(Backtest({"equity": columns}, ())).tables["equity"]
+
+    def reads_right():
+        assert all((table[name] == name).all() for _ in range(200) for name in columns)
+
+    child = multiprocessing.get_context("fork").Process(target=reads_right)
+    child.start()
+    reads_right()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_a_variant_that_fails_takes_no_other_with_it():
@@ -137,6 +158,7 @@ class Ordinary(bt.Strategy):
 
     def next(self):
         self.count += 1
+        self.p.period += 0
         self._seen.append(typical(self.data.close.get(size=3)) - self.macd.signal[0])
         if self.cross[0] and all(self.getposition(each).size >= 0 for each in self.datas):
             self.order = self.order_target_size(target=10 * (self.spread.gap[0] > 0))
@@ -278,11 +300,21 @@ def rebinds(self):
     TICKS = 0
 
 
+class KeepsItsPeak(bt.Strategy):
+    """On the class, where the next variant finds it."""
+
+    params, peak = (("peak", 0),), 0
+
+    def next(self):
+        KeepsItsPeak.peak = max(self.peak, self.data.close[0])
+
+
 @pytest.mark.parametrize(
     "rule",
     [
         with_next(imports),
         with_next(rebinds),
+        KeepsItsPeak,
         with_next(lambda self: SHARED.append(1)),
         with_next(lambda self, kept=SHARED: kept.append(1)),
         with_next(lambda self: self.p.kept.append(1), params=(("kept", []),)),

@@ -8,7 +8,7 @@ import pytest
 from small_studies import run
 from synthetic import random_walk
 
-from foretest.core.errors import ConfigError
+from foretest.core.errors import ConfigError, RunError
 from foretest.core.market.panel import Panel
 from foretest.forecasters.sklearn.estimator import Estimator
 from foretest.forecasters.supervised.samples import Scaler
@@ -42,6 +42,13 @@ def test_symbols_asked_in_batches_get_the_forecasts_that_each_gets_alone(more, m
     pd.testing.assert_frame_equal(batched, alone, check_exact=True)
     has_view = batched[["score", "predicted"]].notna().any(axis=1)
     assert 0.8 < has_view.mean() < 1  # the youngest have none at first
+
+
+def test_a_temporary_folder_that_has_gone_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    monkeypatch.setattr("foretest.core.market.block.MOST_IN_MEMORY", 0)
+    with pytest.raises(RunError, match=r"Could not write the bars to .*gone.*TMPDIR"):
+        Panel.of(RAGGED)
 
 
 def test_a_scaler_learns_from_parts_what_it_would_from_the_whole():

@@ -10,7 +10,7 @@ import pytest
 from small_studies import LOGGING_MODEL, logged_fits, write_study
 
 import foretest
-from foretest.study.jobs import cache, scheduler
+from foretest.study.jobs import cache, libraries, scheduler
 from foretest.study.jobs.cache import Cache, usage
 
 USES = LOGGING_MODEL.replace(
@@ -32,7 +32,9 @@ def install(tmp_path, monkeypatch):
     (site := tmp_path / "site-packages").mkdir()
     monkeypatch.syspath_prepend(site)
 
-    def install(name, version, module=None, requires=""):
+    def install(name, version, module=None, requires="", restarts=True):
+        if restarts:
+            monkeypatch.setattr(libraries, "_FIRST_SEEN", {})
         for old in site.glob(f"{name}-*"):
             shutil.rmtree(old)
         (folder := site / f"{name}-{version}.dist-info").mkdir()
@@ -73,6 +75,15 @@ def test_a_fit_outlasts_every_install_but_those_that_it_uses(install, fits):
     install("native_solver", "2.0")
     assert fits() == 3
     install("accelerator", "1.0")
+    assert (fits(), fits()) == (3, 0)
+
+
+def test_what_is_fitted_between_an_upgrade_and_a_restart_is_not_taken_for_the_new(install, fits):
+    install("fit_library", "1.0", "fitting")
+    assert (fits(), fits()) == (3, 0)
+    install("fit_library", "1.1", "fitting", restarts=False)
+    assert fits() == 3  # by 1.0, which Python has loaded
+    install("unrelated", "1.0")
     assert (fits(), fits()) == (3, 0)
 
 
