@@ -99,7 +99,7 @@ class Block:
 
 
 def _temporary_file(rows: Iterable[Floats]) -> IO[bytes]:
-    with _explaining_failure():
+    with writing_bars():
         file = TemporaryFile()  # noqa: SIM115
     try:
         for row in rows:
@@ -111,13 +111,14 @@ def _temporary_file(rows: Iterable[Floats]) -> IO[bytes]:
 
 
 def _write(row: Floats, file: IO[bytes]) -> None:
-    with _explaining_failure():
+    with writing_bars():
         file.write(np.ascontiguousarray(row, np.float64).data)
         file.flush()
 
 
 @contextmanager
-def _explaining_failure() -> Iterator[None]:
+def writing_bars() -> Iterator[None]:
+    """To a temporary file, whose folder may be full or gone."""
     try:
         yield
     except OSError as error:

@@ -8,13 +8,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from enum import IntEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import iter_modules
 from types import MethodType, ModuleType, NoneType
-from typing import Any, NamedTuple, cast, get_args, get_origin, get_type_hints
+from typing import Any, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -68,25 +68,29 @@ class Entry:
         prototype = ctypes.PYFUNCTYPE(
             None if result is NoneType else c_type(result), *map(_as_argument, arguments)
         )
-        call = prototype(load().get_function_address(self.symbol))
+        call: Any = prototype(load().get_function_address(self.symbol))
+        if Array in map(get_origin, arguments):
+            call = partial(_call_with_arrays, call, arguments)
         if not issubclass(result, Record):
             return call
         return lambda first, *others: result.view(call(first, *others), first._owner)
 
 
-class _Numbers(NamedTuple):
-    """How ctypes passes a numpy array."""
+def _call_with_arrays(call: Callable[..., Any], kinds: list[Any], *given: Any) -> Any:
+    """ctypes could ask for their addresses itself, but would turn a Ctrl-C then into an error."""
+    return call(*map(_passed, kinds, given))
 
-    dtype: np.dtype
 
-    def from_param(self, values: np.ndarray) -> Any:
-        assert values.dtype == self.dtype and values.flags.c_contiguous
-        return ctypes.c_void_p(values.ctypes.data)
+def _passed(kind: Any, value: Any) -> Any:
+    if get_origin(kind) is not Array:
+        return value
+    assert value.dtype == get_args(kind)[0] and value.flags.c_contiguous
+    return value.ctypes.data
 
 
 def _as_argument(kind: Any) -> Any:
     if get_origin(kind) is Array:
-        return _Numbers(np.dtype(*get_args(kind)))
+        return ctypes.c_void_p
     if issubclass(kind, Record):
         return ctypes.POINTER(kind)
     return c_type(int if issubclass(kind, IntEnum) else kind)

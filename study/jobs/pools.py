@@ -23,7 +23,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import resource_tracker
 
 from foretest.core.errors import CrowdedError, InputError, RunError
-from foretest.core.market.block import Block
+from foretest.core.market.block import Block, writing_bars
 from foretest.core.process import (
     abandon_jobs_when,
     private,
@@ -112,7 +112,7 @@ class Processes(Pool):
 
     def _share(self, block: Block) -> "_Saved":
         if block not in self._files:
-            with NamedTemporaryFile(prefix="foretest-", delete=False) as file:
+            with writing_bars(), NamedTemporaryFile(prefix="foretest-", delete=False) as file:
                 self._files[block] = Path(file.name)
                 resource_tracker.register(file.name, "file")  # which removes it even after a kill
                 block.save(file)

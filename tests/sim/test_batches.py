@@ -42,6 +42,21 @@ def test_a_batch_gives_what_cerebro_does(rule, monkeypatch):
     assert fills > 50
 
 
+@pytest.mark.parametrize("rule", wild.RULES)
+def test_a_variant_in_a_batch_owes_nothing_to_those_before_it_or_to_later_bars(rule):
+    for seed in range(3):
+        market = wild.market(seed)
+        panel = market["panel"]
+        market["volatility"] = wild.volatility(panel, seed)
+        sized = rule.Settings(target_volatility=0.2, trailing_stop=0.03)
+        variants = [Variant(*wild.variant(rule, seed, panel.calendar)), Variant(sized)]
+        *_, last = replay_all(rule, [Variant(sized), *variants], **market)
+        assert_same(last, replay(subclass(rule), sized, **market))
+        cut = replay(rule, sized, **market | {"panel": panel.until(panel.calendar[60])})
+        pd.testing.assert_frame_equal(cut.equity, last.equity[: len(cut.equity)], check_exact=True)
+        assert len(cut.fills)
+
+
 def test_a_batch_builds_no_feed(monkeypatch):
     monkeypatch.delattr(replaying, "Feed")
     assert len(replay(Quantile, Quantile.Settings(share=0.5), **wild.market(0)).fills)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import backtrader as bt
+import numpy as np
 import pandas as pd
 import pytest
 import wild
@@ -132,6 +133,19 @@ def test_an_endless_chain_of_parents_is_refused():
 
     with pytest.raises(RunError, match="chain of over 500 parents"):
         run(script(place), ohlc(100, 100))
+
+
+def test_ctrl_c_while_an_array_is_handed_over_stays_ctrl_c():
+    class Interrupted(np.ndarray):
+        @property
+        def flags(self):
+            raise KeyboardInterrupt
+
+    def hand_over(self):
+        self.broker._account.read_weights(np.zeros(1).view(Interrupted))
+
+    with pytest.raises(KeyboardInterrupt):
+        run(script(hand_over), ohlc(100, 100))
 
 
 def test_no_record_and_no_memory_are_errors():

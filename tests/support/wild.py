@@ -7,7 +7,7 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from foretest.core.kinds import DIRECTION, RETURN, SCORE, SymbolForecasts
+from foretest.core.kinds import DIRECTION, RETURN, SCORE, VOLATILITY, SymbolForecasts
 from foretest.core.market.facts import Fact, Flaw
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Panel
@@ -87,6 +87,13 @@ def market(seed):
         },
         "delisting_return": dice.choice([0, -0.3, -1]),
     }
+
+
+def volatility(panel, seed):
+    """Forecasts for `volatility_from`, with holes."""
+    rng = np.random.default_rng(seed)
+    views = {s: rng.choice([np.nan, 0.005, 0.02], (panel.size(s) - 2, 1)) for s in panel.symbols}
+    return {s: SymbolForecasts(2, HORIZON, {VOLATILITY: each}) for s, each in views.items()}
 
 
 def _bars(dice, rng, times, facts):

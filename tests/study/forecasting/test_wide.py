@@ -13,6 +13,7 @@ from foretest.core.market.panel import Panel
 from foretest.forecasters.sklearn.estimator import Estimator
 from foretest.forecasters.supervised.samples import Scaler
 from foretest.study.forecasting import call
+from foretest.study.jobs.pools import Processes
 
 RAGGED = {f"S{n}": random_walk(330, seed=n).iloc[40 * n : 330 - 7 * n] for n in range(7)}
 TREES = {
@@ -46,8 +47,11 @@ def test_symbols_asked_in_batches_get_the_forecasts_that_each_gets_alone(more, m
 
 def test_a_temporary_folder_that_has_gone_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    advice, block = r"Could not write the bars to .*gone.*TMPDIR", Panel.of(RAGGED).block
+    with pytest.raises(RunError, match=advice):
+        Processes(2)._share(block)
     monkeypatch.setattr("foretest.core.market.block.MOST_IN_MEMORY", 0)
-    with pytest.raises(RunError, match=r"Could not write the bars to .*gone.*TMPDIR"):
+    with pytest.raises(RunError, match=advice):
         Panel.of(RAGGED)
 
 
