@@ -44,6 +44,7 @@ def test_a_batch_gives_what_cerebro_does(rule, monkeypatch):
 
 @pytest.mark.parametrize("rule", wild.RULES)
 def test_a_variant_in_a_batch_owes_nothing_to_those_before_it_or_to_later_bars(rule):
+    fills = 0
     for seed in range(3):
         market = wild.market(seed)
         panel = market["panel"]
@@ -54,7 +55,8 @@ def test_a_variant_in_a_batch_owes_nothing_to_those_before_it_or_to_later_bars(r
         assert_same(last, replay(subclass(rule), sized, **market))
         cut = replay(rule, sized, **market | {"panel": panel.until(panel.calendar[60])})
         pd.testing.assert_frame_equal(cut.equity, last.equity[: len(cut.equity)], check_exact=True)
-        assert len(cut.fills)
+        fills += len(cut.fills)
+    assert fills > 10
 
 
 def test_a_batch_builds_no_feed(monkeypatch):
