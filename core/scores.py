@@ -32,6 +32,8 @@ class Scores:
     )
     """For what may have seen some test bars, its scores on those and on the later ones.
     `strategy` is empty for scores of forecasts."""
+    surviving_p: dict[str, float] = field(default_factory=dict)
+    """For `edge` and `better`, the largest p-value that survives earlier runs' trials, if any."""
 
 
 class Era(StrEnum):

@@ -144,8 +144,11 @@ def after_trials(p_value: float, own: int, others: int) -> float:
     would give each a fresh chance. So the chance is shared out once, over all trials that may ever
     come (alpha spending): the first n get `1 - 1 / sqrt(n + 1)` of it. This run comes last.
     """
-    share = 1 / sqrt(others + 1) - 1 / sqrt(others + own + 1)
-    return min(p_value / share, 1.0)
+    return min(p_value / share_of_chance(own, others), 1.0)
+
+
+def share_of_chance(own: int, others: int) -> float:
+    return 1 / sqrt(others + 1) - 1 / sqrt(others + own + 1)
 
 
 def family_wise(p_values: Floats, series: Sequence[Floats], untested: int, seed: int) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from foretest.core.arrays import Flags, Floats
 from foretest.core.errors import ConfigError, LookAheadError
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar, format_time
 from foretest.core.market.panel import Panel
 from foretest.core.process import refusing_to_exit
 from foretest.features.layout import Layout
@@ -52,7 +52,7 @@ class PythonFeature:
     def _compare(self, layout: Layout, full: Floats, rows: list[int]) -> None:
         panel, tolerance = layout.panel, TOLERANCE * _spread(full)
         for shown, compared, consequence in _cuts(layout, rows):
-            when = f" on the bars up to {format_time(shown.calendar[-1])}, in the look-ahead check"
+            when = f" on the bars up to {format_bar(shown.calendar, -1)}, in the look-ahead check"
             again = self._table(Layout(shown), when)
             same = np.isclose(full[:, : again.shape[1]], again, 1e-12, tolerance, equal_nan=True)
             if (differs := ~same & compared[:, None]).any():
@@ -60,7 +60,7 @@ class PythonFeature:
                 symbol = panel.symbols[differs[:, row].argmax()]
                 raise LookAheadError(
                     f'look-ahead: the feature "{self.name}" of {symbol} at '
-                    f"{format_time(panel.calendar[row])} changes when {consequence}"
+                    f"{format_bar(panel.calendar, row)} changes when {consequence}"
                 )
 
     def _table(self, layout: Layout, when: str = "") -> Floats:
@@ -89,9 +89,9 @@ def _cuts(layout: Layout, rows: list[int]) -> Iterator[tuple[Panel, Flags, str]]
         yield (
             panel.until(time),
             np.ones(len(panel.symbols), bool),
-            f"the bars after {format_time(time)} are removed. Each row may use only itself and "
-            "earlier rows; look for a negative shift, a centred window, a backward fill, a "
-            "statistic over all rows or random numbers without a seed.",
+            f"the bars after {format_time(time, panel.calendar)} are removed. Each row may use "
+            "only itself and earlier rows; look for a negative shift, a centred window, a backward "
+            "fill, a statistic over all rows or random numbers without a seed.",
         )
     for known, closing, later in layout.early_closes(rows):
         yield (

@@ -14,7 +14,7 @@ from pydantic import ValidationInfo, model_validator
 from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import WHERE_PATHS_START, ConfigError, DataError, suggest
 from foretest.core.kinds import Forecast, check_units
-from foretest.core.market.calendar import format_time, is_intraday
+from foretest.core.market.calendar import format_bar, format_time, is_intraday
 from foretest.core.settings import ConfigPath
 from foretest.forecasters.base import FitLog, Forecaster
 from foretest.tables import columns, zones
@@ -372,7 +372,7 @@ class Precomputed(Forecaster, ForecastFile):
             row = differs.argmax()
             raise DataError(
                 f"{self.file.name} gives {self.symbol} a close of {in_file.iloc[row]:g} at "
-                f"{format_time(in_data.index[row])}, but the data has {in_data.iloc[row]:g}. Check "
+                f"{format_bar(in_data.index, row)}, but the data has {in_data.iloc[row]:g}. Check "
                 "data.adjust, and that time and close are those of the bar a forecast was made at."
             )
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import DataError, Note
-from foretest.core.market.calendar import format_time, is_intraday
+from foretest.core.market.calendar import format_bar, format_time, is_intraday
 from foretest.core.market.facts import Fact
 from foretest.marketdata.cleaning import OFFSET, counted
 from foretest.marketdata.flaws import of_long_bars
@@ -125,7 +125,7 @@ def join_bars(bars: pd.DataFrame, starts: Starts, times: Times, few: bool) -> pd
 def _with_short_last_bar(
     symbol: str, bars: pd.DataFrame, over: pd.Timestamp, notes: list[Note]
 ) -> pd.DataFrame:
-    last = format_time(bars.index[-1])
+    last = format_bar(bars.index, -1)
     if over > pd.Timestamp.now("UTC"):
         notes.append(Note(symbol, f"Dropped the bar of {last}, which is not over yet."))
         return bars.iloc[:-1]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import Note
-from foretest.core.market.calendar import format_time, is_intraday
+from foretest.core.market.calendar import format_bar, is_intraday
 from foretest.tables.table import Mask
 from foretest.tables.zones import Times
 
@@ -23,17 +23,13 @@ def warnings_about(symbol: str, bars: pd.DataFrame) -> list[Note]:
     return [Note(symbol, text) for text in texts]
 
 
-def _when(time: np.datetime64) -> str:
-    return format_time(pd.Timestamp(time))
-
-
 def _holes(index: pd.DatetimeIndex) -> Iterator[str]:
     times = index.to_numpy()
     holes = _intraday_holes(times) if is_intraday(index) else _missing_days(times)
     if count := np.count_nonzero(holes):
         row = np.flatnonzero(holes)[np.diff(times)[holes].argmax()]
         others = f", the longest of {count:,} holes" if count > 1 else ""
-        yield f"No bars between {_when(times[row])} and {_when(times[row + 1])}{others}."
+        yield f"No bars between {format_bar(index, row)} and {format_bar(index, row + 1)}{others}."
 
 
 def _missing_days(times: Times) -> Mask:
@@ -69,6 +65,6 @@ def _stale_opens(times: Times, opening: Floats, close: Floats) -> Iterator[str]:
         first, last = mostly.argmax(), len(stale) - mostly[::-1].argmax()
         yield (
             f"The open repeats the last close in {stale[first:last].mean():.0%} of the bars from "
-            f"{_when(times[first])} to {_when(times[last])}. Unless the market never closes, a "
-            "fill at such an open gets the very price that its forecast was made from."
+            f"{format_bar(times, first)} to {format_bar(times, last)}. Unless the market never "
+            "closes, a fill at such an open gets the very price that its forecast was made from."
         )

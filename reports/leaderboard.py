@@ -10,6 +10,7 @@ from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, Pair, Verdict
 from foretest.core.run import Run
 from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS, Era, Table, is_volatility
 from foretest.evaluation.backtests.curves import YARDSTICKS
+from foretest.reports.doubts import says
 
 RELATIVE_SCORES = [kind.relative_score for kind in KINDS if kind.relative_score in FORECASTS.scores]
 """Those of one symbol's forecasts, where below 1 is better."""
@@ -62,16 +63,12 @@ def _unseen(rows: pd.DataFrame, run: Run, table: Table, *scores: str) -> pd.Data
 def shown_leaderboard(run: Run, most_rows: int | None = None) -> tuple[pd.DataFrame, int]:
     """The best rows, for people, and how many there are in all.
 
-    The yardsticks, `naive` among them, show no verdict. They are kept first, and then every edge
-    and every better forecast of volatility, which has no Sharpe ratio to rank it.
+    The yardsticks, `naive` among them, show no verdict. They are kept first, and then every win.
     """
     board = _without_filler(leaderboard(run), run)
     yardstick = _is_yardstick(board)
     naive = board["forecaster"] == NAIVE
-    is_win = (board["verdict"] == Verdict.EDGE) | (
-        is_volatility(board) & (board["forecast_verdict"] == Verdict.BETTER)
-    )
-    must_show = 2 * (yardstick | (naive & (naive.cumsum() == 1))) + is_win
+    must_show = 2 * (yardstick | (naive & (naive.cumsum() == 1))) + is_win(board)
     best = must_show.sort_values(ascending=False, kind="stable").index[:most_rows]
     board = board.assign(
         verdict=board["verdict"].mask(yardstick),
@@ -79,6 +76,13 @@ def shown_leaderboard(run: Run, most_rows: int | None = None) -> tuple[pd.DataFr
     )
     board[_errors_to_hide(run)] = float("nan")
     return board.loc[best.sort_values()], len(board)
+
+
+def is_win(board: pd.DataFrame) -> pd.Series:
+    """An edge, or a better forecast that has no Sharpe ratio to rank it."""
+    is_unranked = is_volatility(board) | board["sharpe"].isna()
+    is_better = says(board["forecast_verdict"], Verdict.BETTER)
+    return says(board["verdict"], Verdict.EDGE) | (is_unranked & is_better)
 
 
 def _errors_to_hide(run: Run) -> list[str]:
@@ -110,7 +114,7 @@ def symbol_forecasters(run: Run) -> list[str]:
 def rankers(run: Run) -> list[str]:
     """Every score, and each other forecaster that has a rank IC, best first."""
     scores = _unseen(run.scores.forecasters, run, FORECASTERS, "rank_ic").dropna(subset="dates")
-    is_better = scores["verdict"] == Verdict.BETTER
+    is_better = says(scores["verdict"], Verdict.BETTER)
     ranked = scores.assign(better=is_better).sort_values(["better", "rank_ic"], ascending=False)
     return list(ranked["forecaster"])
 
@@ -150,7 +154,7 @@ def contenders(run: Run) -> list[Pair]:
     scores = _unseen(run.scores.backtests, run, BACKTESTS, "sharpe")
     active = scores[_traded(scores) & ~_is_yardstick(scores)]
     ranked = active.assign(
-        edge=active["verdict"] == Verdict.EDGE, own=active["forecaster"] != NAIVE
+        edge=says(active["verdict"], Verdict.EDGE), own=active["forecaster"] != NAIVE
     )
     return pairs_of(ranked.sort_values(["edge", "sharpe", "own"], ascending=False))
 

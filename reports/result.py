@@ -15,6 +15,7 @@ from foretest.core.run import Run
 from foretest.evaluation.backtests.metrics import bar_returns
 from foretest.evaluation.forecasts.ranks import ranks_by_date
 from foretest.reports.charts.parts import THEME, text
+from foretest.reports.doubts import with_doubts
 from foretest.reports.export import export_tables
 from foretest.reports.formats import describe_span
 from foretest.reports.leaderboard import (
@@ -128,7 +129,7 @@ class Result(Run):
         return f"<Result of {forecasters} and {backtests}: {self.scores.headline}>"
 
     def _repr_html_(self) -> str:
-        board = plain_leaderboard(self, NOTEBOOK_ROWS)
+        board = plain_leaderboard(with_doubts(self), NOTEBOOK_ROWS)
         return render("notebook.html", run=self, span=describe_span(self), leaderboard=board)
 
 

@@ -16,6 +16,7 @@ from foretest.core.labels import NO_FORECASTER, Verdict
 from foretest.core.notation import MISSING, Column, fine_ratio, near_one
 from foretest.core.run import Run
 from foretest.core.scores import is_volatility
+from foretest.reports.doubts import describe_doubts, with_doubts
 from foretest.reports.formats import (
     PUBLICATION_TITLE,
     before_and_after,
@@ -78,6 +79,7 @@ class TextColumn:
 
 
 def print_run(run: Run, console: Console) -> None:
+    run = with_doubts(run)
     print_market_notes(run.notes, run.market.panel.symbols, console)
     _print_remarks("Failed", "bold red", fewer_notes(run.failures), console)
     board, count = shown_leaderboard(run, MAX_ROWS)
@@ -97,7 +99,7 @@ def print_run(run: Run, console: Console) -> None:
     for title, table in listings(run.forward, MAX_ROWS // 2) if run.forward else ():
         print_table(table.drop(columns="reason", errors="ignore"), console, title)
     console.print()
-    for sentence in filter(None, [describe_span(run), describe_trials(run)]):
+    for sentence in filter(None, [describe_span(run), describe_trials(run), describe_doubts(run)]):
         _print_sentence(sentence, console, "dim")
     _print_sentence(run.scores.headline, console, "bold")
 
@@ -209,7 +211,8 @@ def _with_scores(
 def text_column(values: pd.Series, console: Console, title: str = "") -> TextColumn:
     name = str(values.name)
     numeric, verdicts, known = is_numeric(values), name.endswith("verdict"), column(name)
-    if known.style is near_one:  # a line has no room for a fourth decimal
+    # A line is short of room, so a ratio gets its fourth decimal only where it would read as 1.
+    if known.style is near_one and not ((values.astype(float).round(3) == 1) & (values != 1)).any():
         known = replace(known, style=fine_ratio)
     write = known.write if numeric or verdicts else Column(name).write
     texts = [printable(write(value), console) for value in values.tolist()]

@@ -26,6 +26,7 @@ ALL_STEPS = 0
 ALL = {"symbol": POOLED, "step": ALL_STEPS}
 """The option "all" of each selector that has one."""
 FEWEST_GRANTED = 300
+"""Enough for the latest, the best and the worst trade of each symbol that can be chosen."""
 SAMPLED_DATES = 250
 """What has a value for every symbol on every date is averaged over so many dates."""
 _NO_ROWS = np.empty(0, np.intp)

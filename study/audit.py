@@ -103,7 +103,7 @@ def _findings(
             folds = make_folds(market, study.config.walk_forward, original.study.takes_new_symbols)
             altered = run_stages(study, market, folds, rerun)
             failures = [(subject, each.message) for subject, each in rerun.failures.items()]
-            when = f"an early close of {format_time(cut)}" if late else format_time(cut)
+            when = "an early close of " * bool(late) + format_time(cut, market.calendar)
             for subject, text in (*_differences(original, altered, cut, late), *failures):
                 findings.setdefault(subject, f"with the bars after {when} replaced, {text}")
             advance()

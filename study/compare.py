@@ -103,8 +103,9 @@ def _merge(runs: Mapping[str, Run]) -> Result:
     latest = max(runs.values(), key=lambda run: run.ledgers[HOLDING]["equity"]["time"][0])
     joined = _joined(runs, latest)
     record = _within(joined, start, end)
+    first, last = (format_time(each, latest.market.calendar) for each in (start, end))
     span = (
-        f"Scored on the bars that all runs tested, {format_time(start)} to {format_time(end)}. "
+        f"Scored on the bars that all runs tested, {first} to {last}. "
         f"Buy-and-hold is that of {next(name for name in runs if runs[name] is latest)}. "
         "Returns count every position; the trade statistics only trades within those bars."
     )

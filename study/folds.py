@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.errors import DataError, Note
-from foretest.core.market.calendar import format_time, is_intraday
+from foretest.core.market.calendar import format_bar, is_intraday
 from foretest.core.market.panel import Bars, Market
 from foretest.core.run import FoldColumns
 from foretest.study.config.model import WalkForward
@@ -119,7 +119,7 @@ def _first_target(calendar: pd.DatetimeIndex, holdout: float | date) -> int:
 
 
 def _outside(calendar: pd.DatetimeIndex) -> str:
-    first, last = format_time(calendar[0]), format_time(calendar[-1])
+    first, last = format_bar(calendar, 0), format_bar(calendar, -1)
     return f"but the bars run from {first} to {last}. Choose a date well inside them."
 
 
@@ -157,7 +157,7 @@ def joining_notes(market: Market, folds: list[Fold]) -> Iterator[Note]:
                 symbol, f"Never forecast or traded: its {len(bars)} bars fill no training window."
             )
         elif symbol not in folds[0].spans and first[symbol]:
-            joins = format_time(bars.index[first[symbol]])
+            joins = format_bar(bars.index, first[symbol])
             yield Note(symbol, f"Joins on {joins}, in the first fold with enough bars to train on.")
 
 

@@ -10,8 +10,8 @@ from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.backtest import Backtest
 from foretest.core.errors import LookAheadError
 from foretest.core.kinds import Kind, Views, leading
-from foretest.core.market.calendar import format_time
-from foretest.core.market.panel import Bars, Panel
+from foretest.core.market.calendar import format_bar, format_time
+from foretest.core.market.panel import Bars, Panel, union_calendar
 from foretest.features.layout import Layout
 from foretest.study.forecasting.call import Ask
 
@@ -53,8 +53,8 @@ def check_forecaster(
         futures = _other_futures(bars, times[last])
         if changed.any() and any(changed_by(each, origins, rows).any() for each in futures):
             raise LookAheadError(
-                f"look-ahead: the forecast at {format_time(times[origins[changed.argmax()]])} "
-                f"changes when the bars after {format_time(times[last])} are "
+                f"look-ahead: the forecast at {format_bar(times, origins[changed.argmax()])} "
+                f"changes when the bars after {format_bar(times, last)} are "
                 "removed. Each forecast may use only the rows up to its own origin; look for a "
                 "negative shift, a centred window, a backward fill or a statistic over all rows."
             )
@@ -152,9 +152,11 @@ def check_strategy(
     for cut in suspects or _replay_cuts(full, bars, seed):
         orders = replay_until(cut).orders
         if (time := first_difference(full.orders, orders, ORDER_REQUEST, cut)) is not None:
+            calendar = union_calendar(bars)
+            at, after = format_time(time, calendar), format_time(cut, calendar)
             raise LookAheadError(
-                f"look-ahead: the orders at {format_time(time)} change when the bars after "
-                f"{format_time(cut)} are removed. A strategy may read only the current bar and "
+                f"look-ahead: the orders at {at} change when the bars after "
+                f"{after} are removed. A strategy may read only the current bar and "
                 "earlier ones (not `array` or `buflen`), and must act the same each time it is run."
             )
 

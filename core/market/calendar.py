@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 YEAR = pd.Timedelta(days=365.25)
 INTEREST_DAYS_A_YEAR = 365
@@ -30,6 +31,16 @@ def bars_per_year(times: pd.DatetimeIndex) -> float:
     return float(np.sum(counts) / open_days * YEAR / pd.Timedelta(weeks=1) * sum(week))
 
 
-def format_time(time: pd.Timestamp) -> str:
-    """A bar's time for people: the date alone at midnight."""
+def format_time(time: pd.Timestamp, among: pd.Index | None = None) -> str:
+    """A bar's time for people: the date alone at midnight, unless it is `among` intraday bars."""
+    if among is not None and len(among):
+        row = int(among.searchsorted(time))
+        if is_intraday(pd.DatetimeIndex(among[max(row - 2, 0) : row + 3])):
+            return str(time)
     return str(time).removesuffix(" 00:00:00")
+
+
+def format_bar(times: pd.Index | NDArray[np.datetime64], row: int | np.integer) -> str:
+    """The time in that row of sorted times."""
+    times = pd.DatetimeIndex(times)
+    return format_time(times[row], times)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import DataError
-from foretest.core.market.calendar import format_time, is_intraday
+from foretest.core.market.calendar import format_bar, is_intraday
 from foretest.core.market.instruments import Instrument, major_unit
 from foretest.core.market.panel import Panel
 
@@ -64,7 +64,7 @@ def exchange_rates(panel: Panel, currency: str, account: str) -> Floats:
     if (wrong := quotes <= 0).any():
         raise DataError(
             f"The exchange rate {name} is {quotes[wrong][0]:g} on "
-            f"{format_time(panel.calendar[wrong.argmax()])}. Correct or remove that row."
+            f"{format_bar(panel.calendar, wrong.argmax())}. Correct or remove that row."
         )
     known: Floats = pd.Series(quotes).ffill().to_numpy()
     return 1 / known if is_inverse else known

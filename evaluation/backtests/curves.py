@@ -142,8 +142,8 @@ class Benchmark:
             return ""
         return (
             f"The benchmark has no price for {len(missing):,} of the {len(self._times):,} bars "
-            f"tested (the first on {format_time(missing[0])}), so it has no return or risk "
-            "figures. Alpha and beta are those of the bars that it covers."
+            f"tested (the first on {format_time(missing[0], self._times)}), so it has no return "
+            "or risk figures. Alpha and beta are those of the bars that it covers."
         )
 
     @cached_property

@@ -192,7 +192,7 @@ def _sentences(results: pd.DataFrame, stretches: pd.DataFrame, shown: int) -> It
     if own["late"] == own["entries"]:
         yield f"A forward test of {entries}{which}. All are late, so there is no verdict."
         return
-    late = f", of which {own['late']:,} came late and earn no verdict" if own["late"] else ""
+    late = f", of which {own['late']:,} came too late for a verdict" if own["late"] else ""
     yield f"A forward test of {entries}{which}{late}."
     labels = {verdict: _labels(rows) for verdict, rows in results.groupby("verdict")}
     if better := labels.get(Verdict.BETTER):

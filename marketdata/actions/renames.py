@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.errors import DataError, Note
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar
 from foretest.core.market.panel import union_calendar
 from foretest.marketdata.actions.evidence import noise_of, quoted
 from foretest.marketdata.cleaning import OFFSET
@@ -46,7 +46,7 @@ def _as_one(symbol: str, named: dict[str, pd.DataFrame], notes: list[Note]) -> p
     *former, last = sorted(named, key=lambda name: (name == symbol, named[name].index[0]))
     bars = named[last]
     for name in reversed(former):
-        old, start = named[name], format_time(bars.index[0])
+        old, start = named[name], format_bar(bars.index, 0)
         earlier = old[old.index < bars.index[0]]
         if earlier.empty:
             raise DataError(
@@ -120,8 +120,8 @@ def _facts(old: pd.DataFrame, new: pd.DataFrame) -> str:
     shift = _volume_shift(old, new)
     volume = "" if np.isnan(shift) else f", with {shift:.2g} times the volume"
     return (
-        f"One ends at {old['close'].iloc[-1]:g} on {format_time(old.index[-1])}, and the other "
-        f"begins at {new['open'].iloc[0]:g} on {format_time(new.index[0])}{volume}."
+        f"One ends at {old['close'].iloc[-1]:g} on {format_bar(old.index, -1)}, and the other "
+        f"begins at {new['open'].iloc[0]:g} on {format_bar(new.index, 0)}{volume}."
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import Note
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar, format_time
 from foretest.marketdata.actions.evidence import CLEAR, Doubt, Setting, before, noise_of, support
 from foretest.tables.table import Mask
 
@@ -150,10 +150,10 @@ def note_on_jumps(symbol: str, bars: pd.DataFrame, is_real: Mask) -> Iterator[No
     unexplained = rows[~(is_real[rows] | np.r_[undone, False] | np.r_[False, undone])]
     row = rows[np.abs(moves[rows]).argmax()]
     others = f", the largest of {len(rows):,} large jumps" if len(rows) > 1 else ""
-    text = f"The close jumps {np.expm1(moves[row]):+.0%} on {format_time(bars.index[row])}{others}."
+    text = f"The close jumps {np.expm1(moves[row]):+.0%} on {format_bar(bars.index, row)}{others}."
     if len(unexplained):
         doubted = unexplained[np.abs(moves[unexplained]).argmax()]
-        which = "that" if doubted == row else f"the one on {format_time(bars.index[doubted])}"
+        which = "that" if doubted == row else f"the one on {format_bar(bars.index, doubted)}"
         text += f" If {which} is a split, adjust for it with data.splits."
     yield Note(symbol, text)
 

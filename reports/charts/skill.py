@@ -59,7 +59,7 @@ def error_by_symbol(view: View) -> Figure | None:
     errors = _relative_loss(kind, tally)
     kept = np.argsort(errors, kind="stable")[parts.keep_evenly(MOST_BARS, len(errors))]
     bars = _error_bars([parts.text(each) for each in symbols[kept]], errors, tally.n, kept, "")
-    note = f"Below 1 for {np.count_nonzero(errors < 1):,} of {len(errors):,} symbols."
+    note = f"Better for {np.count_nonzero(errors < 1):,} of {len(errors):,} symbols."
     note += f" {len(kept)} are drawn, evenly from best to worst." * (len(kept) < len(errors))
     x = parts.names_axis(showticklabels=len(kept) <= MOST_NAMED_BARS)
     y = axis(column(kind.relative_score).title)
@@ -126,7 +126,7 @@ def _errors(view: View, across: str) -> Figure | None:
     kept = parts.keep_extremes(min(view.points, MOST_BARS), errors)
     bars = _error_bars(keys[kept], errors, tally.n, kept, f"{across.title()} ")
     x, y = parts.count_axis(across.title(), len(keys)), axis(column(kind.relative_score).title)
-    note = f"Below 1 in {np.count_nonzero(errors < 1):,} of {len(keys):,} {across}s. "
+    note = f"Better in {np.count_nonzero(errors < 1):,} of {len(keys):,} {across}s. "
     note += _sample_note(len(kept), len(keys), across)
     return parts.figure([bars], x, y, note.strip(), shapes=[level(1)], bargap=0.35)
 

@@ -7,14 +7,15 @@ from urllib.parse import urlencode
 import numpy as np
 import pandas as pd
 
-from foretest.core.labels import NAIVE, NO_FORECASTER, Pair, Verdict
+from foretest.core.labels import NAIVE, NO_FORECASTER, Pair
 from foretest.core.run import Run
-from foretest.core.scores import SIDE_VERDICT, is_volatility
+from foretest.core.scores import SIDE_VERDICT
 from foretest.evaluation.backtests.curves import YARDSTICKS
 from foretest.reports.leaderboard import (
     FORECAST_COLUMNS,
     TRADING_COLUMNS,
     grids_of,
+    is_win,
     pairs_of,
     scorers,
     shown_leaderboard,
@@ -89,11 +90,7 @@ def _table(run: Run, board: pd.DataFrame) -> Table:
 
 def _pinned(board: pd.DataFrame, grids: np.ndarray) -> list[int]:
     """The yardsticks, and the best wins of different grids."""
-    is_win = (board["verdict"] == Verdict.EDGE) | (
-        (is_volatility(board) | board["sharpe"].isna())
-        & (board["forecast_verdict"] == Verdict.BETTER)
-    )
-    wins = pd.Series(grids)[is_win.to_numpy()].drop_duplicates().index[:MOST_PINNED_WINS]
+    wins = pd.Series(grids)[is_win(board).to_numpy()].drop_duplicates().index[:MOST_PINNED_WINS]
     yardsticks = [row for row, pair in enumerate(pairs_of(board)) if pair in YARDSTICKS]
     return sorted({*yardsticks, *wins})
 

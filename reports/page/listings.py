@@ -149,7 +149,7 @@ class Table:
         kept, depth = _leading_rows(keys, room)
         parts, by_symbol = [kept, np.array([*keep, *self.pinned], np.intp)], {}
         for symbol, own in self._rows_by_symbol(symbols).items():
-            kept, own_depth = _leading_rows([key[own] for key in keys], room // len(symbols))
+            kept, own_depth = self._symbols_share(own, room // len(symbols))
             parts.append(own[kept])
             by_symbol[symbol] = Reach(len(own), own_depth)
         rows = np.unique(np.concatenate(parts))
@@ -178,6 +178,13 @@ class Table:
         """For where no script runs."""
         texts = [each.texts() for each in self.columns]
         return render_macro("table", self, list(zip(*texts, strict=True)))
+
+    def _symbols_share(self, own: Rows, room: int) -> tuple[Rows, int]:
+        """With too little room for the top of every order, it keeps the extremes of P&L."""
+        if len(own) <= room or room > 2 * len(self.columns):
+            return _leading_rows([each.keys[own] for each in self.columns], room)
+        pnl = [each.keys[own] for each in self.columns if each.name == "pnl"]
+        return _leading_rows(pnl or [own.astype(float)], room)[0], 0
 
     def _rows_by_symbol(self, symbols: Sequence[str]) -> dict[str, Rows]:
         if not symbols:
@@ -263,6 +270,7 @@ class Summary:
     stats: Sequence[Stat] = ()
     verdict: str = ""
     reason: str = ""
+    caveat: str = ""
 
     def __html__(self) -> str:
         return render_macro("summary", self)

@@ -16,6 +16,7 @@ from foretest.core.errors import Note, merged_notes
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
 from foretest.core.storage import replacing
+from foretest.reports.doubts import describe_doubts, with_doubts
 from foretest.reports.export import write_csv
 from foretest.reports.formats import (
     DEFINITIONS,
@@ -48,7 +49,7 @@ _FRAME = re.compile(r'^  File ".*(?:\n .*)*', re.MULTILINE)
 
 def write_report(run: Run, folder: Path, unit_roots: pd.DataFrame | None = None) -> None:
     """Write `report.html`. Tearsheets already in the folder get a link, and their shared script."""
-    index, tearsheets = RunIndex(run, unit_roots), _tearsheet_files(run, folder)
+    index, tearsheets = RunIndex(with_doubts(run), unit_roots), _tearsheet_files(run, folder)
     for shrink in SHRINKS:
         page = _page(choose_scope(index, shrink), tearsheets).encode(errors="backslashreplace")
         if len(page) <= MOST_BYTES:
@@ -86,6 +87,7 @@ def _page(scope: Scope, tearsheets: Mapping[Pair, Path]) -> str:
         run=run,
         span=describe_span(run),
         trials=describe_trials(run),
+        doubts=describe_doubts(run),
         failures=_failures(run.failures),
         leaderboard=plain_leaderboard(run, PLAIN_ROWS),
         leaderboard_csv=_leaderboard_csv(run),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from itertools import chain
 from typing import Any
 
@@ -10,11 +11,11 @@ import pandas as pd
 
 from foretest.core.backtest import Text
 from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, POOLED
-from foretest.core.notation import MISSING, amount, plain
+from foretest.core.notation import MISSING, plain, quantity
 from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS
 from foretest.evaluation.stationarity import dickey_fuller
 from foretest.reports import forward
-from foretest.reports.formats import before_and_after, column, seed_spreads
+from foretest.reports.formats import PUBLICATION_TITLE, before_and_after, column, seed_spreads
 from foretest.reports.leaderboard import RELATIVE_SCORES, symbol_forecasters
 from foretest.reports.page.listings import Stat, Summary, Table, stats, table, take
 from foretest.reports.view import ALL_STEPS, Excerpt, View
@@ -45,12 +46,17 @@ TRADE_COLUMNS = [
 NOT_AS_ASKED = ("refused", "cut")
 """The statuses of orders that the account or the market could not take. The rest are routine."""
 MOST_PICKS = 24
+SEEN_CAVEAT = (
+    "But for the p-value, these figures include bars that it may have seen. The table "
+    f'"{PUBLICATION_TITLE}" has those that the verdict rests on.'
+)
 
 
 def forecast_summary(view: View) -> Summary | Table | None:
     """Some symbols or steps together have no one verdict, so each gets a row."""
     if scores := _forecast_row(view):
-        return _summary(scores, LEADING_FORECAST_SCORES)
+        summary = _summary(scores, LEADING_FORECAST_SCORES)
+        return _of_seen(summary, view.index.seen.forecasters.get(view.forecaster))
     if not (rows := _chosen_scores(view)).count:
         return Summary(reason="This forecaster made no forecast of this symbol at this step.")
     return _by_symbol_and_step(view, rows)
@@ -85,7 +91,8 @@ def ranking_summary(view: View) -> Summary:
     """Only a score's verdict, p-value and hit ratio are about its order of the symbols."""
     scores = view.index.rows(view.run.scores.forecasters, forecaster=view.ranking)
     if view.ranking not in symbol_forecasters(view.run):
-        return _summary(scores, [*LEADING_RANKING_SCORES, "hit_ratio", "p_value"])
+        summary = _summary(scores, [*LEADING_RANKING_SCORES, "hit_ratio", "p_value"])
+        return _of_seen(summary, view.index.seen.forecasters.get(view.ranking))
     reason = "Not tested: its verdict is about its errors, and not about this order."
     return replace(_figures(scores, LEADING_RANKING_SCORES), reason=reason)
 
@@ -120,7 +127,8 @@ def backtest_summary(view: View) -> Summary:
         stat._replace(title="p-value of an edge") if stat.name == "p_value" else stat
         for stat in summary.stats
     ]
-    return Summary(named, "" if view.backtest == HOLDING else summary.verdict, summary.reason)
+    summary = Summary(named, "" if view.backtest == HOLDING else summary.verdict, summary.reason)
+    return _of_seen(summary, view.index.seen.backtests.get(view.backtest))
 
 
 def all_backtest_scores(view: View) -> Summary:
@@ -192,9 +200,11 @@ def stationarity(view: View) -> Table | None:
 def costs(view: View) -> Summary:
     broker = view.run.config["broker"].items()
     settings = [
-        Stat(name, column(name).title, plain(value)) for name, value in broker if value is not None
+        Stat(name, column(name).title, quantity(value) if type(value) is float else plain(value))
+        for name, value in broker
+        if value is not None
     ]
-    return Summary([*settings, Stat("", "Bars per year", amount(view.run.market.bars_per_year))])
+    return Summary([*settings, Stat("", "Bars per year", quantity(view.run.market.bars_per_year))])
 
 
 def _chosen_scores(view: View) -> Excerpt:
@@ -261,6 +271,11 @@ def _latest_picks(values: pd.Series) -> str:
 
 def _summary(scores: Excerpt, names: Sequence[str]) -> Summary:
     return Summary(_figures(scores, names).stats, scores["verdict"][0], scores["reason"][0])
+
+
+def _of_seen(summary: Summary, seen_until: date | None) -> Summary:
+    """A pretrained model's figures and its verdict are about different bars, and may disagree."""
+    return replace(summary, caveat=SEEN_CAVEAT) if seen_until else summary
 
 
 def _figures(scores: Excerpt, names: Sequence[str]) -> Summary:

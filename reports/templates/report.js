@@ -1,5 +1,6 @@
 // The report's state, which lives in its address: #section?selector=option&open=section&sort...
 
+const MODELS = ["forecaster", "ranking", "backtest"];
 const tableViews = new Map();
 const explanation = document.getElementById("explanation");
 const viewer = document.getElementById("tearsheet");
@@ -34,10 +35,14 @@ function follow() {
   showTearsheet(address.state.get("tearsheet"));
 }
 
+// The focus goes along, or the next Tab would jump back to the link.
 function scrollToSection() {
   const target = document.getElementById(address.section);
-  if (target?.matches("details")) target.open = true;
-  target?.scrollIntoView();
+  if (!target) return;
+  if (target.matches("details")) target.open = true;
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  target.scrollIntoView();
 }
 
 function sortTable(name, sort) {
@@ -67,9 +72,11 @@ function update(panel) {
   // Under a selector that names one symbol, the whole account must not pass for that symbol's.
   const isBySymbol = panel.closest("section").querySelector("select[name=symbol]");
   if (symbol !== null && isBySymbol && choice.size && !choice.has("symbol")) choice.set("symbol", 0);
-  const names = [...choice.keys()].filter((selector) => page.options[selector].length > 1).map(
-    (selector) => element("span", { className: `of-${selector}` }, nameOf(selector, choice)),
-  );
+  // A model is named even if it is the only one: buy-and-hold's return must not pass for another's.
+  const isNamed = (selector) => MODELS.includes(selector) || page.options[selector].length > 1;
+  const names = [...MODELS, "symbol", "step"]
+    .filter((selector) => choice.has(selector) && isNamed(selector))
+    .map((selector) => element("span", { className: `of-${selector}` }, nameOf(selector, choice)));
   panel.querySelector(".showing")?.replaceChildren(...names);
 }
 

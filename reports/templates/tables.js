@@ -2,7 +2,7 @@
 
 const FIRST_ROWS = 10;
 const MORE_ROWS = 50;
-const WINS = ["edge", "better"];
+const WINS = ["edge", "better", "edge?", "better?"];
 const WRAP_BEFORE_DROPPING = 3; // labels wrap before columns this needed, or more, are left out
 const PHONE_SPARES = 2; // a card has room for the columns this needed, or more
 const phone = matchMedia("(max-width: 640px)");
@@ -58,7 +58,7 @@ class TableView {
     rows.forEach((row, place) => {
       const grid = grids[row] ?? row;
       const leadsGrid = grids.length && !this.isSorted && !folds.has(grid);
-      if (place >= this.depth && !leadsGrid && !pinned.includes(row)) return;
+      if (this.depth && place >= this.depth && !leadsGrid && !pinned.includes(row)) return;
       if (!folds.has(grid)) folds.set(grid, []);
       folds.get(grid).push(row);
     });
@@ -77,7 +77,10 @@ class TableView {
     this.body.replaceChildren(this.scroll, this.footer());
     this.fit();
     this.scroll.scrollLeft = left;
-    if (focused) this.body.querySelector(`[data-key="${focused}"]`)?.focus({ preventScroll: true });
+    // A button that has done its job may be gone. The focus must then stay with the table.
+    if (!focused) return;
+    const target = this.body.querySelector(`[data-key="${focused}"]`) ?? Object.assign(this.scroll, { tabIndex: -1 });
+    target.focus({ preventScroll: true });
   }
 
   change(how) {
@@ -170,7 +173,7 @@ class TableView {
 
   wideRow(className, text, onclick) {
     const cell = element("td", { colSpan: this.table.columns.length, className: "text" });
-    cell.append(button("link", text, onclick));
+    cell.append(button("link", text, onclick, { dataset: { key: className } }));
     return element("tr", { className }, cell);
   }
 
@@ -196,8 +199,9 @@ class TableView {
     const [first, ...others] = fold;
     const isOpen = this.opened.has(fold);
     const wins = this.table.columns.filter((each) => each.reasons).flatMap(({ keys, labels }) => {
-      const won = others.filter((row) => WINS.includes(labels[keys[row]]) && keys[row] !== keys[first]);
-      return won.length ? [`, ${whole(won.length)} ${labels[keys[won[0]]]}`] : [];
+      const count = (win) => others.filter((row) => labels[keys[row]] === win).length;
+      const hidden = WINS.filter((win) => win !== labels[keys[first]] && count(win));
+      return hidden.map((win) => `, ${whole(count(win))} ${win}`);
     });
     const toggle = () => (isOpen ? this.opened.delete(fold) : this.opened.set(fold, MORE_ROWS));
     return button("fold", `+${whole(others.length)}${wins.join("")}`, () => this.change(toggle), {
@@ -224,8 +228,11 @@ class TableView {
   note() {
     const { count, depth, folds, shown, symbol } = this;
     const rows = `${whole(count)} rows${symbol === null ? "" : ` of ${symbol}`}`;
-    const held = `It holds the first ${whole(depth)} of each order, so the top of any sort is exact. `;
-    if (depth < count) return `${rows} are too many for this page. ${depth ? held : ""}The run folder has them all.`;
+    const hasPnl = this.table.columns.some(({ name }) => name === "pnl");
+    const held = depth
+      ? `the first ${whole(depth)} of each order, so the top of any sort is exact`
+      : `only ${whole(folds.length)}${hasPnl ? ", which include the best and the worst P&L" : ""}`;
+    if (depth < count) return `${rows} are too many for this page. It holds ${held}. The run folder has them all.`;
     if (folds.length < count) return `${rows}, with each grid folded into its first.`;
     if (!count) return `${rows}.`;
     return shown < count ? `The first ${shown} of ${rows}.` : "";

@@ -10,7 +10,7 @@ import numpy as np
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import ConfigError, LookAheadError, RunError
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar
 from foretest.sim.bt.refusals import refused
 from foretest.sim.bt.timelines import Clock, Timeline, packed
 
@@ -103,7 +103,7 @@ class Line(bt.LineBuffer, metaclass=_BuiltDirectly):
 
     def _look_ahead(self, ago: int) -> LookAheadError:
         bar, symbol = self._cursor.bar, self._cursor.symbol
-        when = f"on {format_time(self._cursor.times[bar])}" if bar >= 0 else "before any bar"
+        when = f"on {format_bar(self._cursor.times, bar)}" if bar >= 0 else "before any bar"
         return LookAheadError(
             f"The strategy read {self.name}[{ago}] of {symbol} {when}, which lies in the "
             f"future. [0] is the current bar and [-{ago}] an earlier one."

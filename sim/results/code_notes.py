@@ -7,7 +7,7 @@ import backtrader as bt
 import numpy as np
 
 from foretest.core.backtest import Table, length
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar
 from foretest.sim.bt.cerebro import Cerebro
 from foretest.sim.bt.indicator_runner import Node, tree
 
@@ -28,7 +28,7 @@ def notes_on_code(cerebro: Cerebro, orders: Table) -> Iterator[str]:
 def _late_start(strategy: type[bt.Strategy], cerebro: Cerebro) -> Iterator[str]:
     clock, row = cerebro.broker._clock, cerebro.first_next
     if strategy.prenext is bt.Strategy.prenext and row != clock.first:
-        when = "never ran" if row is None else f"first ran on {format_time(clock.times[row])}"
+        when = "never ran" if row is None else f"first ran on {format_bar(clock.times, row)}"
         yield (
             f"next() {when}, because backtrader waits for every symbol and indicator. "
             "Define prenext() to trade before then."

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar
 from foretest.sim.engine.delistings import Payout
 from foretest.sim.engine.ledger import Standing
 from foretest.sim.native.library import as_array
@@ -35,7 +35,7 @@ def notes_on(desk: Desk, standings: list[Standing]) -> tuple[str, ...]:
 
 
 def _date(desk: Desk, row: int) -> str:
-    return format_time(desk.venue.times[row])
+    return format_bar(desk.venue.times, row)
 
 
 def _some(desk: Desk, symbols: Iterable[int]) -> str:

@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from foretest.core.backtest import Text
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar
 from foretest.sim.engine.orders import Order, OrderKind, Orders, Reason, Status
 from foretest.sim.venue.venue import Desk
 
@@ -63,7 +63,7 @@ def reasons_of(desk: Desk, orders: Orders, table: np.ndarray) -> Text:
 
 
 def _date_of_ruin(desk: Desk) -> str:
-    return format_time(desk.venue.times[desk.exchange.ruined_at]) if desk.exchange.is_ruined else ""
+    return format_bar(desk.venue.times, desk.exchange.ruined_at) if desk.exchange.is_ruined else ""
 
 
 @cache

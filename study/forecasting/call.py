@@ -12,7 +12,7 @@ from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import RunError
 from foretest.core.kinds import KINDS, RETURN, Forecast, Kind, Views, check_units
 from foretest.core.labels import POOLED
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar
 from foretest.core.market.panel import Panel
 from foretest.forecasters.base import FitLog, Forecaster, copied
 from foretest.plugins.user_code import snapshot
@@ -140,7 +140,7 @@ def _require(is_allowed: Flags, values: Floats, bars: Panel, origins: Rows, want
     if (is_wrong := ~is_allowed & ~np.isnan(values)).any():
         row, step = np.argwhere(is_wrong)[0]
         raise RunError(
-            f"the forecast at {format_time(bars.calendar[origins[row]])} is {values[row, step]:g}, "
+            f"the forecast at {format_bar(bars.calendar, origins[row])} is {values[row, step]:g}, "
             f"but each must be {wanted}, or NaN for no view."
         )
 

@@ -155,4 +155,5 @@ def _market(bars: dict[str, pd.DataFrame], setup: Setup) -> Market:
         delisting_return=setup.delisting_return,
         futures=frozenset(setup.futures),
         sessions=setup.sessions,
+        is_utc=setup.is_utc,
     )

@@ -68,6 +68,7 @@ class Setup(BaseModel):
     inputs: tuple[str, ...]
     delisting_return: float
     futures: tuple[str, ...]
+    is_utc: bool = False
 
     def changes_since(self, before: "Setup") -> list[str]:
         old, new = (each.config_hashes | each.code_hashes for each in (before, self))

@@ -55,7 +55,7 @@ def record(journal: Journal, study: Study, stages: Stages) -> Note:
         known = _known(before) if before else {}
         new = {s: time for s, time in lasts.items() if s not in known or time > known[s]}
         if before and (not new or panel.calendar[-1] < before.time):
-            reached = format_time(pd.Timestamp(before.time))
+            reached = format_time(pd.Timestamp(before.time), panel.calendar)
             return Note("journal", f"Nothing was added, as entry {before.number} has {reached}.")
         newest = known | new
         entry = Entry(
@@ -179,6 +179,7 @@ def _setup(study: Study, stages: Stages) -> Setup:
         inputs=market.inputs,
         delisting_return=market.delisting_return,
         futures=tuple(sorted(market.futures)),
+        is_utc=market.is_utc,
     )
 
 

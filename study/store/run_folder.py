@@ -283,8 +283,9 @@ def resolved_config(study: Study, market: Market) -> dict[str, Any]:
     """A config that repeats the study from the bars saved beside it."""
     config = study.config
     forecasters = [*study.forecasters, *study.ensembles] if config.forecasters else []
+    zone = {"timezone": "UTC"} if market.is_utc else {}
     return _plain(config, exclude={"data", "forecasters", "strategies"}) | {
-        "data": config.data.for_saved_bars(BARS_FILE) | saved_extras(market),
+        "data": config.data.for_saved_bars(BARS_FILE) | zone | saved_extras(market),
         "forecasters": _entries(forecasters, "model"),
         "strategies": _entries(study.strategies, "rule"),
     }

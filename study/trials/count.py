@@ -11,7 +11,7 @@ import pandas as pd
 from foretest.core.errors import InputError
 from foretest.core.labels import Verdict
 from foretest.core.notation import counted
-from foretest.evaluation.significance import SIZE, after_trials, format_evidence
+from foretest.evaluation.significance import SIZE, after_trials, format_evidence, share_of_chance
 from foretest.reports.result import Result
 from foretest.study.jobs.cache import Cache
 from foretest.study.trials.bars import BarsSketch
@@ -33,6 +33,8 @@ class Recount(NamedTuple):
     trials: int
     """The distinct ones, its own run's included."""
     p_value: float
+    surviving_p: float
+    """The largest p-value of its own run that would survive."""
 
     @property
     def outcome(self) -> str:
@@ -57,7 +59,8 @@ class Tally:
                 own, trials = len(numbers[place]), len(set().union(*(numbers[at] for at in runs)))
                 if trials > own:
                     p_value = after_trials(finding.p_value, max(own, 1), trials - own)
-                    yield Recount(verdict, finding.label, len(runs) - 1, trials, p_value)
+                    limit = SIZE * share_of_chance(max(own, 1), trials - own)
+                    yield Recount(verdict, finding.label, len(runs) - 1, trials, p_value, limit)
 
     def _number_trials(self, verdict: Verdict) -> list[Set[Hashable]]:
         register = Register()
@@ -94,8 +97,10 @@ def with_earlier_trials(result: Result, folder: Path, cache: Cache) -> Result:
     if not (earlier := [each.entry for each in runs_in(folder, cache) if each.entry]):
         return result
     earlier.sort(key=lambda entry: entry.created)
-    sentences = _sentences(list(Tally([*earlier, entry_of(result)]).recounts(len(earlier))))
-    return replace(result, scores=replace(scores, headline=" ".join([scores.headline, *sentences])))
+    recounts = list(Tally([*earlier, entry_of(result)]).recounts(len(earlier)))
+    headline = " ".join([scores.headline, *_sentences(recounts)])
+    limits = {each.verdict.value: each.surviving_p for each in recounts}
+    return replace(result, scores=replace(scores, headline=headline, surviving_p=limits))
 
 
 def _sentences(recounts: list[Recount]) -> Iterator[str]:

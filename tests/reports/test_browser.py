@@ -180,6 +180,12 @@ def test_a_keyboard_gets_definitions_and_reasons(page, result):
     assert page.locator("#explanation").is_hidden()
 
 
+def test_a_keyboard_follows_a_link_into_its_section(page):
+    page.locator("#leaderboard").get_by_text("buy_and_hold").press("Enter")
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.name") == "backtest"
+
+
 def test_a_grid_folds_into_its_best_row_which_opens(crowded, crowd):
     board = crowd.leaderboard
     grid = list(board.loc[board["strategy"].str.startswith("grid", na=False), "strategy"])
@@ -249,7 +255,7 @@ def test_each_failure_leads_with_its_cause(crowded):
 def test_a_phone_gets_whole_labels_reasons_and_definitions(crowded, crowd):
     crowded.set_viewport_size(PHONE)
     settle(crowded)
-    for element in ("html", "#leaderboard .scroll", "#leaderboard td.label"):
+    for element in ("html", "#leaderboard .scroll", "#leaderboard :is(th, td.label)"):
         fit = "(all) => all.every((each) => each.scrollWidth <= each.clientWidth)"
         assert crowded.locator(element).evaluate_all(fit)
     crowded.locator("#leaderboard tr", has_text="leaky").locator("[data-name=verdict] *").tap()

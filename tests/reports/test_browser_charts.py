@@ -152,3 +152,18 @@ def test_a_phone_wraps_long_names_and_cuts_none(page):
         assert not on_chart(page, panel, is_cut)
     title = page.locator("#panel-error_grid .xtitle").text_content()
     assert title.replace(" ", "") == f"{LONG}:share"
+
+
+def test_tapping_a_zoomed_chart_twice_keeps_the_zoom(browser, hourly):
+    with opened(browser, hourly.path, viewport=PHONE, has_touch=True, is_mobile=True) as phone:
+        whole = plotted(phone, "equity", "buy_and_hold")[0]
+        phone.locator("#panel-equity").get_by_label("Zoom in").tap()
+        settle(phone)
+        zoomed = plotted(phone, "equity", "buy_and_hold")[0]
+        area = phone.locator("#panel-equity .nsewdrag")
+        area.scroll_into_view_if_needed()
+        box = area.bounding_box()
+        for _ in range(2):
+            phone.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        phone.wait_for_timeout(500)
+        assert len(plotted(phone, "equity", "buy_and_hold")[0]) == len(zoomed) < len(whole) / 2

@@ -6,6 +6,8 @@ import pytest
 from crowds import random_trades
 
 from foretest.reports.page.listings import table
+from foretest.reports.page.scope import MOST_SYMBOLS
+from foretest.reports.view import FEWEST_GRANTED
 
 TIMES = pd.date_range("2020-01-01", periods=300)
 
@@ -37,3 +39,13 @@ def test_labels_sort_by_their_numbers_and_empty_columns_go():
     rows = {"label": ["w=10", "", "w=0.5", "W=9"], "none": [None] * 4, "blank": [""] * 4}
     (labels,) = table(rows).columns
     np.testing.assert_array_equal(labels.keys, [2, np.nan, 0, 1])
+
+
+def test_each_of_a_hundred_symbols_keeps_its_best_and_worst_trade():
+    symbols = [f"S{number}" for number in range(MOST_SYMBOLS)]
+    trades = random_trades(10_000, symbols, TIMES)
+    short = table(trades).shortened(FEWEST_GRANTED, symbols=symbols)
+    held = {each.name: each.values for each in short.columns}
+    kept = pd.Series(held["pnl"]).groupby(np.asarray(held["symbol"].decoded()))
+    for extreme in ("min", "max"):
+        assert dict(kept.agg(extreme)) == dict(trades.groupby("symbol")["pnl"].agg(extreme))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from small_studies import rows_of, run, write_study
+from small_studies import rows_of, run, study, write_study
 from synthetic import random_walk
 
 import foretest
@@ -58,6 +58,19 @@ def test_it_shows_the_config_as_given_and_how_to_repeat_the_run(tmp_path):
     assert "foretest run RUN/config.yaml" in page
 
 
+def test_an_hourly_run_and_its_repeat_name_their_zone_and_their_notes_keep_midnight(tmp_path):
+    hours = pd.date_range("2024-01-01", periods=420, freq="h", tz="America/New_York", name="time")
+    bars = random_walk(420).set_axis(hours)
+    config = study(bars.drop(hours[44:60]))
+    first = foretest.run(config, out=tmp_path / "first", jobs=1)
+    again = foretest.run(first.path / "config.yaml", out=tmp_path / "again", jobs=1)
+    pd.testing.assert_frame_equal(again.equity, first.equity)
+    for each in (first, again):
+        page = markup((each.path / "report.html").read_text(encoding="utf-8"))
+        assert "to 2024-01-18 16:00 UTC" in page
+        assert "No bars between 2024-01-03 00:00:00 and 2024-01-03 17:00:00" in page
+
+
 def test_an_older_run_shows_the_data_that_it_read_and_gains_its_extreme_trades(tmp_path):
     old = foretest.load_run(Path(__file__).parents[1] / "study/saved_runs/format-2")
     assert "bars.parquet" not in markup(page_of(old, tmp_path))
@@ -83,6 +96,17 @@ def test_a_study_of_volatility_opens_on_its_forecasts(tmp_path):
     first = ["leaderboard", "forecast_summary", "volatility", "cumulative_error"]
     assert re.findall(r'data-panel="(\w+)"', page)[:4] == first
     assert 'name="step"' not in page
+
+
+def test_a_pretrained_models_scores_say_that_they_include_what_it_may_have_seen(tmp_path):
+    result = run(
+        forecasters={"seen": {"model": "drift", "published": "2000-12-29"}, "new": "drift"}
+    )
+    *values, index = packed(page_of(result, tmp_path))
+    for panel, selector in (("forecast_summary", "forecaster"), ("backtest_summary", "backtest")):
+        texts = [values[each["$"]] for each in index["panels"][panel]["contents"].values()]
+        warns = ["figures include bars that it may have seen" in text for text in texts]
+        assert warns == [name.startswith("seen") for name in index["options"][selector]]
 
 
 def test_a_volatility_beside_prices_has_its_own_verdict(tmp_path):
@@ -149,21 +173,28 @@ def test_fifty_symbols_fit_and_none_is_left_out(tmp_path):
     assert all(f">{symbol}</option>" in markup(page) for symbol in result.market.bars)
 
 
-def test_no_line_grows_with_the_bars(tmp_path):
+def stretched(result, bars):
+    """With each backtest's equity over that many minutes."""
+    curves = [
+        rows.iloc[np.arange(bars) % len(rows)].assign(
+            time=pd.date_range(rows["time"].iloc[0], periods=bars, freq="min")
+        )
+        for _, rows in result.equity.groupby("forecaster")
+    ]
+    others = {name: getattr(result, name) for name in ("fills", "trades", "orders")}
+    return replace(result, ledgers=ledgers_of(equity=pd.concat(curves), **others))
+
+
+def test_ten_times_the_bars_make_no_larger_a_page(tmp_path, monkeypatch):
+    """With a low limit of points, so that every line of both pages is well past it."""
+    monkeypatch.setattr(scope, "MOST_POINTS", 2_000)
     result = run()
+    short, long = (page_of(stretched(result, bars), tmp_path) for bars in (70_000, 700_000))
+    assert len(long) < 1.01 * len(short)
 
-    def stretched(bars):
-        """Each backtest's equity, over that many minutes."""
-        curves = [
-            rows.iloc[np.arange(bars) % len(rows)].assign(
-                time=pd.date_range(rows["time"].iloc[0], periods=bars, freq="min")
-            )
-            for _, rows in result.equity.groupby("forecaster")
-        ]
-        others = {name: getattr(result, name) for name in ("fills", "trades", "orders")}
-        return replace(result, ledgers=ledgers_of(equity=pd.concat(curves), **others))
 
-    long = page_of(stretched(700_000), tmp_path)
+def test_a_line_of_any_length_keeps_to_the_limit_of_points(tmp_path):
+    long = page_of(stretched(run(), 700_000), tmp_path)
     arrays = [each["floats"] for each in packed(long) if type(each) is dict and "floats" in each]
     assert 10_000 < max(len(b64decode(each)) // 4 for each in arrays) <= scope.MOST_POINTS
     assert len(long) < 10e6

@@ -121,3 +121,12 @@ def test_raw_errors_of_different_horizons_are_not_set_side_by_side():
         return board[["rmse", "rmse_vs_naive"]].count().tolist()
 
     assert (shown_errors(1), shown_errors(5)) == ([3, 3], [0, 3])
+
+
+@pytest.mark.parametrize(
+    ("ratios", "written"),
+    [([0.9996, 1.0], ["0.9996", "1.0000"]), ([0.9871, 1.0], ["0.987", "1.000"])],
+)
+def test_a_ratio_never_reads_as_one_unless_it_is(ratios, written):
+    lines = printed(print_table, pd.DataFrame({"rmse_vs_naive": ratios}))
+    assert [line.strip() for line in lines[-2:]] == written

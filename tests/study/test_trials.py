@@ -1,6 +1,7 @@
 """Trials across runs: which runs share bars, which trials are distinct, and what survives."""
 
 import html
+import io
 import json
 import re
 import shutil
@@ -11,12 +12,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from lucky_runs import series_of_runs
+from rich.console import Console
 from small_studies import command
 from synthetic import ar1_returns, bars_from_returns, random_walk
 
 import foretest
 from foretest.core.market.panel import Panel
 from foretest.evaluation.significance import SIZE, after_trials
+from foretest.reports.terminal import print_run
 from foretest.study.run import IncompleteRunError
 from foretest.study.trials.bars import BarsSketch
 from foretest.study.trials.count import list_runs
@@ -94,6 +97,7 @@ def test_a_real_edge_survives_and_every_headline_says_so(runs):
     assert "It also makes 3 distinct trials of forecasters, and the skill of echo" in str(result)
     assert sentence in json.loads((result.path / "summary.json").read_text())["headline"]
     assert html.escape(sentence) in (result.path / "report.html").read_text()
+    assert 'class="verdict edge"' in (result.path / "report.html").read_text()
     listed = command("runs", cwd=runs.parent).stdout.splitlines()
     assert re.search("^real .* A +2000-05-22 +2002-09-06 .*edge survives 3 trials", listed[-1])
 
@@ -103,6 +107,17 @@ def test_an_edge_that_is_only_just_one_does_not_survive(runs):
     p_value = result.scores.backtests.set_index("forecaster").loc["echo", "p_value"]
     assert SIZE / 10 < p_value < SIZE
     assert "edge of echo under swing does not survive them" in result.scores.headline
+
+    # The tables keep the run's own verdict, and all that people read marks it.
+    assert result.leaderboard.set_index("forecaster").at["echo", "verdict"] == "edge"
+    limit = SIZE * (1 / 3**0.5 - 1 / 4**0.5)
+    assert result.scores.surviving_p["edge"] == pytest.approx(limit)
+    reopened, console = foretest.load_run(result.path), Console(file=io.StringIO(), width=200)
+    for page in ((result.path / "report.html").read_text(), reopened._repr_html_()):
+        assert re.search(rf'class="verdict edge\?" title="[^"]*p &lt; {limit:.2g}\."', page)
+        assert not re.search(r'class=\\?"verdict edge\\?"', page)
+    print_run(reopened, console)
+    assert re.search(r"^echo .* edge\?$", console.file.getvalue(), re.MULTILINE)
 
 
 def test_a_repeat_is_no_new_trial_on_longer_renamed_or_readjusted_data(tmp_path):

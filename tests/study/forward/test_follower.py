@@ -105,7 +105,7 @@ def test_symbols_have_holidays_join_end_and_overlap(tmp_path):
 def test_intraday_bars_are_tracked(tmp_path):
     bars = random_walk(42, seed=2, freq="h")
     config = {
-        "data": in_files(tmp_path, {"A": bars}),
+        "data": in_files(tmp_path, {"A": bars}) | {"timezone": "UTC"},
         "walk_forward": {"train": FIRST, "test": 1, "window": "rolling"},
         "forecasters": {"drift": "drift"},
         "strategies": {"sized": {"rule": "proportional", "short": True}},
@@ -113,6 +113,7 @@ def test_intraday_bars_are_tracked(tmp_path):
     after = timedelta(hours=1, seconds=20)
     live = assert_as_backtest(tmp_path, config, bars.index[FIRST:], after=after)
     assert set(live.forward.entries["timing"]) == {"on_time"}
+    assert " UTC, at " in live._repr_html_()
 
 
 class Once(bt.Strategy):
