@@ -32,8 +32,11 @@ class Scores:
     )
     """For what may have seen some test bars, its scores on those and on the later ones.
     `strategy` is empty for scores of forecasts."""
+    survives_other_runs: bool | None = None
+    """Whether its strongest `edge` and `better` survive the trials of the earlier runs beside it.
+    None if it has neither, or those runs add no trial."""
     surviving_p: dict[str, float] = field(default_factory=dict)
-    """For `edge` and `better`, the largest p-value that survives earlier runs' trials, if any."""
+    """For each of those two verdicts, the largest p-value that survives them."""
 
 
 class Era(StrEnum):

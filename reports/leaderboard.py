@@ -10,7 +10,7 @@ from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, Pair, Verdict
 from foretest.core.run import Run
 from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS, Era, Table, is_volatility
 from foretest.evaluation.backtests.curves import YARDSTICKS
-from foretest.reports.doubts import says
+from foretest.reports.unproven import says
 
 RELATIVE_SCORES = [kind.relative_score for kind in KINDS if kind.relative_score in FORECASTS.scores]
 """Those of one symbol's forecasts, where below 1 is better."""

@@ -16,7 +16,6 @@ from foretest.core.labels import NO_FORECASTER, Verdict
 from foretest.core.notation import MISSING, Column, fine_ratio, near_one
 from foretest.core.run import Run
 from foretest.core.scores import is_volatility
-from foretest.reports.doubts import describe_doubts, with_doubts
 from foretest.reports.formats import (
     PUBLICATION_TITLE,
     before_and_after,
@@ -28,12 +27,17 @@ from foretest.reports.formats import (
 )
 from foretest.reports.forward import listings
 from foretest.reports.leaderboard import FORECAST_COLUMNS, TRADING_COLUMNS, shown_leaderboard
+from foretest.reports.unproven import UNPROVEN, with_unproven
 
 MAX_ROWS = 20
 MAX_SYMBOL_NOTES = 10
 NARROWEST_TEXT = 14
 """A column of text folds down to this width. After that the table overflows instead."""
-VERDICT_STYLES = {Verdict.EDGE: "bold green", Verdict.BETTER: "bold green", Verdict.WORSE: "red"}
+VERDICT_STYLES = {
+    **dict.fromkeys((Verdict.EDGE, Verdict.BETTER), "bold green"),
+    UNPROVEN: "yellow",
+    Verdict.WORSE: "red",
+}
 
 VOLATILITY_COLUMNS = ["forecaster", "qlike_vs_naive", "forecast_verdict"]
 SHORT_TITLES = {
@@ -79,7 +83,7 @@ class TextColumn:
 
 
 def print_run(run: Run, console: Console) -> None:
-    run = with_doubts(run)
+    run = with_unproven(run)
     print_market_notes(run.notes, run.market.panel.symbols, console)
     _print_remarks("Failed", "bold red", fewer_notes(run.failures), console)
     board, count = shown_leaderboard(run, MAX_ROWS)
@@ -99,7 +103,7 @@ def print_run(run: Run, console: Console) -> None:
     for title, table in listings(run.forward, MAX_ROWS // 2) if run.forward else ():
         print_table(table.drop(columns="reason", errors="ignore"), console, title)
     console.print()
-    for sentence in filter(None, [describe_span(run), describe_trials(run), describe_doubts(run)]):
+    for sentence in filter(None, [describe_span(run), describe_trials(run)]):
         _print_sentence(sentence, console, "dim")
     _print_sentence(run.scores.headline, console, "bold")
 

@@ -13,6 +13,12 @@ def is_intraday(times: pd.DatetimeIndex) -> bool:
     return not times.is_normalized
 
 
+def trades_every_day(stamps: NDArray[np.datetime64]) -> bool:
+    """Whether it has lately had bars on all seven days of the week, as only coins do."""
+    lately = stamps[stamps.searchsorted(stamps[-1] - np.timedelta64(28, "D")) :]
+    return bool(np.bincount(lately.astype("datetime64[D]").view(np.int64) % 7, minlength=7).all())
+
+
 def bars_per_year(times: pd.DatetimeIndex) -> float:
     """The bars of an average session, times the sessions of a year.
 

@@ -16,7 +16,6 @@ from foretest.core.errors import Note, merged_notes
 from foretest.core.labels import HOLDING, Pair
 from foretest.core.run import Run
 from foretest.core.storage import replacing
-from foretest.reports.doubts import describe_doubts, with_doubts
 from foretest.reports.export import write_csv
 from foretest.reports.formats import (
     DEFINITIONS,
@@ -35,6 +34,7 @@ from foretest.reports.page.rendering import plotly_script, render
 from foretest.reports.page.scope import SELECTORS, Scope, choose_scope
 from foretest.reports.page.sections import layout_of
 from foretest.reports.tearsheet.page import PLOTLY_FILE, tearsheet_name
+from foretest.reports.unproven import with_unproven
 from foretest.reports.view import ALL, RunIndex
 
 MOST_BYTES = 19_000_000
@@ -49,7 +49,7 @@ _FRAME = re.compile(r'^  File ".*(?:\n .*)*', re.MULTILINE)
 
 def write_report(run: Run, folder: Path, unit_roots: pd.DataFrame | None = None) -> None:
     """Write `report.html`. Tearsheets already in the folder get a link, and their shared script."""
-    index, tearsheets = RunIndex(with_doubts(run), unit_roots), _tearsheet_files(run, folder)
+    index, tearsheets = RunIndex(with_unproven(run), unit_roots), _tearsheet_files(run, folder)
     for shrink in SHRINKS:
         page = _page(choose_scope(index, shrink), tearsheets).encode(errors="backslashreplace")
         if len(page) <= MOST_BYTES:
@@ -87,7 +87,6 @@ def _page(scope: Scope, tearsheets: Mapping[Pair, Path]) -> str:
         run=run,
         span=describe_span(run),
         trials=describe_trials(run),
-        doubts=describe_doubts(run),
         failures=_failures(run.failures),
         leaderboard=plain_leaderboard(run, PLAIN_ROWS),
         leaderboard_csv=_leaderboard_csv(run),

@@ -2,7 +2,7 @@
 
 const FIRST_ROWS = 10;
 const MORE_ROWS = 50;
-const WINS = ["edge", "better", "edge?", "better?"];
+const WINS = ["edge", "better", "unproven"];
 const WRAP_BEFORE_DROPPING = 3; // labels wrap before columns this needed, or more, are left out
 const PHONE_SPARES = 2; // a card has room for the columns this needed, or more
 const phone = matchMedia("(max-width: 640px)");
