@@ -108,6 +108,11 @@ def time_zone(run: Run) -> str:
     return "UTC" if run.market.is_utc else ""
 
 
+def describe_clock(run: Run) -> str:
+    """What follows a time of day."""
+    return time_zone(run) or "on the data's clock"
+
+
 def time_unit(times: NDArray[np.datetime64]) -> str:
     """NumPy's name for the longest of day, minute, second and millisecond that shows them all."""
     known = times[~np.isnat(times)]
@@ -119,7 +124,7 @@ def describe_span(run: Run) -> str:
     symbols = ", ".join(bars) if len(bars) <= 3 else counted(len(bars), "symbol")
     unit = time_unit(times)
     span = " to ".join(str(end).replace("T", " ") for end in times[[0, -1]].astype(f"M8[{unit}]"))
-    zone = "" if unit == "D" else f" {time_zone(run) or 'on the clock of the data'}"
+    zone = "" if unit == "D" else f" {describe_clock(run)}"
     year = fixed(run.market.bars_per_year, 0)
     return f"{symbols}, tested from {span}{zone}, at {year} bars per year."
 

@@ -19,7 +19,7 @@ from foretest.evaluation.forecasts.outcomes import Outcomes, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection
 from foretest.evaluation.publication import Seen
 from foretest.reports.charts.parts import keep_evenly
-from foretest.reports.formats import time_unit, time_zone
+from foretest.reports.formats import describe_clock, time_unit
 from foretest.reports.leaderboard import contenders
 
 ALL_STEPS = 0
@@ -136,7 +136,7 @@ class RunIndex:
         """The d3 format of a bar's time, and the zone to name beside it. Dates have none."""
         if not (clock := _CLOCKS[time_unit(self.run.market.calendar.to_numpy())]):
             return "%a %Y-%m-%d", ""
-        return f"%a %Y-%m-%d{clock}", time_zone(self.run) or "on the data's clock"
+        return f"%a %Y-%m-%d{clock}", describe_clock(self.run)
 
     @cached_property
     def contenders(self) -> list[Pair]:

@@ -28,7 +28,7 @@ BROWSER_STYLES: Mapping[Callable[[Any], str], str] = {
     write.quantity: "quantity",
     write.fine_percent: "finePercent",
 }
-"""Those of the long tables. `tables.js` writes them too, so that only the values need travel."""
+"""Those of the long tables. `cells.js` writes them too, so that only the values need travel."""
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 
 

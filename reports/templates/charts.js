@@ -2,7 +2,7 @@
 
 const CAN_HOVER = matchMedia("(hover: hover)").matches;
 // A tap may arrive as two clicks, which must not undo the zoom.
-const PLOT_CONFIG = { displayModeBar: false, doubleClick: CAN_HOVER && "autosize" };
+const PLOT_CONFIG = { displayModeBar: false, showTips: false, doubleClick: CAN_HOVER && "autosize" };
 const LETTER = 6.6; // pixels, about
 const LINE = 15;
 const NARROW_CELL = 32; // Plotly would shrink the figure of a narrower one out of sight
