@@ -35,6 +35,8 @@ class Scores:
     survives_other_runs: bool | None = None
     """Whether its strongest `edge` and `better` survive the trials of the earlier runs beside it.
     None if it has neither, or those runs add no trial."""
+    surviving_p: dict[str, float] = field(default_factory=dict)
+    """For each of those two verdicts, the largest p-value that survives them."""
 
 
 class Era(StrEnum):

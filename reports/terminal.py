@@ -27,12 +27,17 @@ from foretest.reports.formats import (
 )
 from foretest.reports.forward import listings
 from foretest.reports.leaderboard import FORECAST_COLUMNS, TRADING_COLUMNS, shown_leaderboard
+from foretest.reports.unproven import UNPROVEN, with_unproven
 
 MAX_ROWS = 20
 MAX_SYMBOL_NOTES = 10
 NARROWEST_TEXT = 14
 """A column of text folds down to this width. After that the table overflows instead."""
-VERDICT_STYLES = {Verdict.EDGE: "bold green", Verdict.BETTER: "bold green", Verdict.WORSE: "red"}
+VERDICT_STYLES = {
+    **dict.fromkeys((Verdict.EDGE, Verdict.BETTER), "bold green"),
+    UNPROVEN: "yellow",
+    Verdict.WORSE: "red",
+}
 
 VOLATILITY_COLUMNS = ["forecaster", "qlike_vs_naive", "forecast_verdict"]
 SHORT_TITLES = {
@@ -78,6 +83,7 @@ class TextColumn:
 
 
 def print_run(run: Run, console: Console) -> None:
+    run = with_unproven(run)
     print_market_notes(run.notes, run.market.panel.symbols, console)
     _print_remarks("Failed", "bold red", fewer_notes(run.failures), console)
     board, count = shown_leaderboard(run, MAX_ROWS)
@@ -209,7 +215,8 @@ def _with_scores(
 def text_column(values: pd.Series, console: Console, title: str = "") -> TextColumn:
     name = str(values.name)
     numeric, verdicts, known = is_numeric(values), name.endswith("verdict"), column(name)
-    if known.style is near_one:  # a line has no room for a fourth decimal
+    # A line is short of room, so a ratio gets its fourth decimal only where it would read as 1.
+    if known.style is near_one and not ((values.astype(float).round(3) == 1) & (values != 1)).any():
         known = replace(known, style=fine_ratio)
     write = known.write if numeric or verdicts else Column(name).write
     texts = [printable(write(value), console) for value in values.tolist()]

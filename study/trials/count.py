@@ -12,8 +12,9 @@ from foretest.core.errors import InputError
 from foretest.core.labels import Verdict
 from foretest.core.notation import counted
 from foretest.core.scores import Scores
-from foretest.evaluation.significance import SIZE, after_trials, format_evidence
+from foretest.evaluation.significance import SIZE, after_trials, format_evidence, share_of_chance
 from foretest.reports.result import Result
+from foretest.reports.unproven import UNPROVEN
 from foretest.study.jobs.cache import Cache
 from foretest.study.trials.bars import BarsSketch
 from foretest.study.trials.entries import Entry, Found, Maker, State, entry_of, runs_in
@@ -22,7 +23,7 @@ from foretest.study.trials.results import Register, Trials
 FINDINGS = (Verdict.EDGE, Verdict.BETTER)
 """Forecasters and backtests are counted apart, as they are within a run."""
 MOST_SYMBOLS = 3
-UNPROVEN = (
+MAYBE_LUCK = (
     "What does not survive may be the luck of trying one run after another. It is not disproved, "
     "but needs other bars or a forward test."
 )
@@ -44,6 +45,10 @@ class Recount(NamedTuple):
     @property
     def corrected(self) -> float:
         return after_trials(self.p_value, max(self.own, 1), self.trials - self.own)
+
+    @property
+    def surviving_p(self) -> float:
+        return SIZE * share_of_chance(max(self.own, 1), self.trials - self.own)
 
     @property
     def survives(self) -> bool:
@@ -118,11 +123,13 @@ def _recounted(scores: Scores, recounts: list[Recount]) -> Scores:
     said, survives = " ".join(_sentences(recounts)), all(each.survives for each in recounts)
     headline = f"{scores.headline} {said}"
     if not survives:
-        headline = f"{said} {UNPROVEN} Counting this run alone: {scores.headline}"
+        headline = f"{said} {MAYBE_LUCK} Counting this run alone: {scores.headline}"
     for each in recounts:
-        name = "backtests" if each.verdict is Verdict.EDGE else "forecasters"
-        scores = replace(scores, **{name: _with_reasons(getattr(scores, name), each)})
-    return replace(scores, headline=headline, survives_other_runs=survives)
+        for name in ["backtests"] if each.verdict is Verdict.EDGE else ["forecasters", "forecasts"]:
+            changed: dict[str, Any] = {name: _with_reasons(getattr(scores, name), each)}
+            scores = replace(scores, **changed)
+    limits = {each.verdict.value: each.surviving_p for each in recounts}
+    return replace(scores, headline=headline, survives_other_runs=survives, surviving_p=limits)
 
 
 def _with_reasons(table: pd.DataFrame, recount: Recount) -> pd.DataFrame:
@@ -171,7 +178,7 @@ def _row(entry: Entry, found: Found, recounts: list[Recount]) -> dict[str, objec
     remarks = [f"{each.verdict} {each.outcome} {each.trials:,} trials" for each in recounts]
     best = entry.best.model_dump(exclude={"label"})
     if any(each.verdict == best["verdict"] and not each.survives for each in recounts):
-        best["verdict"] = "unproven"
+        best["verdict"] = UNPROVEN
     remarks += [] if entry.maker is Maker.RUN else [entry.maker]
     remarks += [] if found.state is State.SAVED else [found.state]
     return {

@@ -1,6 +1,7 @@
 """Trials across runs: which runs share bars, which trials are distinct, and what survives."""
 
 import html
+import io
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lucky_runs import series_of_runs
+from rich.console import Console
 from small_studies import command
 from synthetic import ar1_returns, bars_from_returns, random_walk
 
@@ -18,6 +20,7 @@ import foretest
 from foretest.core.market.panel import Panel
 from foretest.evaluation.significance import SIZE, after_trials
 from foretest.reports.page.report import write_report
+from foretest.reports.terminal import print_run
 from foretest.study.run import IncompleteRunError
 from foretest.study.store import publishing
 from foretest.study.trials.bars import BarsSketch
@@ -106,6 +109,7 @@ def test_a_real_edge_survives_and_every_headline_says_so(runs):
     assert sentence in json.loads((result.path / "summary.json").read_text())["headline"]
     write_report(foretest.load_run(result.path), result.path, None)
     assert html.escape(sentence) in (result.path / "report.html").read_text()
+    assert 'class="verdict edge"' in (result.path / "report.html").read_text()
     listed = command("runs", cwd=runs.parent).stdout.splitlines()
     assert re.search("^real .* A +2000-05-22 +2002-09-06 .*edge survives 3 trials", listed[-1])
 
@@ -121,6 +125,16 @@ def test_an_edge_that_is_only_just_one_does_not_survive(runs):
     assert saved.survives_other_runs is False
     assert "does not survive 3 trials" in saved.backtests.set_index("forecaster")["reason"]["echo"]
     assert list_runs(runs).set_index("run").loc["lucky", "verdict"] == "unproven"
+
+    # Its tables keep the run's own verdict, but people are not shown it as an edge.
+    reopened, console = foretest.load_run(result.path), Console(file=io.StringIO(), width=200)
+    assert reopened.leaderboard.set_index("forecaster").at["echo", "verdict"] == "edge"
+    assert saved.surviving_p["edge"] == pytest.approx(SIZE * (1 / 3**0.5 - 1 / 4**0.5))
+    write_report(reopened, result.path)
+    for page in ((result.path / "report.html").read_text(), reopened._repr_html_()):
+        assert set(re.findall(r'"verdict (edge|unproven)', page)) == {"unproven"}
+    print_run(reopened, console)
+    assert re.search("^echo .* unproven$", console.file.getvalue(), re.MULTILINE)
 
     # Nor does a comparison with a few of the runs make the others go away.
     toss(runs / "three", draw=3)
