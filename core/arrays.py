@@ -1,6 +1,6 @@
 """The arrays and tables that every stage works on."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import Any, get_type_hints
@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.internals import create_dataframe_from_blocks
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -29,6 +30,19 @@ def values_after(values: Floats, origins: Rows, horizon: int) -> Floats:
     """A row an origin and a column a step; NaN beyond the last value."""
     rows = origins[:, None] + np.arange(1, horizon + 1)
     return np.where(rows < len(values), values.take(rows, mode="clip"), np.nan)
+
+
+def frame_of(columns: Mapping[str, NDArray[Any]], index: pd.Index) -> pd.DataFrame:
+    """It shares their memory. A wide market has thousands, and the constructor is slow."""
+    blocks = [(each[None], np.array([place])) for place, each in enumerate(columns.values())]
+    return create_dataframe_from_blocks(blocks, index, header_of(tuple(columns)))
+
+
+def header_of(names: tuple[str, ...]) -> pd.Index:
+    return _index_of(names).view()
+
+
+_index_of = cache(pd.Index)  # making an index of text takes longer than all the rest of a frame
 
 
 def batches(rows: int, width: int) -> Iterator[slice]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, frame_of
 from foretest.core.errors import DataError, Note
 from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Flaw
@@ -44,7 +44,7 @@ def clean(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> pd.DataF
                 np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
             )
     zone = {} if quotes.offsets is None else {OFFSET: quotes.offsets}
-    return pd.DataFrame(columns | zone, pd.DatetimeIndex(quotes.times, name="time"), copy=False)
+    return frame_of(columns | zone, pd.DatetimeIndex(quotes.times, name="time"))
 
 
 def counted(marked: Mask, times: Times, noun: str) -> str:

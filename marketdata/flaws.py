@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Flags, Floats, Rows, as_slice
+from foretest.core.arrays import Flags, Floats, Rows, as_slice, frame_of
 from foretest.core.errors import DataError
 from foretest.core.market.facts import Fact, Flaw
 from foretest.core.market.panel import BAR_COLUMNS
@@ -89,7 +89,7 @@ def with_flaws(symbol: str, bars: pd.DataFrame) -> pd.DataFrame:
     if late.any():
         changed["high"] = np.where(late, np.maximum(prices.open, prices.close), prices.high)
         changed["low"] = np.where(late, np.minimum(prices.open, prices.close), prices.low)
-    return pd.DataFrame(kept | changed, bars.index, copy=False)
+    return frame_of(kept | changed, bars.index)
 
 
 def _stated(symbol: str, stated: Floats, judged: Numbers) -> Bits:

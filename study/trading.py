@@ -127,7 +127,7 @@ def replay_jobs(
 ) -> list[ReplayJob]:
     digests = {label: fingerprint(each) for label, each in forecasts.items()}
     starts = {
-        symbol: market.bars[symbol].index[row] for symbol, row in first_origins(folds).items()
+        symbol: market.panel.times(symbol)[row] for symbol, row in first_origins(folds).items()
     }
     starts = once_rates_are_known(starts, study.config, market.panel)
     return [

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats, Rows, as_slice
+from foretest.core.arrays import Floats, Rows, as_slice, header_of
 from foretest.core.errors import Note, suggest
 from foretest.core.market.block import MOST_IN_MEMORY, Block
 from foretest.core.market.facts import FACTS, Fact
@@ -267,7 +267,7 @@ class Panel:
     def _frame(self, symbol: str) -> pd.DataFrame:
         place = self._places[symbol]
         values = self.block.values[1 : 1 + len(self.columns), place.start : place.stop].T
-        header = _index_of(self.columns).view()
+        header = header_of(self.columns)
         frame = pd.DataFrame(values, self.times(symbol), header, copy=False)
         return frame if place.columns == self.columns else frame[list(place.columns)]
 
@@ -324,6 +324,3 @@ def _run_within(calendar: NDArray[np.datetime64], stamps: NDArray[np.datetime64]
     first = int(calendar.searchsorted(stamps[0])) if len(stamps) else 0
     run = slice(first, first + len(stamps))
     return run if np.array_equal(calendar[run], stamps) else None
-
-
-_index_of = cache(pd.Index)  # making an index of text takes longer than all the rest of a frame

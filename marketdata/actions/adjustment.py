@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, frame_of
 from foretest.core.errors import DataError, Note
 from foretest.core.market.facts import Fact
 from foretest.marketdata.actions import columns
@@ -115,7 +115,7 @@ def _adjusted(
         splits = _splits(series, given, settings, notes)
         paid = _payouts(series, splits, settings) if settings.adjust else None
         scaled = _scaled(series, given, splits, paid, notes, doubts)
-        bars = pd.DataFrame(scaled, bars.index, copy=False)
+        bars = frame_of(scaled, bars.index)
         stated, settled = splits.left, splits.declared
     if not settings.accept_jumps:
         doubts += suspects(symbol, bars, series.days, stated, settled, notes)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foretest.core.arrays import frame_of
 from foretest.core.errors import Note
 from foretest.core.market.calendar import bars_per_year
 from foretest.core.market.facts import Fact
@@ -82,4 +83,4 @@ def _with(symbol: str, bars: pd.DataFrame, columns: dict[str, Columns]) -> pd.Da
     # All at once, as pandas is slow to add and remove columns one by one.
     own = zip(bars.columns.tolist(), bars.to_numpy().T, strict=True)
     kept = {name: values for name, values in own if name not in CLOSING_COLUMNS}
-    return pd.DataFrame(kept | new, bars.index, copy=False)
+    return frame_of(kept | new, bars.index)
