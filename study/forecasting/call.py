@@ -34,6 +34,8 @@ def fit(prototype: Forecaster, past: Panel, seed: int) -> tuple[Forecaster, FitL
         model = copied(prototype)
         model._seed = seed
         log = model._fit_to(_shown_to(model, past))
+        if model.pooled:
+            past.block.free_memory()
         return model, log if isinstance(log, FitLog) else FitLog()
 
     return fit_a_copy() if prototype.trusted else seeded(seed, fit_a_copy)
