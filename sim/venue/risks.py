@@ -7,6 +7,7 @@ import numpy as np
 from foretest.core.arrays import Floats
 from foretest.core.kinds import VOLATILITY, Forecasts
 from foretest.core.market.calendar import YEAR
+from foretest.core.market.facts import Fact, Flaw
 from foretest.core.volatility import FLOOR, trailing_volatility
 from foretest.sim.engine.risk import HALF_LIFE, WINDOW, Risk, Risks, Sizer
 from foretest.sim.native.records import Memory
@@ -58,14 +59,25 @@ class Volatilities:
         if terms.rates and not terms.is_future:  # only a future's gains are in its currency
             at_close = terms.rates.at_close
             worth = close * np.array([at_close[row] for row in rows.tolist()])
-        volatility = _trailing(worth)
-        shocks = np.nan_to_num(np.diff(np.log(worth), prepend=np.nan) / volatility)
+        days, flaws = venue.days[rows], venue.fact(symbol, Fact.FLAWS)
+        traded = flaws.astype(np.int64) & Flaw.NO_TRADE == 0
+        traded[:1] = True
+        last_traded = traded.cumsum() - 1  # a halt would pass for calm
+        per_bar = _trailing(worth[traded])[last_traded]
+        shocks = np.nan_to_num(np.diff(np.log(worth), prepend=np.nan) / per_bar)
+        volatility = per_bar * _root_of_bars_a_year(days[traded])[last_traded]
         if (forecast := self.forecast(symbol)) is not None:
-            currency_effect = np.nan_to_num(volatility / _trailing(close), nan=1.0)
-            volatility = np.where(forecast > 0, forecast * currency_effect, volatility)
-        days = venue.days[rows]
-        bars_a_day = np.r_[np.inf, np.arange(1, len(days)) / (days[1:] - days[0])]
-        return np.fmin(volatility * np.sqrt(bars_a_day * (YEAR / DAY)), np.inf), shocks
+            yearly = _root_of_bars_a_year(days)
+            # What a forecaster, which reads every bar in the symbol's own currency, cannot know.
+            correction = np.nan_to_num(volatility / (_trailing(close) * yearly), nan=1.0)
+            volatility = np.where(forecast > 0, forecast * yearly * correction, volatility)
+        return np.fmin(volatility, np.inf), shocks
+
+
+def _root_of_bars_a_year(days: Floats) -> Floats:
+    """By the bars seen so far. It is infinite on the first."""
+    bars_a_day = np.r_[np.inf, np.arange(1, len(days)) / (days[1:] - days[0])]
+    return np.asarray(np.sqrt(bars_a_day * (YEAR / DAY)))
 
 
 def _trailing(close: Floats) -> Floats:

@@ -108,6 +108,17 @@ def test_a_rule_that_varies_its_size_goes_on_doing_so_around_the_target():
     assert realised(backtest) == pytest.approx(0.1, rel=0.1)
 
 
+def test_a_halt_is_not_taken_for_calm():
+    moves = [0.02, -0.02]
+    bars = bars_from_returns(moves * 300 + [0.0] * 60 + moves)
+    halt = bars.index[600:660]
+    bars.loc[halt, ["open", "high", "low"]], bars.loc[halt, "volume"] = bars["close"].iloc[599], 0
+    before, after = (
+        run(Threshold, each, 0.01, target_volatility=0.1) for each in (bars[:600], bars)
+    )
+    assert targets(after) == pytest.approx(targets(before), rel=0.06)
+
+
 CALM, WILD = 0.005, 0.03
 
 
