@@ -33,8 +33,9 @@ MAX_ROWS = 20
 MAX_SYMBOL_NOTES = 10
 NARROWEST_TEXT = 14
 """A column of text folds down to this width. After that the table overflows instead."""
-VERDICT_STYLES = {
-    **dict.fromkeys((Verdict.EDGE, Verdict.BETTER), "bold green"),
+VERDICT_STYLES: dict[str, str] = {
+    Verdict.EDGE: "bold green",
+    Verdict.BETTER: "bold green",
     UNPROVEN: "yellow",
     Verdict.WORSE: "red",
 }

@@ -68,8 +68,8 @@ class Entry:
         prototype = ctypes.PYFUNCTYPE(
             None if result is NoneType else c_type(result), *map(_as_argument, arguments)
         )
-        call: Any = prototype(load().get_function_address(self.symbol))
-        if Array in map(get_origin, arguments):
+        call: Callable[..., Any] = prototype(load().get_function_address(self.symbol))
+        if any(get_origin(each) is Array for each in arguments):
             call = partial(_call_with_arrays, call, arguments)
         if not issubclass(result, Record):
             return call

@@ -5,7 +5,7 @@ It also keeps the entries of the runs that `--overwrite` replaced in that folder
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -114,7 +114,7 @@ def entry_of(run: Run) -> Entry:
 
 
 def _study_hash(run: Run, start: pd.Timestamp) -> str:
-    def without(table: dict[str, Any], *keys: str) -> dict[str, Any]:
+    def without(table: Mapping[str, Any], *keys: str) -> dict[str, Any]:
         return {key: each for key, each in table.items() if key not in keys}
 
     panel = run.market.panel
