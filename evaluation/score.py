@@ -24,6 +24,7 @@ from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
 from foretest.evaluation.backtests.sessions import ASSUMPTION
 from foretest.evaluation.backtests.sharpe import overfitting_probability
 from foretest.evaluation.backtests.table import backtest_table, performance_table
+from foretest.evaluation.doubts.registry import doubts_about
 from foretest.evaluation.forecasts.accuracy import accuracy, fold_totals, rank_correlation
 from foretest.evaluation.forecasts.direction import (
     hit_interval,
@@ -38,13 +39,8 @@ from foretest.evaluation.forecasts.outcomes import (
     split_outcomes,
 )
 from foretest.evaluation.forecasts.ranks import CrossSection, RankOutcomes
-from foretest.evaluation.forecasts.skill import (
-    Comparison,
-    compare_losses,
-    compare_ranks,
-    confidence_sets,
-    skill_verdicts,
-)
+from foretest.evaluation.forecasts.retests import Retests
+from foretest.evaluation.forecasts.skill import Comparison, confidence_sets, skill_verdicts
 
 MAX_NAMES = 3
 
@@ -52,11 +48,12 @@ MAX_NAMES = 3
 def score(record: Record, seed: int) -> Scores:
     """Every score, test and verdict, as if no model had seen a test bar: `publication.judge` allows
     for those that have. `seed` fixes the bootstraps."""
-    rankings = rank_scores(record)  # first, so that its large tables are gone before the rest come
+    tests = Retests(doubts_about(record))
+    rankings = rank_scores(record, tests)  # first: its large tables are gone before the rest come
     outcomes = split_outcomes(record.forecasts, record.market)
     totals = fold_totals(outcomes)
-    steps = step_table(outcomes, totals)
-    forecasters = forecaster_table(record, outcomes, totals, rankings)
+    steps = step_table(outcomes, totals, tests)
+    forecasters = forecaster_table(record, outcomes, totals, rankings, tests)
     hit_ratios = forecasters.set_index("forecaster")["hit_ratio"]
     curves = equity_curves(record)
     backtests = backtest_table(record, curves, seed)
@@ -97,9 +94,9 @@ def describe(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
     return forecasters.reset_index(), backtests
 
 
-def step_table(outcomes: Sequence[Outcomes], totals: pd.DataFrame) -> pd.DataFrame:
+def step_table(outcomes: Sequence[Outcomes], totals: pd.DataFrame, tests: Retests) -> pd.DataFrame:
     table = _with_intervals(accuracy(totals, FORECASTS.keys), [[block] for block in outcomes])
-    table = table.reset_index().join(skill_verdicts([compare_losses([each]) for each in outcomes]))
+    table = table.reset_index().join(skill_verdicts([tests.of_losses([each]) for each in outcomes]))
     table["rank_correlation"] = np.concatenate([rank_correlation(block) for block in outcomes])
     table["direction_p"] = [pesaran_timmermann(block) for block in outcomes]
     return table[FORECASTS.columns]
@@ -113,30 +110,34 @@ class RankScores(NamedTuple):
     by_step: list[dict[str, object]]
 
 
-def rank_scores(record: Record) -> RankScores:
+def rank_scores(record: Record, tests: Retests) -> RankScores:
     scores = RankScores({}, {}, [])
     for ranking in CrossSection(record.market).rankings(record.forecasts):
         scores.by_label[label := ranking.forecaster] = ranking.scores()
         if ranking.kind.is_relative:
             scores.by_label[label] |= _hits(ranking.from_close)
-            scores.comparisons[label] = compare_ranks(ranking)
+            scores.comparisons[label] = tests.of_ranks(ranking)
         scores.by_step.extend(ranking.by_step())
     return scores
 
 
 def forecaster_table(
-    record: Record, outcomes: Sequence[Outcomes], totals: pd.DataFrame, rankings: RankScores
+    record: Record,
+    outcomes: Sequence[Outcomes],
+    totals: pd.DataFrame,
+    rankings: RankScores,
+    tests: Retests,
 ) -> pd.DataFrame:
     """All the verdicts are one family."""
     families = group(outcomes, lambda block: block.forecaster)
     errors = _with_intervals(accuracy(totals, FORECASTERS.keys), list(families.values()))
     rows, ranked = errors.to_dict("index"), rankings.by_label
-    comparisons = {label: compare_losses(blocks) for label, blocks in families.items()}
+    comparisons = {label: tests.of_losses(blocks) for label, blocks in families.items()}
     comparisons |= rankings.comparisons
     labels = record.forecasts["forecaster"].unique()
     risks = side_volatilities(record.forecasts, record.market)
     verdicts = skill_verdicts(
-        [*(comparisons[label] for label in labels), *map(compare_losses, risks.values())]
+        [*(comparisons[label] for label in labels), *map(tests.of_losses, risks.values())]
     )
     for label, found in zip(risks, verdicts[len(labels) :].itertuples(), strict=True):
         own, rival = np.hstack([block.losses(VOLATILITY) for block in risks[label]]).sum(axis=1)
@@ -251,9 +252,11 @@ def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
     if backtests["p_value"].isna().all() and (backtests["verdict"] != Verdict.WORSE).all():
         return "No backtest shows an edge: none strayed from cash or buy-and-hold enough to test."
     finding = f"No backtest shows an edge over buy-and-hold after costs{allowing}"
-    if names := _best_first(backtests[backtests["rests_inside_bars"]]):
-        return f"{finding}: the gain of {listed(names)} rests on prices inside bars."
-    return f"{finding}."
+    doubted = [
+        f"the gain of {listed(_best_first(rows))} rests on {doubt}"
+        for doubt, rows in backtests[backtests["rests_on"] != ""].groupby("rests_on")
+    ]
+    return f"{finding}: {', and '.join(doubted)}." if doubted else f"{finding}."
 
 
 def _best_first(backtests: pd.DataFrame) -> list[str]:

@@ -1,6 +1,6 @@
 """The verdict on a backtest: did it make money, and more than its exposure alone explains?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from foretest.core.arrays import Floats
 from foretest.core.labels import HOLDING, Verdict
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve
 from foretest.evaluation.backtests.metrics import ROUNDING, volatility
+from foretest.evaluation.doubts.base import Doubt
 from foretest.evaluation.significance import (
     MIN_OBSERVATIONS,
     SIZE,
@@ -50,16 +51,30 @@ class _Contest:
     """Condensed, over the multiple that is hardest to beat."""
 
 
-class _Entry(NamedTuple):
-    """A bar's open, high and low may be stray, and hide the path between them. So an edge must
-    also hold with the trades that they set off, such as stops and limits, filled at the close."""
+class _Finding(NamedTuple):
+    reason: str
+    verdict: Verdict = Verdict.NO_EVIDENCE
+    rests_on: str = ""
+    """The doubt that took its edge away."""
 
+
+class _Retest(NamedTuple):
+    """A backtest without the part of its returns that is in doubt."""
+
+    contest: _Contest
+    beats_cash: bool
+    finding: _Finding
+    """If it fails."""
+
+
+class _Entry(NamedTuple):
     as_filled: _Contest
-    at_closes: _Contest
+    retests: list[_Retest]
 
     @property
     def harder(self) -> _Contest:
-        return max(self, key=lambda contest: contest.p_above)
+        contests = [self.as_filled, *(each.contest for each in self.retests)]
+        return max(contests, key=lambda contest: contest.p_above)
 
 
 class _PValues(NamedTuple):
@@ -68,12 +83,6 @@ class _PValues(NamedTuple):
     above: float
     above_as_filled: float
     below: float
-
-
-class _Finding(NamedTuple):
-    reason: str
-    verdict: Verdict = Verdict.NO_EVIDENCE
-    rests_inside_bars: bool = False
 
 
 class Yardstick:
@@ -104,10 +113,12 @@ class Yardstick:
         return excess
 
 
-def edge_verdicts(curves: Sequence[EquityCurve], hold: EquityCurve, seed: int) -> pd.DataFrame:
+def edge_verdicts(
+    curves: Sequence[EquityCurve], hold: EquityCurve, seed: int, doubts: Sequence[Doubt] = ()
+) -> pd.DataFrame:
     """A `p_value` and a `_Finding` for each curve, corrected for all the trials among them."""
     yardstick = Yardstick(hold)
-    entries = {curve: _enter(curve, yardstick) for curve in curves}
+    entries = {curve: _enter(curve, yardstick, doubts) for curve in curves}
     tested = {curve: one for curve, one in entries.items() if isinstance(one, _Entry)}
     rows = {curve: (np.nan, *one) for curve, one in entries.items() if curve not in tested}
     trials = sum(curve.is_trial for curve in curves)
@@ -133,7 +144,7 @@ def _corrected(entries: Sequence[_Entry], trials: int, seed: int) -> list[_PValu
     return list(map(_PValues, both, as_filled, below))
 
 
-def _enter(curve: EquityCurve, hold: Yardstick) -> _Entry | _Finding:
+def _enter(curve: EquityCurve, hold: Yardstick, doubts: Sequence[Doubt]) -> _Entry | _Finding:
     """The curve's tests or, where there is nothing to test, its verdict and reason."""
     if curve.pair in UNTESTED:
         return _Finding(UNTESTED[curve.pair])
@@ -148,19 +159,35 @@ def _enter(curve: EquityCurve, hold: Yardstick) -> _Entry | _Finding:
         )
     if not is_long_enough(hold.active_bars):
         return _Finding("Buy-and-hold could not buy, so there is no yardstick. Raise the cash.")
-    returns, inside_bars = curve.trading_returns, curve.intrabar_returns
-    own = np.array([returns, returns - inside_bars] if inside_bars.any() else [returns])
-    contests = _contests(hold.excess_returns(own, curve))
-    if (as_filled := contests[0]) is None:
+    if (as_filled := _contest_of(curve.trading_returns, curve, hold)) is None:
         return _Finding("Its returns hardly ever differ from a multiple of buy-and-hold's.")
-    return _Entry(as_filled, contests[-1] or replace(as_filled, p_above=1.0))
+    retests = [
+        _Retest(
+            _contest_of(curve.trading_returns - part, curve, hold) or replace(as_filled, p_above=1),
+            _gains(curve.returns_over_cash - part),
+            finding,
+        )
+        for part, finding in _in_doubt(curve, doubts if as_filled.p_above <= SIZE else ())
+        if part.any()
+    ]
+    return _Entry(as_filled, retests)
 
 
-def _contests(excesses: Floats) -> list[_Contest | None]:
+def _in_doubt(curve: EquityCurve, doubts: Sequence[Doubt]) -> Iterator[tuple[Floats, _Finding]]:
+    """A bar's open, high and low may be stray, and hide the path between them. So an edge must
+    always hold with the trades that they set off, such as stops and limits, filled at the close."""
+    yield curve.intrabar_returns, _Finding(RESTS_INSIDE_BARS, rests_on="prices inside bars")
+    for doubt in doubts:
+        if (part := doubt.returns(curve)) is not None:
+            yield part, _Finding(doubt.reason, rests_on=doubt.rests_on)
+
+
+def _contest_of(returns: Floats, curve: EquityCurve, hold: Yardstick) -> _Contest | None:
     """None for returns that are too like a multiple of buy-and-hold's to test."""
-    tests = iter(mean_tests(excesses.reshape(-1, excesses.shape[-1])))
-    tested = [(own, dict(zip(MULTIPLES, tests, strict=False))) for own in excesses]
-    return [_contest(own, its) if all(map(_varies, own)) else None for own, its in tested]
+    [excess] = hold.excess_returns(returns[None], curve)
+    if not all(map(_varies, excess)):
+        return None
+    return _contest(excess, dict(zip(MULTIPLES, mean_tests(excess), strict=True)))
 
 
 def _contest(excess: Floats, tests: Mapping[str, MeanTest]) -> _Contest:
@@ -197,14 +224,13 @@ def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -
     if not _gains(curve.returns_over_cash):
         return _Finding(f"It beat {rival}, but did no better than cash.")
     evidence = format_evidence(p_values.above, trials, "trials")
-    gains_at_closes = _gains(curve.returns_over_cash - curve.intrabar_returns)
-    if p_values.above <= SIZE and gains_at_closes:
+    if p_values.above <= SIZE and all(each.beats_cash for each in entry.retests):
         return _Finding(
             f"After costs it made money and beat {rival} by more than luck explains ({evidence}).",
             Verdict.EDGE,
         )
-    if p_values.above_as_filled <= SIZE and entry.at_closes is not entry.as_filled:
-        return _Finding(RESTS_INSIDE_BARS, rests_inside_bars=True)
+    if p_values.above_as_filled <= SIZE and entry.retests:
+        return max(entry.retests, key=lambda one: (not one.beats_cash, one.contest.p_above)).finding
     return _Finding(f"It made money and beat {rival}, which could be luck ({evidence}).")
 
 

@@ -15,6 +15,7 @@ from foretest.evaluation.backtests.edge import edge_verdicts
 from foretest.evaluation.backtests.metrics import break_even_bps, growth_of
 from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
 from foretest.evaluation.backtests.sharpe import deflated_sharpe, luckiest_sharpe, sharpe_intervals
+from foretest.evaluation.doubts.registry import doubts_about
 from foretest.evaluation.significance import is_long_enough
 
 RETURN_AND_RISK = [
@@ -46,7 +47,7 @@ def backtest_table(record: Record, curves: Sequence[EquityCurve], seed: int) -> 
         pd.DataFrame(_risk(curve, year) | _activity(curve, year) for curve in curves),
         _sharpe_intervals(curves, year, seed),
         _alphas_and_betas(curves, hold, benchmark, year),
-        edge_verdicts(curves, hold, seed),
+        edge_verdicts(curves, hold, seed, doubts_about(record)),
     ]
     table = pd.concat(parts, axis=1)
     table["calmar"] = table["cagr_over_cash"] / -table["max_drawdown"].replace(0, nan)

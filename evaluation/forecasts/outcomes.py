@@ -112,7 +112,7 @@ def split_outcomes(forecasts: pd.DataFrame, market: Market) -> list[Outcomes]:
     for _, own in stretches(forecasts, "forecaster"):
         kind, values = leading_column(table := forecasts.iloc[own])
         if not kind.is_relative:
-            outcomes += _outcomes_of(table, kind, values, market.panel)
+            outcomes += outcomes_of(table, kind, values, market.panel)
     return outcomes
 
 
@@ -123,12 +123,12 @@ def side_volatilities(forecasts: pd.DataFrame, market: Market) -> dict[str, list
         values = (table := forecasts.iloc[own])[VOLATILITY.column].to_numpy(dtype=float)
         if np.isnan(values).all() or leading_column(table)[0] is VOLATILITY:
             continue
-        if blocks := list(filter(len, _outcomes_of(table, VOLATILITY, values, market.panel))):
+        if blocks := list(filter(len, outcomes_of(table, VOLATILITY, values, market.panel))):
             found[forecaster] = blocks
     return found
 
 
-def _outcomes_of(
+def outcomes_of(
     table: pd.DataFrame, kind: Kind, values: Floats, panel: Panel
 ) -> Iterator[Outcomes]:
     """From one forecaster's rows."""

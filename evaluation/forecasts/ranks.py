@@ -72,11 +72,11 @@ class CrossSection:
             return
         for (label,), rows in stretches(forecasts, "forecaster"):
             if label != NAIVE:
-                ranking = self._ranking(label, forecasts.iloc[rows])
+                ranking = self.ranking(label, forecasts.iloc[rows])
                 if ranking.kind.is_relative or len(ranking.rows):
                     yield ranking
 
-    def _ranking(self, label: str, forecasts: pd.DataFrame) -> "Ranking":
+    def ranking(self, label: str, forecasts: pd.DataFrame) -> "Ranking":
         kind, values = leading_column(forecasts)
         horizon = int(forecasts["step"].max())
         times, calendar = forecasts["time"].to_numpy(), self.panel.calendar.to_numpy()

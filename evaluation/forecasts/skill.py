@@ -39,13 +39,26 @@ class Comparison:
     """What was measured, or why nothing could be."""
     gain: float = np.nan
     p_value: float = np.nan
+    p_in_doubt: float = 0.0
+    doubt: str = ""
+    """Its p-value under the hardest doubtful reading of the data, and the reason to give."""
+
+    @property
+    def is_promising(self) -> bool:
+        return bool(self.gain > 0 and self.p_value <= SIZE)
 
 
 def skill_verdicts(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     """`p_value verdict reason` for each, corrected for them all."""
-    p_values = holm(np.array([comparison.p_value for comparison in comparisons]))
+    alone = np.array([comparison.p_value for comparison in comparisons])
+    p_values = holm(np.maximum(alone, [comparison.p_in_doubt for comparison in comparisons]))
     tested = int(np.count_nonzero(~np.isnan(p_values)))
-    rows = [(p, *_judge(one, p, tested)) for one, p in zip(comparisons, p_values, strict=True)]
+    rows = [
+        (p, Verdict.NO_DIFFERENT, one.doubt)
+        if p_as_given <= SIZE < p and one.p_in_doubt > one.p_value
+        else (p, *_judge(one, p, tested))
+        for one, p, p_as_given in zip(comparisons, p_values, holm(alone), strict=True)
+    ]
     table = pd.DataFrame(rows, columns=["p_value", "verdict", "reason"])
     return table.assign(verdict=table["verdict"].map(str))
 

@@ -1,0 +1,64 @@
+"""A good verdict must hold under each doubtful reading, whatever the kind of forecast."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from records import equity_rows, forecast_rows, make_record, score_rows
+from synthetic import bars_from_returns
+
+from foretest.evaluation.doubts import registry
+from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.score import score
+
+COUNT = 300
+
+
+@pytest.fixture(scope="module")
+def record():
+    """Everything in it knows the next bar."""
+    moves = np.random.default_rng(0).normal(0, 0.01, (5, COUNT))
+    bars = {name: bars_from_returns(own) for name, own in zip("ABCDE", moves, strict=True)}
+    close = pd.DataFrame({name: own["close"] for name, own in bars.items()})
+    coming = np.log(close).diff().shift(-1).fillna(0.01)
+    first = coming["A"].to_numpy()
+    sized = forecast_rows("A", bars["A"], "risk", 0).assign(volatility=np.abs(first))[25:]
+    forecasts = [
+        forecast_rows("A", bars["A"], "price", 0, moves=first / 2),
+        forecast_rows("A", bars["A"], "side", 0, p_up=0.5 + np.sign(first) / 5),
+        sized,
+        score_rows(close, "order", coming),
+    ]
+    traded = equity_rows(bars["A"], "price", "rule", 0, np.sign(first))
+    return make_record(bars, 0, forecasts, [traded])
+
+
+def scores_doubting(share, record, monkeypatch):
+    class Early(Doubt):
+        rests_on, advice = "the early bars", "check them."
+
+        def returns(self, curve):
+            return curve.trading_returns * (np.arange(len(curve.returns)) < share * COUNT)
+
+        def reread(self, label):
+            times = self.forecasts_of(label)["time"]
+            return self.without(label, times.rank(pct=True).to_numpy() <= share)
+
+    monkeypatch.setattr(registry, "DOUBTS", (Early,))
+    scores = score(record, seed=0)
+    tables = [scores.forecasters, scores.forecasts, scores.backtests]
+    rows = pd.concat(tables).query("forecaster not in ['naive', 'none']")
+    assert len(rows) == 8
+    return rows, scores.headline
+
+
+def test_skill_outlasts_a_doubt_about_some_bars(record, monkeypatch):
+    rows, _ = scores_doubting(0.1, record, monkeypatch)
+    assert set(rows["verdict"]) == {"better", "edge"}
+
+
+def test_a_gain_that_is_all_in_doubt_has_no_good_verdict(record, monkeypatch):
+    rows, headline = scores_doubting(1, record, monkeypatch)
+    assert set(rows["verdict"]) == {"no_different", "no_evidence"}
+    assert set(rows["reason"]) == {"Its gain rests on the early bars: check them."}
+    assert set(rows["p_value"]) == {1}
+    assert "the gain of price under rule rests on the early bars" in headline
