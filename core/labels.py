@@ -54,10 +54,16 @@ HOLDING = Pair(NO_FORECASTER, BUY_AND_HOLD)
 
 
 class Verdict(StrEnum):
-    """A forecaster gets one of the first three, and a backtest one of the last three."""
+    """A forecaster gets one of the first three, and a backtest one of the next two or `WORSE`."""
 
     BETTER = "better"
     NO_DIFFERENT = "no_different"
     WORSE = "worse"
     NO_EVIDENCE = "no_evidence"
     EDGE = "edge"
+    UNPROVEN = "unproven"
+    """In the place of a `BETTER` or an `EDGE` that does not survive the trials of earlier runs."""
+
+
+FINDINGS = (Verdict.EDGE, Verdict.BETTER, Verdict.UNPROVEN)
+"""What passed its own run's tests."""

@@ -1,10 +1,10 @@
 """A finished study: all that its run folder holds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from foretest.core.backtest import frame_of
 from foretest.core.errors import Note
 from foretest.core.forward import Forward
 from foretest.core.kinds import KINDS
-from foretest.core.labels import Variant
+from foretest.core.labels import Pair, Variant
 from foretest.core.ledgers import Ledgers, stack
 from foretest.core.market.panel import Market
 from foretest.core.scores import Scores
@@ -81,6 +81,15 @@ class SeedColumns(Columns):
     max: float
 
 
+class Withheld(NamedTuple):
+    """Contenders that may have no good verdict. The reason reads "Its gain rests on X: advice"."""
+
+    rests_on: str
+    advice: str
+    forecasters: Collection[str]
+    backtests: Collection[Pair]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Record:
     """What happened, before anything is scored."""
@@ -92,6 +101,8 @@ class Record:
     """Its rows come in blocks by forecaster, then symbol, then step, each in order of time."""
     ledgers: Ledgers
     """The tables of each backtest. The four below stack them, after `forecaster strategy`."""
+    withheld: tuple[Withheld, ...] = field(default=(), kw_only=True)
+    """It is not saved, as the scores hold what came of it."""
 
     @cached_property
     def equity(self) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from foretest.core import notation as write
 from foretest.core.kinds import KINDS
+from foretest.core.labels import FINDINGS
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,11 @@ def is_volatility(table: pd.DataFrame) -> pd.Series:
     """Which rows of a table of forecast scores are judged by their volatility."""
     others = table.filter(["rmse_vs_naive", "brier_vs_base", "rank_ic"])
     return table["qlike_vs_naive"].notna() & others.isna().all(axis=1)
+
+
+def is_finding(table: pd.DataFrame) -> pd.Series:
+    """Which rows have a verdict, of either kind, that passed their own run's tests."""
+    return table.filter(["verdict", "volatility_verdict"]).isin(FINDINGS).any(axis=1)
 
 
 class Score(NamedTuple):

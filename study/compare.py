@@ -14,7 +14,8 @@ from foretest.core.ledgers import ledgers_of
 from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import PRICE_COLUMNS, Market
-from foretest.core.run import Record, Run
+from foretest.core.run import Record, Run, Withheld
+from foretest.core.scores import BACKTESTS, is_finding
 from foretest.evaluation.backtests.curves import benchmark_notes
 from foretest.evaluation.publication import judge
 from foretest.reports.formats import given_config
@@ -104,7 +105,7 @@ def _merge(runs: Mapping[str, Run]) -> Result:
     # Its buy-and-hold has drifted least from equal weights, so it is the one to keep.
     latest = max(runs.values(), key=lambda run: run.ledgers[HOLDING]["equity"]["time"][0])
     joined = _joined(runs, latest)
-    record = _within(joined, start, end)
+    record = replace(_within(joined, start, end), withheld=(_without_a_finding(runs, joined),))
     first, last = (format_time(each, latest.market.calendar) for each in (start, end))
     span = (
         f"Scored on the bars that all runs tested, {first} to {last}. "
@@ -118,6 +119,20 @@ def _merge(runs: Mapping[str, Run]) -> Result:
         folds=latest.folds[latest.folds["test_start"] <= end],
         notes=(Note("compare", span), *_caveats(runs), *benchmark_notes(record), *joined.notes),
     )
+
+
+def _without_a_finding(runs: Mapping[str, Run], joined: Run) -> Withheld:
+    """Only a run can check a good verdict, by fitting and trading again. So here one can be lost
+    but not won. That also stops a short run from serving to pick another's luckiest years."""
+    forecasters, backtests = {each.label for each in joined.forecasters}, set(joined.ledgers)
+    for name, run in runs.items():
+        for table in (run.scores.forecasters, run.scores.forecasts):
+            found = table.loc[is_finding(table), "forecaster"]
+            forecasters -= {f"{name}/{label}" for label in found}
+        found = run.scores.backtests.loc[is_finding(run.scores.backtests), BACKTESTS.keys]
+        backtests -= {_renamed(Pair(*pair), name) for pair in found.to_numpy()}
+    advice = "its own run did not find it. To test it on these bars alone, run it on them."
+    return Withheld("the bars that are compared", advice, forecasters, backtests)
 
 
 def _common_span(runs: Mapping[str, Run]) -> tuple[pd.Timestamp, pd.Timestamp]:
@@ -172,10 +187,6 @@ def _relabelled(run: Run, name: str, keeps_naive: bool, keeps_hold: bool) -> Run
             rows = rows.assign(strategy=_prefixed(rows["strategy"], name, ("", BUY_AND_HOLD)))
         return rows.assign(forecaster=_prefixed(rows["forecaster"], name, (NAIVE, NO_FORECASTER)))
 
-    def renamed(pair: Pair) -> Pair:
-        shared = (NAIVE, NO_FORECASTER), (BUY_AND_HOLD,)
-        return Pair(*(a if a in b else f"{name}/{a}" for a, b in zip(pair, shared, strict=True)))
-
     of_its_own_span = benchmark_notes(run)
     return replace(
         run,
@@ -183,12 +194,17 @@ def _relabelled(run: Run, name: str, keeps_naive: bool, keeps_hold: bool) -> Run
         forecasters=tuple(_variants(run.forecasters, name, NAIVE, keeps_naive)),
         strategies=tuple(_variants(run.strategies, name, BUY_AND_HOLD, keeps_hold)),
         ledgers={
-            renamed(pair): ledger
+            _renamed(pair, name): ledger
             for pair, ledger in run.ledgers.items()
             if keeps_hold or pair != HOLDING
         },
         **{key: table(getattr(run, key)) for key in _LABELLED},
     )
+
+
+def _renamed(pair: Pair, name: str) -> Pair:
+    shared = (NAIVE, NO_FORECASTER), (BUY_AND_HOLD,)
+    return Pair(*(a if a in b else f"{name}/{a}" for a, b in zip(pair, shared, strict=True)))
 
 
 def _variants(own: tuple[Variant, ...], name: str, shared: str, keep: bool) -> Iterator[Variant]:

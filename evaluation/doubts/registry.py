@@ -2,6 +2,7 @@
 
 from foretest.core.run import Record
 from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.doubts.withheld import WholeGain
 
 # fmt: off
 DOUBTS: tuple[type[Doubt], ...] = (
@@ -10,4 +11,5 @@ DOUBTS: tuple[type[Doubt], ...] = (
 
 
 def doubts_about(record: Record) -> list[Doubt]:
-    return [doubt(record) for doubt in DOUBTS]
+    withheld = (WholeGain(record, each) for each in record.withheld)
+    return [*withheld, *(doubt(record) for doubt in DOUBTS)]
