@@ -75,7 +75,7 @@ class Note:
     text: str
 
 
-def merged_notes(notes: Iterable[Note], most_subjects: int | None = None) -> list[Note]:
+def merged_notes(notes: Iterable[Note], most_subjects: int = 8) -> list[Note]:
     """A sentence that holds for several subjects, once. Subjects beyond the most are counted."""
     subjects: dict[str, dict[str, None]] = {}
     for note in notes:

@@ -18,11 +18,10 @@ from foretest.core.market.calendar import format_bar, format_time, is_intraday
 from foretest.core.settings import ConfigPath
 from foretest.forecasters.base import FitLog, Forecaster
 from foretest.tables import columns, zones
-from foretest.tables.dates import read_stamps
+from foretest.tables.dates import check_undated, read_stamps
 from foretest.tables.files import read_tables
 from foretest.tables.numbers import Numbers
 from foretest.tables.options import TableOptions
-from foretest.tables.patterns import is_number
 from foretest.tables.table import Mask, Table, as_mask, is_text
 from foretest.tables.vocabulary import plain_name, role_of
 from foretest.tables.zones import Stamps
@@ -120,7 +119,7 @@ class ForecastRows:
         at = _find_columns(table)
         stamps = read_stamps(table, at["time"], at.get("clock"))
         kept = ~np.isnat(stamps.wall)
-        _check_undated(table, at, kept)
+        check_undated(table, ~kept, kept, at["time"], [at[name] for name in VALUES if name in at])
         kept &= _rows_of(forecaster, table, at, kept)
         return cls(table.where(kept), at, stamps.where(kept))
 
@@ -238,15 +237,6 @@ def _time_columns(table: Table, names: columns.Names) -> dict[str, int]:
 def _missing(table: Table, wanted: str) -> DataError:
     titles = ", ".join(table.title(at) for at in range(min(len(table.columns), 15)))
     return DataError(f"{table.origin.name} has no column {wanted}, only {titles}. {FORMAT}")
-
-
-def _check_undated(table: Table, at: dict[str, int], dated: Mask) -> None:
-    """A total at the foot may go, as a forecast that is needed and absent is refused later."""
-    values = [at[name] for name in VALUES if name in at]
-    body = len(dated) - int(dated[::-1].argmax())
-    for row in np.flatnonzero(~dated[:body]).tolist():
-        if any(is_number(table.text(row, column)) for column in values):
-            raise table.error(row, at["time"], "is not a time. Correct it, or remove the row.")
 
 
 def _rows_of(forecaster: str | None, table: Table, at: dict[str, int], dated: Mask) -> Mask:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from foretest.core.arrays import Floats, frame_of
 from foretest.core.errors import DataError, Note
-from foretest.core.market.calendar import format_time
+from foretest.core.market.calendar import format_bar
 from foretest.core.market.facts import Flaw
 from foretest.marketdata.reading.quotes import Quotes
 from foretest.marketdata.settings import DataSettings, bar_length
@@ -49,7 +49,8 @@ def clean(quotes: Quotes, settings: DataSettings, notes: list[Note]) -> pd.DataF
 
 def counted(marked: Mask, times: Times, noun: str) -> str:
     """Such as "3 rows (the first on 2015-01-06)"."""
-    count, first = int(np.count_nonzero(marked)), format_time(pd.Timestamp(times[marked].min()))
+    rows = np.flatnonzero(marked)
+    count, first = len(rows), format_bar(times, rows[times[rows].argmin()])
     return f"1 {noun} ({first})" if count == 1 else f"{count:,} {noun}s (the first on {first})"
 
 
@@ -107,7 +108,7 @@ def _with_possible_prices(quotes: Quotes, settings: DataSettings) -> Quotes:
         remedy += " If it is a future, give its multiplier and margin under instruments."
     raise DataError(
         f"{quotes.place(row)}: the {role} of {quotes.symbol} on "
-        f"{format_time(pd.Timestamp(quotes.times[row]))} is {price:g}. "
+        f"{format_bar(quotes.times, row)} is {price:g}. "
         f"{'A negative price has no return' if price < 0 else 'That is no price'}. {remedy.strip()}"
     )
 
@@ -177,7 +178,7 @@ def _without_repeats(quotes: Quotes, settings: DataSettings, notes: list[Note]) 
             row = rows[same.argmin()]
             raise DataError(
                 f"{quotes.place(row)}: {quotes.symbol} has two bars for "
-                f"{format_time(pd.Timestamp(quotes.times[row]))}, with {name} {values[row]:.10g} "
+                f"{format_bar(quotes.times, row)}, with {name} {values[row]:.10g} "
                 f"here and {values[row - 1]:.10g} in {quotes.origin.unit} {quotes.lines[row - 1]}. "
                 + _telling_apart(quotes, row, repeats, settings)
             )

@@ -7,12 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
 from foretest.core.errors import ConfigError, DataError, Note, suggest
-from foretest.core.market.calendar import format_time, is_intraday
+from foretest.core.market.calendar import format_bar, is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument, instrument_of, sessions_of
 from foretest.core.market.panel import BAR_COLUMNS, Market, Panel
@@ -143,7 +142,7 @@ def _why_none(quotes: Quotes, settings: DataSettings) -> str:
     times = quotes.times[quotes.columns["close"] > 0]
     if not (len(times) and (settings.start or settings.end)):
         return f"no row with a price in {quotes.origin.name}."
-    first, last = (format_time(pd.Timestamp(time)) for time in (np.min(times), np.max(times)))
+    first, last = (format_bar(times, row) for row in (times.argmin(), times.argmax()))
     return f"no bar from data.start to data.end: {quotes.origin.name} runs from {first} to {last}."
 
 

@@ -1,7 +1,7 @@
 """Columns of dates and times. The format is decided once, from the whole column."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -23,11 +23,12 @@ from foretest.tables.patterns import (
     day_readings,
     is_digit_clock,
     is_digit_stamp,
+    is_number,
     is_numbered_date,
     month_readings,
     read_clock,
 )
-from foretest.tables.table import Cells, Origin, Table, distinct, is_text
+from foretest.tables.table import Cells, Mask, Origin, Table, distinct, is_text
 from foretest.tables.vocabulary import words
 from foretest.tables.zones import DAY, Stamps, Times, are_midnights, offsets_at_wall
 
@@ -39,6 +40,7 @@ _LATEST = 130 * 365 * DAY
 """A number that would fall after the year 2100 is no time."""
 _MARCH_1973 = 1e14
 """An epoch time that is read in too fine a unit falls before this."""
+_TOTAL = re.compile(r"(?i)(grand )?total|sum|gesamt|average|mean|合计|合計")
 
 
 def read_stamps(table: Table, column: int, clock_column: int | None) -> Stamps:
@@ -50,6 +52,21 @@ def read_stamps(table: Table, column: int, clock_column: int | None) -> Stamps:
     if stamps.offsets is None and {"utc", "gmt"} & set(words(" ".join(names))):
         return _in_utc(stamps.wall)
     return stamps
+
+
+def check_undated(
+    table: Table, rows: Mask, dated: Mask, time: int, values: Collection[int]
+) -> list[int]:
+    """Of those rows without a time, remarks may go, and so may totals below the last dated row,
+    which are returned. Any other value without a time may not."""
+    foot, totals = len(dated) - int(dated[::-1].argmax()), []
+    for row in np.flatnonzero(rows).tolist():
+        if any(is_number(table.text(row, at)) for at in values):
+            is_like_a_date = re.match(r"\W*\d", table.text(row, time))
+            if row < foot or (is_like_a_date and not _TOTAL.match(table.text(row, 0))):
+                raise table.error(row, time, "is not a date. Correct it, or remove the row.")
+            totals.append(row)
+    return totals
 
 
 def _stamps(table: Table, column: int) -> Stamps:

@@ -88,8 +88,9 @@ class _PValues(NamedTuple):
 class Yardstick:
     """Buy-and-hold, as every backtest is set against it."""
 
-    def __init__(self, hold: EquityCurve) -> None:
-        self.active_bars, self._returns = hold.active_bars, hold.trading_returns
+    def __init__(self, hold: EquityCurve, in_doubt: Floats | float = 0.0) -> None:
+        self._hold, self._others = hold, dict[Doubt, Yardstick]()
+        self.active_bars, self._returns = hold.active_bars, hold.trading_returns - in_doubt
         # Whole lots or a volume cap leave it partly in cash, so exposure is relative to its.
         exposure = _summed_exposure(hold)
         self._exposure = np.where(exposure > 0, exposure, np.inf)
@@ -97,6 +98,13 @@ class Yardstick:
         if volatility(self._returns, 1) > ROUNDING:
             centred = self._returns - self._returns.mean()
             self._beta_weights = centred / (centred @ centred)
+
+    def without(self, doubt: Doubt) -> "Yardstick":
+        """It holds a wrong price too, and a rule that stepped aside would seem to beat it."""
+        if doubt not in self._others:
+            part = doubt.returns(self._hold)
+            self._others[doubt] = self if part is None else Yardstick(self._hold, part)
+        return self._others[doubt]
 
     def excess_returns(self, own: Floats, curve: EquityCurve) -> Floats:
         """For each row of the curve's `own` returns, it less each of the `MULTIPLES` of these.

@@ -2,10 +2,14 @@
 
 from foretest.core.run import Record
 from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.doubts.prices import BadPrices, RollGaps, StaleOpens
 from foretest.evaluation.doubts.withheld import WholeGain
 
 # fmt: off
 DOUBTS: tuple[type[Doubt], ...] = (
+    BadPrices,
+    StaleOpens,
+    RollGaps,
 )
 # fmt: on
 

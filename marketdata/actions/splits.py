@@ -7,7 +7,8 @@ import pandas as pd
 
 from foretest.core.arrays import Floats
 from foretest.core.errors import Note
-from foretest.core.market.calendar import format_bar, format_time
+from foretest.core.market.calendar import format_bar
+from foretest.core.market.facts import Fact
 from foretest.marketdata.actions.evidence import CLEAR, Doubt, Setting, before, noise_of, support
 from foretest.tables.table import Mask
 
@@ -15,6 +16,8 @@ SPLIT_BELOW, SPLIT_ABOVE = 0.6, 1.7
 """Of the last close. A bar that both opens and closes beyond these is likely a split."""
 LARGE_JUMP = 1.3
 """From close to close, either way. A split of 3 for 2, or of 4 for 3, is beyond it."""
+SMALL_SPLITS = np.array([5 / 4, 4 / 3, 3 / 2])
+"""Real falls are as large as these, so a bar must look like a split in every other way too."""
 STRAY_BARS = 5
 """A jump that is undone within so many bars was a bad price."""
 PLAIN = 0.2
@@ -128,15 +131,33 @@ def suspects(
         elif (back := _near(close[row + 1 :][:STRAY_BARS] / close[row - 1])).any():
             returned = row + 1 + int(back.argmax())
             text = (
-                f"The close of {close[row]:g} on {format_time(days[row])} is no split, as the "
-                f"price is back at {close[returned]:g} on {format_time(days[returned])}. It was "
-                "kept, and orders can fill at it. If it is a bad price, remove its row, or leave "
-                "it out with data.start or data.end."
+                f"The close of {close[row]:g} on {format_bar(days, row)} is no split, as the "
+                f"price is back at {close[returned]:g} on {format_bar(days, returned)}. Returns "
+                "include it, but no good verdict rests on it. If it is a bad price, remove its "
+                "row, or leave it out with data.start or data.end."
             )
             notes.append(Note(symbol, text))
         # After a stray print at the close, the price only returns to where that bar opened.
         elif whole_bar and stated[row] != 1 and not _near(close[row] / opening[row - 1]):
             yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
+    for row in np.flatnonzero((moves >= SPLIT_BELOW) & (moves < 0.85)).tolist():
+        if not settled[row] and stated[row] != 1 and _is_like_a_small_split(bars, row):
+            yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
+
+
+def _is_like_a_small_split(bars: pd.DataFrame, row: int) -> bool:
+    """A gap of just such a ratio, alone among quiet bars, and with no burst of volume as on news.
+
+    A file with an adjusted close has had its splits taken out.
+    """
+    opening, close, volume = (bars[name].to_numpy() for name in ("open", "close", "volume"))
+    gap, earlier = np.log(close[row - 1] / opening[row]), slice(max(row - 20, 0), row)
+    if Fact.FACTOR in bars or np.abs(gap - np.log(SMALL_SPLITS)).min() > 0.03:
+        return False
+    others = np.diff(np.log(np.r_[close[earlier], np.nan, close[row:][: STRAY_BARS + 1]]))
+    is_alone = not (np.abs(others) > gap / 2).any()
+    has_volume = len(np.unique(volume[earlier])) >= 3
+    return bool(is_alone and has_volume and 0 < volume[row] < 3 * np.median(volume[earlier]))
 
 
 def note_on_jumps(symbol: str, bars: pd.DataFrame, is_real: Mask) -> Iterator[Note]:

@@ -1,6 +1,5 @@
 """From an input's tables to its series: which columns hold values, and whose they are."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,12 +15,11 @@ from foretest.marketdata.extras.settings import InputSettings
 from foretest.marketdata.sources import UNNAMED
 from foretest.tables import columns
 from foretest.tables.columns import Names
-from foretest.tables.dates import read_stamps
+from foretest.tables.dates import check_undated, read_stamps
 from foretest.tables.files import matching_files, read_tables
 from foretest.tables.frames import read_frame
 from foretest.tables.numbers import Numbers
-from foretest.tables.patterns import is_number
-from foretest.tables.table import Mask, Origin, Table
+from foretest.tables.table import Origin, Table
 from foretest.tables.vocabulary import plain_name, role_of
 from foretest.tables.zones import Stamps, are_midnights, comes_daily, on_one_clock
 
@@ -119,9 +117,9 @@ def _read(
     periods = read_stamps(table, time, clock)
     stamps = periods if released is None else read_stamps(table, released, None)
     dated = ~np.isnat(periods.wall)
-    _check_undated(table, ~dated, time, fields, footer=True)
+    check_undated(table, ~dated, dated, time, fields)
     if released is not None:
-        _check_undated(table, dated & np.isnat(stamps.wall), released, fields, footer=False)
+        check_undated(table, dated & np.isnat(stamps.wall), dated, released, fields)
         dated &= ~np.isnat(stamps.wall)
     table = table.where(dated)
     keys = _times(stamps.where(dated), table, settings)
@@ -190,17 +188,6 @@ def _closes(table: Table, chosen: list[int]) -> list[int]:
         for own in dict.fromkeys(owners[at] for at in spelled)
     )
     return [at for at in closes if at is not None]
-
-
-def _check_undated(
-    table: Table, undated: Mask, time: int, fields: Collection[int], footer: bool
-) -> None:
-    """Remarks, and totals at the foot, may go. A value without a date may not."""
-    last = len(undated) - int(undated[::-1].argmin())
-    for row in np.flatnonzero(undated).tolist():
-        is_total = footer and row >= last and not re.match(r"\W*\d", table.text(row, time))
-        if not is_total and any(is_number(table.text(row, at)) for at in fields):
-            raise table.error(row, time, "is not a date. Correct it, or remove the row.")
 
 
 def _times(stamps: Stamps, table: Table, settings: InputSettings) -> Rows:

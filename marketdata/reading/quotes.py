@@ -19,14 +19,12 @@ from foretest.marketdata.reading.headerless import are_one_range, infer_roles
 from foretest.marketdata.reading.layout import Block, find_blocks
 from foretest.marketdata.reading.securities import identities, only_shares, wanted_rows
 from foretest.marketdata.settings import DataSettings
-from foretest.tables.dates import read_stamps
+from foretest.tables.dates import check_undated, read_stamps
 from foretest.tables.numbers import Numbers
-from foretest.tables.patterns import is_number
 from foretest.tables.table import Mask, Origin, Table, as_mask, distinct, is_text
 from foretest.tables.vocabulary import VALUES, fold, plain_name, role_of
 from foretest.tables.zones import Offsets, Stamps, Times
 
-_TOTAL = re.compile(r"(?i)(grand )?total|sum|gesamt|average|mean|合计|合計")
 _RATIO = re.compile(r"(?i)\s*(\d+(?:\.\d+)?)[- ]*(?:[:/]|for)[- ]*(\d*\.?\d*[1-9]\d*(?:\.\d+)?)\s*")
 _SIGNED_QUOTES = ("prc", "dlyprc", "bidlo", "askhi")
 """CRSP marks a price that is only a quote with a minus sign."""
@@ -86,7 +84,7 @@ def read_quotes(table: Table, settings: DataSettings, notes: list[Note]) -> list
         stamps = read_stamps(table, time, sharing[0].clock)
         dated = ~np.isnat(stamps.wall)
         if not dated.all():
-            _check_undated(table, sharing, dated, notes)
+            _check_other_rows(table, sharing, dated, notes)
             stamps = stamps.where(dated)
         numbers = Numbers(table.where(dated))
         for block in sharing:
@@ -122,23 +120,20 @@ def _while_listed(quotes: Quotes) -> Quotes:
     )
 
 
-def _check_undated(table: Table, blocks: list[Block], dated: Mask, notes: list[Note]) -> None:
-    """Blank rows, remarks and totals at the foot may go. A price without a date may not."""
-    last = len(dated) - 1 - int(dated[::-1].argmax()) if dated.any() else len(dated)
+def _check_other_rows(table: Table, blocks: list[Block], dated: Mask, notes: list[Note]) -> None:
+    last = len(dated) - 1 - int(dated[::-1].argmax())
     for block in blocks:
         close = block.values.get("close", next(iter(block.extras), block.time))
-        for row in np.flatnonzero(~dated & as_mask(table.columns[close].is_valid())).tolist():
-            price, label = table.text(row, close), table.text(row, block.time)
-            if row < last and role_of(price) and fold(price) != fold(table.header.names[close]):
+        others = ~dated & as_mask(table.columns[close].is_valid())
+        for row in np.flatnonzero(others[:last]).tolist():
+            price = table.text(row, close)
+            if role_of(price) and fold(price) != fold(table.header.names[close]):
                 problem = "begins a table with other columns. Give each table a file of its own."
                 raise table.error(row, close, problem)
-            if not is_number(price):
-                continue
-            if row < last or (re.match(r"\W*\d", label) and not _TOTAL.match(table.text(row, 0))):
-                raise table.error(row, block.time, "is not a date. Correct it, or remove the row.")
-            if block is blocks[0]:
-                place = table.origin.place(table.lines[row])
-                notes.append(Note(table.origin.symbol, f"Left out {place}, which has no date."))
+        totals = check_undated(table, others, dated, block.time, [close])
+        for row in totals if block is blocks[0] else ():
+            place = table.origin.place(table.lines[row])
+            notes.append(Note(table.origin.symbol, f"Left out {place}, which has no date."))
 
 
 def _quotes(numbers: Numbers, block: Block, stamps: Stamps, notes: list[Note]) -> Iterator[Quotes]:

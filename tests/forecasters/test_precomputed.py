@@ -114,7 +114,7 @@ def test_a_file_without_symbols_serves_only_one(reading):
         ("ds,predicted\n2020-01-07,1\n", "no column time, .*the bar a forecast was made at"),
         ("date,timestamp,p_up\n2020-01-07,2020-01-08,1\n", "both date and timestamp could be"),
         ("symbol,time,predicted,Predicted\nA,2020-01-07,1,2\n", 'two columns "predicted"'),
-        (HEADER + "A,2020-01-06,1\nA,,1\nA,2020-01-08,1\n", 'line 3: "" in time is not a time'),
+        (HEADER + "A,2020-01-06,1\nA,,1\nA,2020-01-08,1\n", 'line 3: "" in time is not a date'),
         (HEADER + 'A,2020-01-07,"1,234"\n', "Set decimal to point or comma"),
         (HEADER + "A,2020-01-07,1\n\nA,2020-01-08,-0.01\n", r"line 4: .* not returns"),
         (HEADER + "A,2020-01-07,1.5%\n", "not returns"),

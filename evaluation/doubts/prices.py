@@ -1,0 +1,160 @@
+"""A good verdict must also hold without the prices that may be wrong."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foretest.core import backtest
+from foretest.core.arrays import Floats, Rows, frame_of, stretches
+from foretest.core.kinds import Kind, leading_column
+from foretest.core.labels import HOLDING
+from foretest.core.market.calendar import format_bar
+from foretest.core.market.facts import Fact
+from foretest.core.market.panel import Market, Panel
+from foretest.core.run import Record
+from foretest.evaluation.backtests.curves import EquityCurve
+from foretest.evaluation.backtests.metrics import per_equity
+from foretest.evaluation.doubts import wrong_prices
+from foretest.evaluation.doubts.base import Doubt
+
+
+class _Found(NamedTuple):
+    """A symbol's `Suspects`, by their rows among its bars."""
+
+    jumped: Rows
+    jumps: Floats
+    opens: Rows
+
+
+class _Prices(Doubt):
+    @staticmethod
+    @abstractmethod
+    def find(panel: Panel, symbol: str) -> wrong_prices.Suspects: ...
+
+    def sways(self, kind: Kind) -> bool:
+        return True
+
+    def returns(self, curve: EquityCurve) -> Floats | None:
+        if not self._found:
+            return None
+        fills = backtest.frame_of(self.record.ledgers[curve.pair]["fills"])
+        times, gains = np.asarray(curve.bars["time"]), np.zeros(len(curve.equity))
+        for symbol, own in fills[fills["symbol"].isin(self._found)].groupby("symbol"):
+            stamps, amounts = self._gains(symbol, own)
+            shown = (stamps >= times[0]) & (stamps <= times[-1])
+            np.add.at(gains, times.searchsorted(stamps[shown]), amounts[shown])
+        return per_equity(gains[1:], curve.equity)
+
+    def reread(self, label: str) -> Record | None:
+        """Where a bar's whole move is in doubt, no forecast of it counts, right or wrong."""
+        if not self._found or not self.sways(leading_column(own := self.forecasts_of(label))[0]):
+            return None
+        panel, is_void = self.record.market.panel, np.zeros(len(own), bool)
+        times = own["time"].to_numpy()
+        for (symbol, step), rows in stretches(own, "symbol", "step"):
+            if found := self._found.get(symbol):
+                close = panel.values(symbol, "close")
+                is_whole = found.jumps == close[found.jumped] - close[found.jumped - 1]
+                void, origins = (
+                    found.jumped[is_whole],
+                    panel.stamps(symbol).searchsorted(times[rows]),
+                )
+                first, last = (void.searchsorted(at, "right") for at in (origins, origins + step))
+                is_void[rows] = last > first
+        return replace(self.without(label, is_void) or self.record, market=self._mended)
+
+    @property
+    def example(self) -> str:
+        """The largest jump, or else the first open."""
+        panel, places = self.record.market.panel, []
+        for symbol, found in self._found.items():
+            sizes = np.abs(np.log1p(found.jumps / panel.values(symbol, "close")[found.jumped - 1]))
+            row = found.jumped[sizes.argmax()] if len(sizes) else found.opens[0]
+            places.append((sizes.max(initial=0), symbol, row))
+        _, symbol, row = max(places, key=lambda place: place[0])
+        return f"{symbol} on {format_bar(panel.stamps(symbol), row)}"
+
+    @cached_property
+    def _found(self) -> dict[str, _Found]:
+        """Among the bars that were tested. A lifted price jumps by design."""
+        panel, found = self.record.market.panel, {}
+        hold = self.record.ledgers.get(HOLDING)
+        begins = hold["equity"]["time"][0] if hold else panel.calendar[0].to_datetime64()
+        for symbol in panel.in_turn(panel.symbols):
+            jumps, opens = self.find(panel, symbol)
+            if not (jumps.any() or opens.any()):
+                continue
+            is_real = panel.fact(symbol, Fact.LIFT) == 0
+            counts = (panel.stamps(symbol) > begins) & is_real & np.r_[False, is_real[:-1]]
+            jumped, opened = np.flatnonzero(counts & (jumps != 0)), np.flatnonzero(counts & opens)
+            if len(jumped) or len(opened):
+                found[symbol] = _Found(jumped, jumps[jumped], opened)
+        return found
+
+    def _gains(self, symbol: str, fills: pd.DataFrame) -> tuple[np.ndarray, Floats]:
+        """When, and in money: what its position made on the jumps, and its fills by the close."""
+        panel, found = self.record.market.panel, self._found[symbol]
+        stamps, times = panel.stamps(symbol), fills["time"].to_numpy()
+        size, price, point, slippage = (
+            fills[name].to_numpy() for name in ("size", "price", "point_value", "slippage")
+        )
+        held = np.r_[0.0, size.cumsum() * point][times.searchsorted(stamps[found.jumped])]
+        moved = np.isin(times, stamps[found.opens])
+        close = panel.values(symbol, "close")[stamps.searchsorted(times[moved])]
+        traded = (size * point)[moved] * (close - price[moved]) + slippage[moved]
+        return np.r_[stamps[found.jumped], times[moved]], np.r_[held * found.jumps, traded]
+
+    @cached_property
+    def _mended(self) -> Market:
+        """Without the jumps, and with the close in the place of each doubtful open."""
+        market, panel = self.record.market, self.record.market.panel
+        bars = {}
+        for symbol in panel.symbols:
+            opening, close = (panel.values(symbol, name) for name in ("open", "close"))
+            if found := self._found.get(symbol):
+                steps, opening = np.ones(len(close)), opening.copy()
+                steps[found.jumped] += found.jumps / close[found.jumped - 1]
+                opening[found.opens] = close[found.opens]
+                opening, close = np.array([opening, close]) / steps.cumprod()
+            facts = {fact.value: panel.fact(symbol, fact) for fact in panel.facts}
+            bars[symbol] = frame_of({"open": opening, "close": close} | facts, panel.times(symbol))
+        return replace(market, panel=Panel.of(bars))
+
+
+class BadPrices(_Prices):
+    rests_on = "jumps that may be bad prices or splits"
+    find = staticmethod(wrong_prices.bad_prices)
+
+    @property
+    def advice(self) -> str:
+        return f"it shows none without them. Check the bars, such as that of {self.example}."
+
+
+class StaleOpens(_Prices):
+    rests_on = "opens that only repeat the last close"
+    find = staticmethod(wrong_prices.stale_opens)
+
+    @property
+    def advice(self) -> str:
+        return (
+            "it shows none if trades wait for the close of such bars, as that of "
+            f"{self.example}. Test it on data with real opens."
+        )
+
+    def sways(self, kind: Kind) -> bool:
+        """The others are judged by closes alone."""
+        return kind.is_relative
+
+
+class RollGaps(_Prices):
+    rests_on = "gaps that may be rolls from one contract to the next"
+    advice = "it shows none from open to close. Test it on back-adjusted prices."
+    find = staticmethod(wrong_prices.roll_gaps)
+
+    def sways(self, kind: Kind) -> bool:
+        """Most gaps are real, and a volatility would be too high without them."""
+        return kind.is_traded
