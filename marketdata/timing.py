@@ -28,8 +28,8 @@ Microseconds = NDArray[np.int64]
 SECOND = 10**6
 STRETCH = 40
 """So many gaps in a row show a steady pace. A symbol that only trades seldom has none."""
-LONGER = 1.15
-"""Times another pace. Months differ by less than this."""
+LONGER, LONGER_WITHIN_A_DAY = 1.15, 1.03
+"""Times another pace. Months differ by less than the first, and uneven stamps than the second."""
 PERIODS = {"W": 7, "M": 30.4, "Q": 91.3, "Y": 365.25}
 """In days."""
 
@@ -79,7 +79,7 @@ def _check_short_enough(symbol: str, times: Microseconds, resample: str) -> None
     if len(times) <= STRETCH or np.diff(times).min() > length:
         return
     stretches = _stretches(times)
-    for stretch in stretches[np.median(np.diff(stretches), axis=1) >= LONGER * length]:
+    for stretch in stretches[np.median(np.diff(stretches), axis=1) >= _longer_than(length)]:
         if _is_steady(np.diff(stretch), length):
             raise DataError(
                 f"data.resample: the bars of {symbol} come {_pace(stretch)}, so they cannot make "
@@ -105,7 +105,7 @@ def _check_lengths(bars: Bars) -> None:
     short, calendar = min(paces, key=lambda symbol: paces[symbol].min()), union_calendar(bars).asi8
     finest = paces[short].min()
     for symbol, own in times.items():
-        for stretch in _stretches(own)[paces[symbol] >= LONGER * finest]:
+        for stretch in _stretches(own)[paces[symbol] >= _longer_than(finest)]:
             rows = np.ptp(calendar.searchsorted(stretch[[0, -1]]))
             is_among_finer = rows >= 1.5 * (len(stretch) - 1) or _is_finer(times[short], stretch)
             if is_among_finer and symbol != short and _is_steady(np.diff(stretch), finest):
@@ -116,6 +116,10 @@ def _check_lengths(bars: Bars) -> None:
                     "index, belongs in data.inputs. For a strategy to read longer bars of a "
                     "symbol, give only its short ones, and set data.timeframes, such as [1d]."
                 )
+
+
+def _longer_than(pace: float) -> float:
+    return pace * (LONGER if pace >= DAY else LONGER_WITHIN_A_DAY)
 
 
 def _pace(stretch: Microseconds) -> str:
@@ -140,14 +144,15 @@ def _stretches(times: Microseconds) -> Microseconds:
 
 def _is_finer(times: Microseconds, stretch: Microseconds) -> bool:
     inside = times[slice(*times.searchsorted(stretch[[0, -1]]))]
-    return len(inside) > 2 and LONGER * np.median(np.diff(inside)) <= np.median(np.diff(stretch))
+    pace = np.median(np.diff(stretch))
+    return len(inside) > 2 and pace >= _longer_than(np.median(np.diff(inside)))
 
 
 def _is_steady(gaps: Microseconds, finest: float) -> bool:
     if len(gaps) < STRETCH:
-        return bool(gaps.min() >= LONGER * finest)
+        return bool(gaps.min() >= _longer_than(finest))
     alike = np.abs(gaps / np.median(gaps) - 1) < 0.15
-    return bool(alike.mean() >= 0.75 or np.gcd.reduce(gaps) >= LONGER * finest)
+    return bool(alike.mean() >= 0.75 or np.gcd.reduce(gaps) >= _longer_than(finest))
 
 
 def timed(bars: Bars, sessions: Mapping[str, str], notes: list[Note]) -> dict[str, pd.DataFrame]:

@@ -103,7 +103,8 @@ class Yardstick:
         """It holds a wrong price too, and a rule that stepped aside would seem to beat it."""
         if doubt not in self._others:
             part = doubt.returns(self._hold)
-            self._others[doubt] = self if part is None else Yardstick(self._hold, part)
+            other = Yardstick(self._hold, part) if part is not None and part.any() else self
+            self._others[doubt] = other
         return self._others[doubt]
 
     def excess_returns(self, own: Floats, curve: EquityCurve) -> Floats:
@@ -169,25 +170,28 @@ def _enter(curve: EquityCurve, hold: Yardstick, doubts: Sequence[Doubt]) -> _Ent
         return _Finding("Buy-and-hold could not buy, so there is no yardstick. Raise the cash.")
     if (as_filled := _contest_of(curve.trading_returns, curve, hold)) is None:
         return _Finding("Its returns hardly ever differ from a multiple of buy-and-hold's.")
+    doubts = doubts if as_filled.p_above <= SIZE else ()
     retests = [
         _Retest(
-            _contest_of(curve.trading_returns - part, curve, hold) or replace(as_filled, p_above=1),
+            _contest_of(curve.trading_returns - part, curve, its) or replace(as_filled, p_above=1),
             _gains(curve.returns_over_cash - part),
             finding,
         )
-        for part, finding in _in_doubt(curve, doubts if as_filled.p_above <= SIZE else ())
-        if part.any()
+        for part, its, finding in _in_doubt(curve, hold, doubts)
+        if part.any() or its is not hold
     ]
     return _Entry(as_filled, retests)
 
 
-def _in_doubt(curve: EquityCurve, doubts: Sequence[Doubt]) -> Iterator[tuple[Floats, _Finding]]:
+def _in_doubt(
+    curve: EquityCurve, hold: Yardstick, doubts: Sequence[Doubt]
+) -> Iterator[tuple[Floats, Yardstick, _Finding]]:
     """A bar's open, high and low may be stray, and hide the path between them. So an edge must
     always hold with the trades that they set off, such as stops and limits, filled at the close."""
-    yield curve.intrabar_returns, _Finding(RESTS_INSIDE_BARS, rests_on="prices inside bars")
+    yield curve.intrabar_returns, hold, _Finding(RESTS_INSIDE_BARS, rests_on="prices inside bars")
     for doubt in doubts:
         if (part := doubt.returns(curve)) is not None:
-            yield part, _Finding(doubt.reason, rests_on=doubt.rests_on)
+            yield part, hold.without(doubt), _Finding(doubt.reason, rests_on=doubt.rests_on)
 
 
 def _contest_of(returns: Floats, curve: EquityCurve, hold: Yardstick) -> _Contest | None:

@@ -33,7 +33,7 @@ class _Found(NamedTuple):
 class _Prices(Doubt):
     @staticmethod
     @abstractmethod
-    def find(panel: Panel, symbol: str) -> wrong_prices.Suspects: ...
+    def find(panel: Panel, symbol: str) -> wrong_prices.Suspects | None: ...
 
     def sways(self, kind: Kind) -> bool:
         return True
@@ -57,12 +57,9 @@ class _Prices(Doubt):
         times = own["time"].to_numpy()
         for (symbol, step), rows in stretches(own, "symbol", "step"):
             if found := self._found.get(symbol):
-                close = panel.values(symbol, "close")
-                is_whole = found.jumps == close[found.jumped] - close[found.jumped - 1]
-                void, origins = (
-                    found.jumped[is_whole],
-                    panel.stamps(symbol).searchsorted(times[rows]),
-                )
+                close, jumped = panel.values(symbol, "close"), found.jumped
+                void = jumped[found.jumps == close[jumped] - close[jumped - 1]]
+                origins = panel.stamps(symbol).searchsorted(times[rows])
                 first, last = (void.searchsorted(at, "right") for at in (origins, origins + step))
                 is_void[rows] = last > first
         return replace(self.without(label, is_void) or self.record, market=self._mended)
@@ -85,9 +82,9 @@ class _Prices(Doubt):
         hold = self.record.ledgers.get(HOLDING)
         begins = hold["equity"]["time"][0] if hold else panel.calendar[0].to_datetime64()
         for symbol in panel.in_turn(panel.symbols):
-            jumps, opens = self.find(panel, symbol)
-            if not (jumps.any() or opens.any()):
+            if not (suspects := self.find(panel, symbol)):
                 continue
+            jumps, opens = suspects
             is_real = panel.fact(symbol, Fact.LIFT) == 0
             counts = (panel.stamps(symbol) > begins) & is_real & np.r_[False, is_real[:-1]]
             jumped, opened = np.flatnonzero(counts & (jumps != 0)), np.flatnonzero(counts & opens)
@@ -158,3 +155,9 @@ class RollGaps(_Prices):
     def sways(self, kind: Kind) -> bool:
         """Most gaps are real, and a volatility would be too high without them."""
         return kind.is_traded
+
+
+class LateRanges(_Prices):
+    rests_on = "highs and lows that may have come after the close"
+    advice = "it shows none without the bars just before those that a note names for this."
+    find = staticmethod(wrong_prices.late_ranges)

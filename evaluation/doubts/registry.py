@@ -2,7 +2,7 @@
 
 from foretest.core.run import Record
 from foretest.evaluation.doubts.base import Doubt
-from foretest.evaluation.doubts.prices import BadPrices, RollGaps, StaleOpens
+from foretest.evaluation.doubts.prices import BadPrices, LateRanges, RollGaps, StaleOpens
 from foretest.evaluation.doubts.withheld import WholeGain
 
 # fmt: off
@@ -10,6 +10,7 @@ DOUBTS: tuple[type[Doubt], ...] = (
     BadPrices,
     StaleOpens,
     RollGaps,
+    LateRanges,
 )
 # fmt: on
 

@@ -3,14 +3,15 @@
 The loader may read only earlier bars, and so cannot tell a bad tick from a crash. A verdict can.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.market.calendar import is_intraday, trades_every_day
-from foretest.core.market.panel import Panel
+from foretest.core.market.facts import Fact, Flaw
+from foretest.core.market.panel import PRICE_COLUMNS, Panel
 
 NEAR = 20
 """Bars on each side, which show what is usual."""
@@ -27,6 +28,7 @@ STALE_WINDOW = 100
 BY_CHANCE, BY_CHANCE_IN_SESSION = 0.15, 0.9
 """The most opens that equal the last close after a night, and where trading has not paused."""
 OFTEN = 0.1
+SLOWEST_TO_NOTICE = 50
 
 
 class Suspects(NamedTuple):
@@ -38,60 +40,65 @@ class Suspects(NamedTuple):
     """Whether an order may have had to wait for its close."""
 
 
-def bad_prices(panel: Panel, symbol: str) -> Suspects:
+def bad_prices(panel: Panel, symbol: str) -> Suspects | None:
     """Prices that jump and come back, and jumps that may be splits."""
-    opening, close = panel.values(symbol, "open"), panel.values(symbol, "close")
-    last, stray, stray_open = _last(close), *np.zeros((2, len(close)), bool)
+    opening, close, volume = (panel.values(symbol, name) for name in ("open", "close", "volume"))
+    last = _last(close)
     moves, gaps = np.log(close / last), np.log(opening / last)
-    volume = panel.values(symbol, "volume")
-
-    rows = _jumps_among(moves, moves)
-    rows = rows[~_is_news(volume, rows) | (np.abs(moves[rows]) > HUGE)]
-    for bars in range(1, UNDONE_WITHIN + 1):
-        for others in (rows - bars, rows + bars):
-            undone = _undoes(moves.take(others, mode="clip"), moves[rows])
-            for first in np.minimum(rows, others)[undone].tolist():
-                stray[max(first, 0) : first + bars + 1] = True
-
-    rows = _jumps_among(gaps, moves)
-    stray_open[rows] = _undoes(moves[rows] - gaps[rows], gaps[rows])
-    rows = rows[~stray_open[rows] & (np.abs(gaps[rows]) > SMALLEST_SPLIT)]
-    splits = rows[~_is_news(volume, rows)]
-
+    leaps, gapped = _jumps(moves, gaps)
+    if not (len(leaps) or len(gapped)):
+        return None
+    is_huge = np.abs(moves[leaps]) > HUGE
+    stray = _until_undone(moves, leaps[is_huge | ~_is_news(volume, leaps)])
+    stray_open = np.zeros(len(close), bool)
+    stray_open[gapped] = _undoes(moves[gapped] - gaps[gapped], gaps[gapped])
+    splits = gapped[~stray_open[gapped] & (np.abs(gaps[gapped]) > SMALLEST_SPLIT)]
+    splits = splits[~_is_news(volume, splits)]
     jumps = np.zeros(len(close))
     jumps[splits] = opening[splits] - last[splits]
-    jumps[stray] = close[stray] - last[stray]
-    return Suspects(jumps, stray | stray_open)
+    return Suspects(np.where(stray, close - last, jumps), stray | stray_open)
 
 
-def stale_opens(panel: Panel, symbol: str) -> Suspects:
+def stale_opens(panel: Panel, symbol: str) -> Suspects | None:
     """Opens that repeat the last close too often, in a market that does not open where it closed.
 
     That shows in the gaps of its other bars. Where none is left, it shows in the ranges: a price
     that really starts from the open nearly always goes to both sides of it.
     """
-    opening, high, low, close = (panel.values(symbol, n) for n in ("open", "high", "low", "close"))
-    gaps, moves = np.abs(opening / _last(close) - 1), np.abs(close / _last(close) - 1)
-    has_moved = opening != close
+    opening, high, low, close = (panel.values(symbol, name) for name in PRICE_COLUMNS)
+    last, has_moved = _last(close), opening != close
+    gaps, moves = np.abs(opening - last), np.abs(close - last)
     repeats = has_moved & (gaps <= 1e-3 * moves)  # an adjustment leaves rounding errors
-    stale = np.zeros(len(close), bool)
-    if np.count_nonzero(repeats) > BY_CHANCE * STALE_WINDOW:
-        never_rests = is_intraday(panel.times(symbol)) or trades_every_day(panel.stamps(symbol))
-        share = pd.Series(np.where(has_moved, repeats, np.nan))
-        share = share.rolling(STALE_WINDOW, min_periods=NEAR, center=True).mean().to_numpy()
-        stale = repeats & (share > (BY_CHANCE_IN_SESSION if never_rests else BY_CHANCE))
-    if stale.any():
-        others = has_moved & ~repeats
-        has_gaps = others.mean() > OFTEN and np.median(gaps[others] / moves.mean()) > OFTEN
-        stale &= has_gaps or ((opening == high) | (opening == low))[stale].mean() > OFTEN
-    return Suspects(np.zeros(len(close)), stale)
+    if np.count_nonzero(repeats) <= BY_CHANCE * min(STALE_WINDOW, len(close)):
+        return None
+    others = has_moved & ~repeats
+    has_gaps = others.mean() > OFTEN and gaps[others].sum() > OFTEN * moves[others].sum()
+    if not (has_gaps or ((opening == high) | (opening == low))[repeats].mean() > OFTEN):
+        return None
+    never_rests = is_intraday(panel.times(symbol)) or trades_every_day(panel.stamps(symbol))
+    chance = BY_CHANCE_IN_SESSION if never_rests else BY_CHANCE
+    count, chances = (_count_around(each, STALE_WINDOW // 2) for each in (repeats, has_moved))
+    return Suspects(np.zeros(len(close)), repeats & (count > chance * chances))
 
 
-def roll_gaps(panel: Panel, symbol: str) -> Suspects:
+def roll_gaps(panel: Panel, symbol: str) -> Suspects | None:
     """Yahoo's futures pass from one contract to the next, and do not say between which bars."""
-    opening, close = panel.values(symbol, "open"), panel.values(symbol, "close")
-    gaps = opening - _last(close) if symbol.endswith("=F") else np.zeros(len(close))
-    return Suspects(gaps, np.zeros(len(close), bool))
+    if not symbol.endswith("=F"):
+        return None
+    gaps = panel.values(symbol, "open") - _last(panel.values(symbol, "close"))
+    return Suspects(gaps, np.zeros(len(gaps), bool))
+
+
+def late_ranges(panel: Panel, symbol: str) -> Suspects | None:
+    """The moves that highs and lows gave away, in the bars that it took the loader to notice."""
+    is_late = panel.fact(symbol, Fact.FLAWS).astype(np.int16) & int(Flaw.LATE_RANGE) != 0
+    if not is_late.any():
+        return None
+    close, late = panel.values(symbol, "close"), np.flatnonzero(is_late)
+    rows = np.arange(len(close))
+    unnoticed = ~is_late & (late.searchsorted(rows + SLOWEST_TO_NOTICE) > late.searchsorted(rows))
+    foretold = np.r_[False, unnoticed[:-1]]
+    return Suspects(np.where(foretold, close - _last(close), 0.0), foretold)
 
 
 def _last(close: Floats) -> Floats:
@@ -107,14 +114,32 @@ def _undoes(back: Floats, away: Floats) -> Flags:
     return np.asarray(np.abs(away + back) < np.abs(away) / 2)
 
 
-def _jumps_among(changes: Floats, moves: Floats) -> Rows:
-    """Those far beyond the moves around them. Bars that stood still say nothing of what is usual."""
+def _until_undone(moves: Floats, rows: Rows) -> Flags:
+    """The bars from each of those moves to one that undoes it. Either may come first."""
+    others = rows[:, None] + np.arange(-UNDONE_WITHIN, UNDONE_WITHIN + 1)
+    others = others.clip(0, len(moves) - 1)
+    between = np.zeros(len(moves), bool)
+    for at, other in np.argwhere(_undoes(moves[others], moves[rows, None])).tolist():
+        first, last = sorted((rows[at], others[at, other]))
+        between[first : last + 1] = True
+    return between
+
+
+def _jumps(moves: Floats, gaps: Floats) -> Iterator[Rows]:
+    """Of each, those far beyond the moves around them. Bars that stood still do not count."""
     moved = np.flatnonzero(moves)
-    if len(moved) < NEAR:
-        return moved[:0]
     sizes = np.abs(moves[moved])
-    rows = np.flatnonzero(np.abs(changes) > JUMP / 2 * np.median(sizes))
-    return rows[np.abs(changes[rows]) > JUMP * _usual(sizes, moved.searchsorted(rows))]
+    # Most bars are ruled out at once, by the median of all.
+    least = JUMP / 2 * np.partition(sizes, mid := len(sizes) // 2)[mid] if len(sizes) else np.inf
+    for changes in (np.abs(moves), np.abs(gaps)):
+        if len(rows := np.flatnonzero(changes > least)):
+            rows = rows[changes[rows] > JUMP * _usual(sizes, moved.searchsorted(rows))]
+        yield rows
+
+
+def _count_around(flags: Flags, reach: int) -> Rows:
+    counts = np.pad(np.r_[0, flags.cumsum()], reach, mode="edge")
+    return np.asarray(counts[2 * reach + 1 :] - counts[: -2 * reach - 1])
 
 
 def _usual(values: Floats, rows: Rows) -> Floats:
