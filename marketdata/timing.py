@@ -28,8 +28,8 @@ Microseconds = NDArray[np.int64]
 SECOND = 10**6
 STRETCH = 40
 """So many gaps in a row show a steady pace. A symbol that only trades seldom has none."""
-LONGER, LONGER_WITHIN_A_DAY = 1.15, 1.03
-"""Times another pace. Months differ by less than the first, and uneven stamps than the second."""
+LONGER = 1.15
+"""Times another pace. Months differ by less than this, and so do uneven stamps."""
 PERIODS = {"W": 7, "M": 30.4, "Q": 91.3, "Y": 365.25}
 """In days."""
 
@@ -119,7 +119,9 @@ def _check_lengths(bars: Bars) -> None:
 
 
 def _longer_than(pace: float) -> float:
-    return pace * (LONGER if pace >= DAY else LONGER_WITHIN_A_DAY)
+    """A round length is exact, so 65 minutes are not taken for an hour."""
+    is_round = pace < DAY and not pace % (5 * 60 * SECOND)
+    return pace * (1.03 if is_round else LONGER)
 
 
 def _pace(stretch: Microseconds) -> str:
