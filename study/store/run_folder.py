@@ -234,11 +234,12 @@ def _from_format_1(run: Result) -> Result:
     equity = run.equity.assign(cash_rate=float(cash_rate), intrabar_gain=_intrabar_gains(run))
     ledgers = ledgers_of(equity=equity, fills=run.fills, trades=run.trades, orders=run.orders)
     run = replace(run, ledgers=ledgers)
+    # The single seeds' equity was not kept, so their ratios can only be named for what they are.
+    renamed = {"sharpe": "sharpe_with_interest"} if cash_rate else {}
     return replace(
         run,
         scores=judge(run, run.config.get("seed", 0)),
-        # The single seeds' equity was not kept, so their ratios cannot be put right.
-        seeds=run.seeds[run.seeds["metric"] != "sharpe"] if cash_rate else run.seeds,
+        seeds=run.seeds.replace({"metric": renamed}),
         notes=(*run.notes, *benchmark_notes(run), _format_1_note(run)),
         config={**run.config, "broker": {**run.config["broker"], "stop_overshoot_bps": 0.0}},
     )

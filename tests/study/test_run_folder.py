@@ -186,6 +186,23 @@ def test_format_1_is_scored_as_if_it_had_been_run_today(order, tmp_path):
     assert ("flatters" in opened.notes[-1].text) == (order == "stop")
 
 
+def test_format_1_keeps_the_sharpe_ratios_of_seeds_but_not_as_those_in_excess_of_cash(tmp_path):
+    config = {
+        "data": {"files": {"A": random_walk(200)}},
+        "walk_forward": {"holdout": 50},
+        "forecasters": {"mlp": {"model": "mlp", "epochs": 2, "seeds": [0, 1]}},
+        "broker": {"cash_rate": 0.05},
+        "tearsheets": 0,
+    }
+    saved = foretest.run(config, out=tmp_path / "run", jobs=1, cache=False)
+    opened = foretest.load_run(as_format_1(saved.path))
+    assert list(opened.seeds["mean"]) == list(saved.seeds["mean"])
+    assert set(opened.seeds["metric"]) ^ set(saved.seeds["metric"]) == {
+        "sharpe",
+        "sharpe_with_interest",
+    }
+
+
 def test_the_released_format_1_keeps_its_tables_and_can_be_compared():
     kept = Path(__file__).parent / "saved_runs" / "format-1"
     old, saved = foretest.load_run(kept), json.loads((kept / "summary.json").read_text())
