@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# PyPI's torch for Linux brings 3 GB of CUDA libraries. pip prefers the CPU build, if it finds one here.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test lint install
 
@@ -22,5 +24,6 @@ install: .venv/libraries
 .venv/libraries: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -c constraints.txt setuptools
+	$(BIN)/pip install -c constraints.txt --no-deps --timeout 15 --retries 1 --extra-index-url $(TORCH_INDEX) torch
 	$(BIN)/pip install -c constraints.txt --no-build-isolation -e ".[dev]" --config-settings editable_mode=strict
 	touch $@
