@@ -141,7 +141,7 @@ def suspects(
         elif whole_bar and stated[row] != 1 and not _near(close[row] / opening[row - 1]):
             yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
     for row in np.flatnonzero((moves >= SPLIT_BELOW) & (moves < 0.85)).tolist():
-        if not settled[row] and stated[row] != 1 and _is_like_a_small_split(bars, row):
+        if not settled[row] and np.isnan(stated[row]) and _is_like_a_small_split(bars, row):
             yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
 
 

@@ -292,11 +292,11 @@ def test_a_split_may_be_spelled_as_a_ratio(read, spelled, otherwise):
     ],
 )
 def test_a_split_is_not_advised_for_a_jump_that_is_said_to_be_real(columns, settings, is_advised):
-    notes = said(load(quoted(later(on({40: 1.5}, 1.0))).assign(**columns), **settings))
+    notes = said(load(quoted(later(on({40: 1.42}, 1.0))).assign(**columns), **settings))
     assert f"on {day(40)}." in notes
     assert ("data.splits" in notes) == is_advised
 
 
 def test_a_split_is_advised_for_the_jump_that_is_not_undone():
-    notes = said(load(quoted(later(on({40: 1.5}, 1.0)) * on({80: 3}, 1.0))))
+    notes = said(load(quoted(later(on({40: 1.42}, 1.0)) * on({80: 3}, 1.0))))
     assert f"3 large jumps. If the one on {day(40)} is a split" in notes

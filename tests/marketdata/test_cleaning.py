@@ -136,7 +136,7 @@ def test_a_split_is_not_adjusted_for_twice():
 
 
 def test_other_jumps_are_only_reported():
-    assert "jumps -34% on 2024-03-12" in said(load(split(1.5)))
+    assert "jumps -30% on 2024-03-12" in said(load(split(1.42)))
     crash = changed(3, split(2), open=2400, high=2400)
     assert "jumps -50% on 2024-03-12" in said(load(crash))
     assert "stray print" in said(load(changed(3, low=1.5)))
@@ -220,3 +220,27 @@ def test_saved_bars_reload_exactly(tmp_path, options):
     assert again.bars_per_year == market.bars_per_year
     for symbol, bars in market.bars.items():
         pd.testing.assert_frame_equal(again.bars[symbol], bars, check_exact=True)
+
+
+def fallen(ratio, volume=1):
+    bars = random_walk(60).assign(volume=1e6 + np.arange(60))
+    bars.iloc[:40, :4] *= ratio
+    return changed(40, bars, volume=volume * 1e6)
+
+
+@pytest.mark.parametrize("ratio", [3 / 2, 4 / 3, 5 / 4])
+def test_a_small_split_is_refused_with_the_setting_that_adjusts_it(ratio):
+    with pytest.raises(DataError, match="unadjusted split") as refusal:
+        load({"X": fallen(ratio)})
+    closes = only(load({"X": fallen(ratio)}, **pasted(refusal)))["close"]
+    np.testing.assert_allclose(closes, random_walk(60)["close"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("bars", [fallen(1.5, volume=8), fallen(1.42), fallen(1.5)[["close"]]])
+def test_a_fall_that_may_well_be_real_is_not_refused(bars):
+    assert "The close jumps" in said(load(bars))
+
+
+def test_an_intraday_bar_at_midnight_is_named_with_its_time():
+    hours = random_walk(30, start="2024-03-11 20:00", freq="h")
+    assert "1 row (2024-03-12 00:00:00)" in said(load(changed(4, hours, close=0)))

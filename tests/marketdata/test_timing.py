@@ -284,3 +284,9 @@ def test_the_audit_cuts_between_the_closes_of_one_date(monkeypatch):
     [finding] = foretest.audit(two_markets(forecasters), cuts=4, jobs=1).findings
     assert finding.subject == "copy"
     assert "early close" in finding.text
+
+
+def test_bars_that_are_only_a_little_longer_are_refused():
+    hours, longer = (random_walk(200, freq=freq) for freq in ("60min", "65min"))
+    with pytest.raises(DataError, match="other's future"):
+        load({"A": hours, "B": longer})
