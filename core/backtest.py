@@ -93,6 +93,7 @@ class FillColumns(Columns):
     slippage: float  # in money
     signal_time: pd.Timestamp
     reason: str
+    point_value: float  # what one unit then gained, in the account's currency, for each point
 
 
 class TradeColumns(Columns):

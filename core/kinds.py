@@ -372,3 +372,8 @@ def check_volatility_units(by_symbol: Iterable[tuple[Floats, Floats]]) -> None:
                 f"it forecasts a volatility of about {usual:.3g}, where that of the bars is about "
                 f"{recent:.3g}. Give the root mean square of one bar's log return: {mistake}."
             )
+
+
+def score_lifetime(horizon: int) -> int:
+    """For how many bars a score stands if none follows. A month may have more than 21."""
+    return int(1.2 * horizon)

@@ -107,8 +107,9 @@ class DataSettings(TableOptions):
         default_factory=dict
     )
     """Read only the rows with these values in these columns, such as `{BOARDID: TQBR}`."""
-    delisting_return: float = Field(default=0, ge=-1, le=10)
-    """Earned on its last close when a held symbol's bars end for good. -0.3 loses 30%."""
+    delisting_return: float | None = Field(default=None, ge=-1, le=10)
+    """Earned on its last close when a held symbol's bars end for good. -0.3 loses 30%.
+    Default: 0, but a good verdict must then also hold at -1."""
 
     key_prefix: ClassVar[str] = "data."
 
@@ -122,7 +123,7 @@ class DataSettings(TableOptions):
         }
         # Whatever the extra columns are called, and even if the volume is empty.
         block["columns"] = {role: role for role in ("time", "symbol", "volume")}
-        if self.delisting_return:
+        if self.delisting_return is not None:
             block["delisting_return"] = self.delisting_return
         if self.timeframes:
             block["timeframes"] = list(self.timeframes)

@@ -25,7 +25,6 @@ from foretest.sim.native.library import load
 from foretest.sim.results.code_notes import notes_on_code
 from foretest.sim.results.tables import backtest_of
 from foretest.sim.settings import BrokerSettings, traded_step
-from foretest.sim.venue.outlook import RANKING_LASTS as RANKING_LASTS
 from foretest.sim.venue.outlook import Outlook, Steps
 from foretest.sim.venue.risks import Volatilities
 from foretest.sim.venue.venue import Desk, Venue
@@ -63,7 +62,7 @@ def replay_all(
     forecasts: Forecasts | None,
     broker: BrokerSettings,
     instruments: Mapping[str, Instrument] | None = None,
-    delisting_return: float = 0.0,
+    delisting_return: float | None = None,
     volatility: Forecasts | None = None,
     timeframes: Sequence[Timeframe] = (),
     calls_stop: bool = True,
@@ -74,7 +73,7 @@ def replay_all(
     `volatility` holds the forecasts that the setting `volatility_from` names.
     A replay that is cut short can spare the strategy its `stop()`, which may expect trades.
     """
-    venue = Venue(panel, starts, broker, instruments or {}, delisting_return)
+    venue = Venue(panel, starts, broker, instruments or {}, delisting_return or 0.0)
     volatilities = Volatilities(venue, volatility)
     outlook_at = lru_cache(OUTLOOKS_KEPT)(partial(Outlook, venue, forecasts))
     lacks_forecasts = forecasts is None and getattr(strategy, "needs_forecasts", False)
@@ -92,10 +91,10 @@ def replay(
 ) -> Backtest:
     """One variant, given what `replay_all` is."""
     [backtest] = replay_all(strategy, [Variant(settings, revisions)], **given)
-    return _settled(backtest)
+    return settled(backtest)
 
 
-def _settled(backtest: Backtest) -> Backtest:
+def settled(backtest: Backtest) -> Backtest:
     """With all its tables made, so that it needs the replay no more."""
     return replace(backtest, tables=dict(backtest.tables))
 
@@ -159,7 +158,7 @@ def _through_cerebro(
         all_feeds,
         Broker(desk, feeds, outlook, volatilities),
         changes,
-        after_last_bar=lambda: finished.append(_settled(backtest_of(desk))),
+        after_last_bar=lambda: finished.append(settled(backtest_of(desk))),
     )
     cerebro.addstrategy(hosted(cast("type", strategy), calls_stop), **params)
     if not cerebro.run():

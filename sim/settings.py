@@ -29,7 +29,7 @@ class BrokerSettings(Settings):
     borrow_rate: float = Field(default=0, ge=0, le=10)
     """The yearly fee on the market value of short positions."""
     margin_rate: float = Field(default=0.05, ge=0, le=1)
-    """The yearly interest paid on borrowed cash."""
+    """The yearly interest paid on borrowed cash. It is never less than `cash_rate`."""
     cash_rate: float = Field(default=0, ge=-0.1, le=1)
     """The yearly interest earned on idle cash. The proceeds of short sales earn none."""
     lot_size: float | None = Field(default=None, gt=0)

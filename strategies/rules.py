@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from foretest.core.arrays import Rows
+from foretest.core.errors import RunError
 from foretest.core.kinds import DECIMALS
 from foretest.sim.bt.feed import Feed
 from foretest.sim.venue.risks import Volatilities
@@ -35,6 +36,11 @@ class _BuiltIn(Strategy):
 
     def _now(self, datas: Sequence[Feed]) -> tuple[Rows, Rows]:
         """The row and the members, as a weigher takes them."""
+        if self.broker._clock.row < 0:
+            raise RunError(
+                f"{type(self).__name__} asked for its weights before the first bar. Call "
+                "weights() from next(), or from a weights() of your own."
+            )
         return np.array([self.broker._clock.row]), np.array([d._history.number for d in datas])
 
 
@@ -42,9 +48,10 @@ class _Together(_BuiltIn):
     def weights(self, datas: Sequence[Feed]) -> Mapping[Feed, float]:
         if not datas:
             return {}
+        now = self._now(datas)
         if self.needs_forecasts:
             datas[0].lean[0]  # without a forecaster, it says so
-        [weights] = self._weigher.weights(self.settings, *self._now(datas)).tolist()
+        [weights] = self._weigher.weights(self.settings, *now).tolist()
         return {data: weight for data, weight in zip(datas, weights, strict=True) if weight}
 
 

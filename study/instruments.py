@@ -29,6 +29,7 @@ STALE_RATE = pd.Timedelta(days=14)
 FEWEST_CHANGES = 0.5
 """The share of intraday bars on which a rate must move."""
 MOST_FUNDING = 0.5
+FUNDING_HOURS = (1, 2, 4, 8)
 SPLICED = (
     "Yahoo splices this series from one contract after another, with no adjustment. So each gap "
     "at a roll counts as a profit or a loss that no holder had. Use back-adjusted prices instead."
@@ -39,16 +40,23 @@ NOT_A_FUTURE = " It is traded as a share: give its multiplier and margin under i
 def with_instruments(config: Config, market: Market) -> tuple[Config, Market]:
     """The config with what Yahoo said, so that a saved run repeats, and the market with notes."""
     config = _with_plain_funding(_with_named_currencies(config, market))
-    notes, futures = list(_currency_notes(config, market)), set()
+    notes, futures, perpetuals = list(_currency_notes(config, market)), set(), set()
     for symbol in market.panel.symbols:
         own = instrument_of(symbol, config.instruments)
         if trades_as_future(symbol, own, _account(config)):
             futures.add(symbol)
         if own.funding:
             _check_funding(symbol, own.funding, market)
+            perpetuals.add(symbol)
         notes += [Note(symbol, text) for text in _on_prices(symbol, own, market.panel)]
     notes += [Note(symbol, SPLICED) for symbol in market.benchmark if symbol.endswith("=F")]
-    return config, replace(market, notes=(*market.notes, *notes), futures=frozenset(futures))
+    return config, replace(
+        market,
+        notes=(*market.notes, *notes),
+        futures=frozenset(futures),
+        perpetuals=frozenset(perpetuals),
+        benchmark_currencies=_benchmark_currencies(config, market),
+    )
 
 
 def once_rates_are_known(
@@ -80,10 +88,10 @@ def _account(config: Config) -> str:
 def _with_named_currencies(config: Config, market: Market) -> Config:
     named = {
         symbol: instrument_of(symbol, config.instruments).currency or market.currencies[symbol]
-        for symbol in market.panel.symbols
+        for symbol in (*market.panel.symbols, *market.benchmark)
         if symbol in market.currencies
     }
-    shared = {major_unit(currency)[0] for currency in named.values()}
+    shared = {major_unit(own)[0] for symbol, own in named.items() if symbol not in market.benchmark}
     account = config.broker.currency or (shared.pop() if len(shared) == 1 else DEFAULT_CURRENCY)
     entries = dict(config.instruments)
     for symbol, currency in named.items():
@@ -133,10 +141,23 @@ def _currency_notes(config: Config, market: Market) -> Iterator[Note]:
                 "bar."
             )
         yield Note("broker", f"{name} {text}")
-    for symbol in market.benchmark:
-        own = instrument_of(symbol, config.instruments).currency or market.currencies.get(symbol)
-        if own and major_unit(own)[0] != account:
-            yield Note(symbol, f"The benchmark's returns are in {own}, and are not converted.")
+
+
+def _benchmark_currencies(config: Config, market: Market) -> tuple[str, ...]:
+    account = _account(config)
+    for symbol, bars in market.benchmark.items():
+        own, _ = major_unit(instrument_of(symbol, config.instruments).currency or account)
+        if own == account:
+            continue
+        otherwise = f"To leave it unconverted, set its currency to {account} under instruments."
+        try:
+            rates = exchange_rates(market.panel, own, account)
+        except DataError as error:
+            raise DataError(f"The benchmark {symbol}: {error} {otherwise}") from None
+        if np.isnan(rates[market.calendar <= bars.index[-1]]).all():
+            raise DataError(f"The benchmark {symbol} ends before its rate begins. {otherwise}")
+        return own, account
+    return ()
 
 
 def _check_funding(symbol: str, column: str, market: Market) -> None:
@@ -157,6 +178,23 @@ def _check_funding(symbol: str, column: str, market: Market) -> None:
             f"The funding of {symbol} is {bars[column][rates.idxmax()]:g} on "
             f"{format_time(rates.idxmax())}. Give it as a share of the notional: 0.0001 is 0.01%."
         )
+    if hours := _hours_repeated(bars[column]):
+        raise DataError(
+            f"The funding of {symbol} repeats on every bar for {hours} hours, and each would be "
+            "paid. Leave it blank between payments."
+        )
+
+
+def _hours_repeated(funding: pd.Series) -> int:
+    """The usual time between payments, if each rate is copied to the bars that lie between."""
+    rates = funding.fillna(0.0).to_numpy()
+    changes = np.flatnonzero(np.diff(rates)) + 1
+    is_run = (rates[changes[:-1]] != 0) & (np.diff(changes) > 1)
+    hours = np.diff(funding.index.to_numpy()[changes]) / np.timedelta64(1, "h")
+    for usual in FUNDING_HOURS:
+        if np.count_nonzero(is_run & (hours == usual)) > max(len(hours) / 2, 2):
+            return usual
+    return 0
 
 
 def _on_prices(symbol: str, own: Instrument, panel: Panel) -> Iterator[str]:

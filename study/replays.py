@@ -23,7 +23,7 @@ from foretest.core.market.timeframes import Timeframe
 from foretest.core.process import keep_freed_memory, private
 from foretest.core.settings import Settings
 from foretest.evaluation.backtests.metrics import returns_over_cash, sharpe_ratio
-from foretest.sim.replay import Revisions, Variant, prepare_engine, replay, replay_all
+from foretest.sim.replay import Revisions, Variant, prepare_engine, replay_all, settled
 from foretest.sim.settings import BrokerSettings
 from foretest.study.blindness import is_blind
 from foretest.study.config.study import Resolved, revised
@@ -68,7 +68,7 @@ class ReplayJob(Job[ReplayOutput]):
     forecasts: Forecasts | None
     broker: BrokerSettings
     instruments: Mapping[str, Instrument]
-    delisting_return: float
+    delisting_return: float | None
     fold_starts: Mapping[int, pd.Timestamp]
     seed: int
     digest: str
@@ -141,11 +141,10 @@ class ReplayJob(Job[ReplayOutput]):
             )
         return ReplayOutput(backtest, picks)
 
-    def _replay(self, settings: Settings, revisions: Revisions = ()) -> Backtest:
-        call = partial(
-            replay,
+    def replay_all(self, variants: Sequence[Variant]) -> Iterator[Backtest]:
+        return replay_all(
             self.strategy.plugin.cls,
-            settings,
+            variants,
             panel=self.panel,
             starts=self.starts,
             forecasts=self.forecasts,
@@ -154,9 +153,14 @@ class ReplayJob(Job[ReplayOutput]):
             delisting_return=self.delisting_return,
             timeframes=self.timeframes,
             volatility=self.volatility,
-            revisions=revisions,
             calls_stop=not self.is_quiet,
         )
+
+    def _replay(self, settings: Settings, revisions: Revisions = ()) -> Backtest:
+        def call() -> Backtest:
+            [backtest] = self.replay_all([Variant(settings, revisions)])
+            return settled(backtest)
+
         with _in_silence() if self.is_quiet else nullcontext():
             return seeded(self.seed, call) if self._is_outside_code else call()
 
@@ -201,29 +205,15 @@ class SweepJob(Job[list[ReplayOutput | Failure]]):
         # Making its tables lets the engine's records go.
         finished = WeakKeyDictionary[Backtest, Backtest]()  # idle variants share one
         while remaining := self.jobs[len(outputs) :]:
+            variants = [Variant(job.strategy.settings) for job in remaining]
             try:
-                for backtest in _replay_all(remaining):
+                for backtest in remaining[0].replay_all(variants):
                     if backtest not in finished:
-                        finished[backtest] = replace(backtest, tables=dict(backtest.tables))
+                        finished[backtest] = settled(backtest)
                     outputs.append(ReplayOutput(finished[backtest], {}))
             except ForetestError as error:
                 outputs.append(Failure.of(self.jobs[len(outputs)].subject, error))
         return outputs
-
-
-def _replay_all(jobs: Sequence[ReplayJob]) -> Iterator[Backtest]:
-    first = jobs[0]
-    return replay_all(
-        first.strategy.plugin.cls,
-        [Variant(job.strategy.settings) for job in jobs],
-        panel=first.panel,
-        starts=first.starts,
-        forecasts=first.forecasts,
-        broker=first.broker,
-        instruments=first.instruments,
-        delisting_return=first.delisting_return,
-        volatility=first.volatility,
-    )
 
 
 @contextmanager

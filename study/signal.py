@@ -14,11 +14,10 @@ import pandas as pd
 from foretest.core.arrays import stretches
 from foretest.core.backtest import pending_frame
 from foretest.core.errors import InputError, Note, RunError
-from foretest.core.kinds import KINDS, RETURN, SCORE
+from foretest.core.kinds import KINDS, RETURN, SCORE, score_lifetime
 from foretest.core.ledgers import stack
 from foretest.core.market.calendar import YEAR, format_time
 from foretest.core.market.panel import Market
-from foretest.sim.replay import RANKING_LASTS
 from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
@@ -193,7 +192,7 @@ def _standing(table: pd.DataFrame, calendar: pd.DatetimeIndex) -> pd.DataFrame:
     if not len(scored) or last[[kind.column for kind in KINDS]].notna().any(axis=None):
         return last
     ages = calendar.searchsorted(last["time"]) - calendar.searchsorted(latest := scored.max())
-    symbols = last["symbol"][(ages > 0) & (ages < int(RANKING_LASTS * last["step"].max()))]
+    symbols = last["symbol"][(ages > 0) & (ages < score_lifetime(last["step"].max()))]
     kept = table[table["time"] == latest]
     kept = kept[kept["symbol"].isin(symbols)]
     return pd.concat([kept, last[~last["symbol"].isin(kept["symbol"])]]).sort_index()

@@ -285,13 +285,18 @@ class Market:
     """The name of each number in `Fact.GROUP`."""
     inputs: tuple[str, ...] = ()
     """The columns that `data.inputs` added. Every symbol has them, if only as NaN."""
-    delisting_return: float = 0.0
+    delisting_return: float | None = None
+    """None if nobody has said. A holder is then paid the last close."""
     outsiders: frozenset[str] = frozenset()
     """The symbols that are known to be outside the universe when the data ends."""
     currencies: Mapping[str, str] = field(default_factory=dict)
     """By symbol, as Yahoo names them. A run's config keeps them."""
     futures: frozenset[str] = frozenset()
     """The symbols that trade as futures. They expire, and so earn no `delisting_return`."""
+    perpetuals: frozenset[str] = frozenset()
+    """Those of them that pay funding."""
+    benchmark_currencies: tuple[str, ...] = ()
+    """The benchmark's currency and the account's, if they differ."""
     sessions: Mapping[str, str] = field(default_factory=dict)
     """By symbol, where the config or Yahoo gave one."""
     is_utc: bool = False

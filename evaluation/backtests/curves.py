@@ -12,6 +12,7 @@ from foretest.core.backtest import Table
 from foretest.core.errors import Note
 from foretest.core.labels import BENCHMARK, HOLDING, NAIVE, NO_FORECASTER, Pair
 from foretest.core.market.calendar import format_time
+from foretest.core.market.rates import exchange_rates
 from foretest.core.run import Record
 from foretest.evaluation.backtests.metrics import bar_returns, per_equity, returns_over_cash
 
@@ -99,7 +100,11 @@ class Benchmark:
         if not record.market.benchmark:
             return None
         ((symbol, bars),) = record.market.benchmark.items()
-        return Benchmark(symbol, bars["close"], record.ledgers[HOLDING]["equity"])
+        close, panel = bars["close"], record.market.panel
+        if currencies := record.market.benchmark_currencies:
+            rates = pd.Series(exchange_rates(panel, *currencies), panel.calendar)
+            close = (close * rates.reindex(close.index, method="ffill")).dropna()
+        return Benchmark(symbol, close, record.ledgers[HOLDING]["equity"])
 
     @cached_property
     def equity(self) -> Table:

@@ -9,6 +9,7 @@ from foretest.core.arrays import Floats, Rows
 from foretest.core.kinds import log_return
 from foretest.core.market.facts import Fact, Flaw
 from foretest.core.market.panel import Market, Panel
+from foretest.core.market.silences import last_trades
 
 UNTRADABLE = Flaw.NO_TRADE | Flaw.LOCKED_UP | Flaw.LOCKED_DOWN
 LEAST_PAYOUT = 1e-9
@@ -32,19 +33,17 @@ class _Path(NamedTuple):
     """How many of them are real. Any others repeat what its holders were paid."""
 
     @staticmethod
-    def of(symbol: str, panel: Panel, delisting_return: float) -> "_Path":
-        """A symbol that has gone for good stays at its payout, so its last moves still count.
-
-        That is plain once it has been silent for longer than it ever was before.
-        """
-        rows = panel.calendar_rows(symbol)
-        paid = panel.values(symbol, "close")[-1] * max(1 + delisting_return, LEAST_PAYOUT)
-        after = np.arange(rows[-1] + 1, len(panel.calendar))
-        if len(after) < np.diff(rows).max(initial=1):
-            after = after[:0]
+    def of(symbol: str, market: Market, last_trade: int | None) -> "_Path":
+        """A symbol that has gone for good stays at its payout, so its last moves still count."""
+        panel = market.panel
+        rows, after = panel.calendar_rows(symbol), np.arange(0)
+        if last_trade is not None:
+            rows, after = rows[rows <= last_trade], np.arange(last_trade + 1, len(panel.calendar))
         real = np.where(panel.fact(symbol, Fact.LIFT) > 0, np.nan, 1.0)  # or it has no return
-        gone = np.full(len(after), paid * real[-1])
-        prices = {start: np.append(panel.values(symbol, start) * real, gone) for start in Start}
+        own = {start: (panel.values(symbol, start) * real)[: len(rows)] for start in Start}
+        change = 0.0 if symbol in market.futures else market.delisting_return or 0.0
+        gone = np.full(len(after), own[Start.CLOSE][-1] * max(1 + change, LEAST_PAYOUT))
+        prices = {start: np.append(own[start], gone) for start in Start}
         return _Path(np.append(rows, after), prices, len(rows))
 
 
@@ -52,11 +51,8 @@ class ForwardReturns:
     """All symbols' paths lie end to end, so that any horizon takes one look-up."""
 
     def __init__(self, market: Market) -> None:
-        panel = market.panel
-        paths = [
-            _Path.of(symbol, panel, 0.0 if symbol in market.futures else market.delisting_return)
-            for symbol in panel.symbols
-        ]
+        panel, ended = market.panel, last_trades(market.panel)
+        paths = [_Path.of(symbol, market, ended.get(symbol)) for symbol in panel.symbols]
         count = len(panel.calendar)
         self._rows = np.concatenate([path.rows for path in paths], dtype=np.int32)
         self._stops = np.cumsum([len(path.rows) for path in paths])
@@ -69,7 +65,8 @@ class ForwardReturns:
             rows = path.rows[: path.bars]
             first = self._stops[column] - len(path.rows)
             self._entries[Start.CLOSE][rows, column] = first + np.arange(path.bars)
-            self._entries[Start.OPEN][rows, column] = first + _first_fills(symbol, panel)
+            fills = np.minimum(_first_fills(symbol, panel)[: path.bars], path.bars)
+            self._entries[Start.OPEN][rows, column] = first + fills
 
     def after(self, rows: Rows, start: Start, step: int) -> tuple[Floats, Floats]:
         """For those rows of the calendar and each symbol: the log return over its next `step` bars,

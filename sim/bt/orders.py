@@ -30,6 +30,7 @@ TRAILING_KINDS = frozenset({OrderKind.STOP_TRAIL, OrderKind.STOP_TRAIL_LIMIT})
 STOP_KINDS = TRAILING_KINDS | {OrderKind.STOP, OrderKind.STOP_LIMIT}
 LIMITED = frozenset({OrderKind.STOP_LIMIT, OrderKind.STOP_TRAIL_LIMIT})
 """The stops that become limits."""
+_AT_A_LEVEL = frozenset({bt.Order.Limit, bt.Order.Stop, bt.Order.StopLimit})
 
 
 class _BuiltDirectly(type(bt.Order)):  # type: ignore[misc]
@@ -124,6 +125,8 @@ class BtOrder(bt.Order, metaclass=_BuiltDirectly):
         history, bar = self.data._history, self.plen - 1
         close = history.close[bar]
         price = self.price or self.pricelimit or close
+        if self.price == 0 and self.exectype in _AT_A_LEVEL:  # backtrader takes 0 for none
+            price = 0.0
         return OrderData(
             history.days[bar], self._size, price, self.pricelimit, 0, close,
             self.trailamount, self.trailpercent,

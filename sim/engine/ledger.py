@@ -164,6 +164,8 @@ def add_intrabar_gains(account: Account) -> None:
         units = _units_decided(fill, equity_before=account.curve.equity[row - 1])
         gain = units * ((close - fill.price) * fill.point + fill.slippage / fill.size)
         gain += close * _unseen_rate_move(fill, units)
+        if holding.terms.is_perpetual:  # whoever trades at the close has settled its funding
+            gain -= units * abs(close) * fill.point * holding.terms.funding[fill.bar]
         account.curve.intrabar_gain[row] += gain - min(fill.fee, 0.0)  # a resting order's rebate
 
 

@@ -10,13 +10,15 @@ Their methods are ordinary Python, in the subset that numba compiles. Within tha
 import ctypes
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from ctypes import addressof, sizeof
 from dataclasses import InitVar
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 from inspect import get_annotations
 from itertools import repeat
+from operator import attrgetter
 from types import NoneType, UnionType
 from typing import (
     TYPE_CHECKING,
@@ -118,10 +120,10 @@ class _Owner:
         self.blocks = (ctypes.c_int64 * MOST_BLOCKS)()
         self.borrowed: dict[int, Any] = {}
         """The arrays, and the owners of other records, that its own point to."""
+        self.free = partial(deque, map(_free, filter(None, self.blocks)), 0)
 
-    def __del__(self, free: Any = _free) -> None:
-        for block in filter(None, self.blocks[:]):
-            free(block)
+    # A finaliser that runs any Python code swallows a Ctrl-C that arrives meanwhile.
+    __del__ = property(attrgetter("free"))
 
 
 if TYPE_CHECKING:

@@ -77,7 +77,7 @@ def _constant(value: float, rows: int) -> Floats:
 
 def _fills(desk: Desk) -> Table:
     fills, stamps = as_array(desk.exchange.account.fills), desk.venue.stamps
-    reasons = fills["kind"].copy()
+    reasons, points = fills["kind"].copy(), fills["point"]
     if desk.exchange.is_ruined:
         is_trade = (reasons != OrderKind.DELISTING) & (reasons != OrderKind.RELISTING)
         reasons[(fills["row"] > desk.exchange.ruined_at) & is_trade] = FILL_REASONS.index("ruin")
@@ -87,6 +87,7 @@ def _fills(desk: Desk) -> Table:
         **_copies(fills, "size", "price", "fee", "slippage"),
         "signal_time": stamps.take(fills["signal_row"]),
         "reason": Text(reasons, FILL_REASONS),
+        "point_value": _constant(1.0, len(points)) if (points == 1).all() else points.copy(),
     }
 
 

@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from foretest.core.arrays import Flags, Floats, Rows
-from foretest.core.kinds import Forecasts, Kind, SymbolForecasts, leading
-from foretest.sim.venue.silences import PATIENCE
+from foretest.core.kinds import Forecasts, Kind, SymbolForecasts, leading, score_lifetime
+from foretest.core.market.silences import PATIENCE
 from foretest.sim.venue.venue import Venue
-
-RANKING_LASTS = 1.2
-"""Times its horizon, as a month may have more than 21 bars."""
 
 Steps = tuple[tuple[int, int], ...]
 """Each is a row, and the step that is traded from there on."""
@@ -130,4 +127,4 @@ class Outlook:
         for symbol, own_rows in enumerate(self._venue.rows):
             has_scores[own_rows[~np.isnan(self._as_given(symbol, kind))]] = True
         latest = np.maximum.accumulate(np.where(has_scores, rows, -1))
-        return np.where(rows - latest < int(RANKING_LASTS * self._one.horizon), latest, -1)
+        return np.where(rows - latest < score_lifetime(self._one.horizon), latest, -1)

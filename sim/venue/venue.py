@@ -14,6 +14,7 @@ from foretest.core.market.calendar import is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Instrument
 from foretest.core.market.panel import Panel
+from foretest.core.market.silences import silences
 from foretest.sim.engine.account import Curve
 from foretest.sim.engine.bars import Bars, Calendar
 from foretest.sim.engine.delistings import Silence, Silences
@@ -22,7 +23,6 @@ from foretest.sim.engine.orders import Listing, Listings
 from foretest.sim.engine.terms import Conditions
 from foretest.sim.native.records import Memory
 from foretest.sim.settings import BrokerSettings
-from foretest.sim.venue.silences import silences
 from foretest.sim.venue.terms import terms_of
 
 UNIX_EPOCH_DAY = 719_163  # backtrader counts days from the year 1
@@ -73,7 +73,11 @@ class Venue:
         self.terms = terms_of(self.memory, panel, instruments, broker)
         self.is_future = np.array([each.is_future for each in self.terms])
         self._check_volume()
-        self._silences = list(silences(self.rows, self.days, self.first))
+        self._silences = [
+            (each.symbol, max(each.start, self.first), each.stop)
+            for each in silences(panel)
+            if each.stop > self.first
+        ]
         self._constants = {each: np.full(self.size, each) for each in (0.0, 1.0, nan)}
         self._offer = self._lay_out(delisting_return)
 
@@ -155,8 +159,9 @@ class Venue:
         for bars, terms in zip(self._bars(calendar, overlap), self.terms, strict=True):
             listings.append(Listing(memory, bars, terms))
         ruin = broker.ruin_level * broker.cash
+        margin_rate = max(broker.margin_rate, broker.cash_rate)
         conditions = Conditions(
-            memory, broker.cash, broker.cash_rate, broker.margin_rate, ruin, delisting_return
+            memory, broker.cash, broker.cash_rate, margin_rate, ruin, delisting_return
         )
         delistings = self._in_order([(begins, symbol) for symbol, begins, _ in self._silences])
         relistings = self._in_order([(ends, symbol) for symbol, _, ends in self._silences])

@@ -19,6 +19,7 @@ from foretest.core.kinds import (
     SymbolForecasts,
     check_volatility_units,
     leading,
+    score_lifetime,
 )
 from foretest.core.labels import NAIVE
 from foretest.core.market.facts import Fact
@@ -27,7 +28,6 @@ from foretest.core.ranks import centred_ranks
 from foretest.core.volatility import rival_volatility
 from foretest.features.layout import Layout
 from foretest.forecasters.ensemble import Ensemble, mean_views
-from foretest.sim.replay import RANKING_LASTS
 from foretest.study.config.study import Study
 from foretest.study.folds import Fold, first_origins
 from foretest.study.forecasting.call import across_symbols
@@ -161,7 +161,7 @@ def _as_ranks(members: list[Forecasts], horizon: int, panel: Panel) -> list[Fore
 
     def as_scores(forecasts: Forecasts, ranks: Floats) -> Forecasts:
         if _kind_of(forecasts).is_relative:
-            lasts = int(RANKING_LASTS * next(iter(forecasts.values())).horizon)
+            lasts = score_lifetime(next(iter(forecasts.values())).horizon)
             ranks = np.where(is_asked, _standing(ranks, lasts), np.nan)
         return {
             symbol: replace(own, views={SCORE: row[panel.calendar_rows(symbol)[own.first :], None]})

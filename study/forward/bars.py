@@ -154,6 +154,8 @@ def _market(bars: dict[str, pd.DataFrame], setup: Setup) -> Market:
         inputs=setup.inputs,
         delisting_return=setup.delisting_return,
         futures=frozenset(setup.futures),
+        perpetuals=frozenset(setup.perpetuals),
+        benchmark_currencies=setup.benchmark_currencies,
         sessions=setup.sessions,
         is_utc=setup.is_utc,
     )

@@ -67,9 +67,11 @@ class Setup(BaseModel):
     benchmark: str | None
     groups: tuple[str, ...]
     inputs: tuple[str, ...]
-    delisting_return: float
+    delisting_return: float | None
     futures: tuple[str, ...]
     is_utc: bool = False
+    perpetuals: tuple[str, ...] = ()
+    benchmark_currencies: tuple[str, ...] = ()
 
     def changes_since(self, before: "Setup") -> list[str]:
         old, new = (each.config_hashes | each.code_hashes for each in (before, self))

@@ -174,4 +174,6 @@ def _setup(study: Study, stages: Stages) -> Setup:
         delisting_return=market.delisting_return,
         futures=tuple(sorted(market.futures)),
         is_utc=market.is_utc,
+        perpetuals=tuple(sorted(market.perpetuals)),
+        benchmark_currencies=market.benchmark_currencies,
     )

@@ -9,11 +9,10 @@ import pandas as pd
 
 from foretest.core.backtest import Table, are_equal, length
 from foretest.core.errors import Note, fewer_notes, merged_notes
-from foretest.core.kinds import RETURN, leading
+from foretest.core.kinds import RETURN, leading, score_lifetime
 from foretest.core.labels import NAIVE, POOLED, Variant
 from foretest.core.run import ImportanceColumns, LossColumns, PickColumns, SeedColumns
 from foretest.evaluation.score import describe
-from foretest.sim.replay import RANKING_LASTS
 from foretest.strategies.checks import needs_forecasts
 from foretest.study.config.study import as_text
 from foretest.study.folds import joining_notes
@@ -88,7 +87,7 @@ def _lapsing_scores(stages: Stages) -> Iterator[Note]:
             continue
         scored = table["time"][table[kind.column].notna()].unique()
         gaps = np.diff(np.flatnonzero(stages.market.calendar.isin(scored)))
-        if len(gaps) and (gap := int(np.median(gaps))) > RANKING_LASTS * one.horizon:
+        if len(gaps) and (gap := int(np.median(gaps))) > score_lifetime(one.horizon):
             yield Note(
                 label,
                 f"Its scores come every {gap} bars, but its horizon is {one.horizon}, so rules "

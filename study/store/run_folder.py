@@ -131,6 +131,8 @@ def _ledgers(folder: Path) -> Ledgers:
     frames["equity"] = frames["equity"].reindex(columns=columns, fill_value=0.0)
     if "peak_size" not in frames["trades"]:
         frames["trades"]["peak_size"] = np.nan
+    if "point_value" not in frames["fills"]:
+        frames["fills"]["point_value"] = 1.0
     return ledgers_of(**frames)
 
 
@@ -175,6 +177,8 @@ def _summary(run: Run) -> dict[str, Any]:
             "delisting_return": run.market.delisting_return,
             "is_utc": run.market.is_utc,
             "futures": sorted(run.market.futures),
+            "perpetuals": sorted(run.market.perpetuals),
+            "benchmark_currencies": run.market.benchmark_currencies,
             "data_notes": list(map(asdict, run.market.notes)),
         },
         # JSON cannot say what an empty or all-null column holds.
@@ -217,10 +221,15 @@ def _market(table: pd.DataFrame, study: dict[str, Any]) -> Market:
         ]
     benchmark = {symbol: bars.pop(symbol) for symbol in study["benchmark"]}
     notes, year = _notes(study["data_notes"]), study["bars_per_year"]
-    delisting_return = study.get("delisting_return", 0.0)
+    delisting_return = study.get("delisting_return")
     market = Market(Panel.of(bars), year, benchmark, notes, groups, inputs, delisting_return)
-    market = replace(market, is_utc=study.get("is_utc", False))
-    return replace(market, futures=frozenset(study.get("futures", ())))
+    return replace(
+        market,
+        is_utc=study.get("is_utc", False),
+        futures=frozenset(study.get("futures", ())),
+        perpetuals=frozenset(study.get("perpetuals", ())),
+        benchmark_currencies=tuple(study.get("benchmark_currencies", ())),
+    )
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:
