@@ -14,7 +14,7 @@ from foretest.core.kinds import Kind, leading_column
 from foretest.core.labels import HOLDING
 from foretest.core.market.calendar import format_bar
 from foretest.core.market.facts import Fact
-from foretest.core.market.panel import Market, Panel
+from foretest.core.market.panel import BAR_COLUMNS, PRICE_COLUMNS, Market, Panel
 from foretest.core.run import Record
 from foretest.evaluation.backtests.curves import EquityCurve
 from foretest.evaluation.backtests.metrics import per_equity
@@ -111,14 +111,16 @@ class _Prices(Doubt):
         market, panel = self.record.market, self.record.market.panel
         bars = {}
         for symbol in panel.symbols:
-            opening, close = (panel.values(symbol, name) for name in ("open", "close"))
+            own = {name: panel.values(symbol, name) for name in BAR_COLUMNS}
             if found := self._found.get(symbol):
-                steps, opening = np.ones(len(close)), opening.copy()
-                steps[found.jumped] += found.jumps / close[found.jumped - 1]
+                close, opening = own["close"], own["open"].copy()
                 opening[found.opens] = close[found.opens]
-                opening, close = np.array([opening, close]) / steps.cumprod()
+                steps = np.ones(len(close))
+                steps[found.jumped] += found.jumps / close[found.jumped - 1]
+                own["open"] = opening
+                own |= {name: own[name] / steps.cumprod() for name in PRICE_COLUMNS}
             facts = {fact.value: panel.fact(symbol, fact) for fact in panel.facts}
-            bars[symbol] = frame_of({"open": opening, "close": close} | facts, panel.times(symbol))
+            bars[symbol] = frame_of(own | facts, panel.times(symbol))
         return replace(market, panel=Panel.of(bars))
 
 

@@ -77,8 +77,15 @@ def stale_opens(panel: Panel, symbol: str) -> Suspects | None:
         return None
     never_rests = is_intraday(panel.times(symbol)) or trades_every_day(panel.stamps(symbol))
     chance = BY_CHANCE_IN_SESSION if never_rests else BY_CHANCE
-    count, chances = (_count_around(each, STALE_WINDOW // 2) for each in (repeats, has_moved))
-    return Suspects(np.zeros(len(close)), repeats & (count > chance * chances))
+    # Where the tick is coarse, a gap of none is about as common as one tick up, or one down.
+    tick = np.quantile(gaps[others], 0.05) if others.any() else 0.0
+    count, chances, smallest = (
+        _count_around(each, STALE_WINDOW // 2)
+        for each in (repeats, has_moved, others & (gaps < 1.5 * tick))
+    )
+    return Suspects(
+        np.zeros(len(close)), repeats & (count > np.maximum(chance * chances, 1.5 * smallest))
+    )
 
 
 def roll_gaps(panel: Panel, symbol: str) -> Suspects | None:

@@ -142,7 +142,7 @@ def test_a_ranking_gains_nothing_from_bounce_at_stale_opens():
 
 def test_ranges_that_gave_the_next_close_away_make_no_forecast_better():
     bars = walk().assign(**{Fact.FLAWS.value: on(range(300, COUNT), int(Flaw.LATE_RANGE))})
-    moves = on(range(260, 300), np.roll(last_moves(bars), -1))
+    moves = on(range(252, 300), 0.004 * np.sign(np.roll(last_moves(bars), -1)))
     [reason] = verdicts({"A": bars}, forecast_rows("A", bars, "seer", START, moves=moves))["reason"]
     assert LateRanges.rests_on in reason
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from foretest.core.backtest import FillColumns
 from foretest.core.labels import BUY_AND_HOLD, NAIVE, NO_FORECASTER, Variant
 from foretest.core.ledgers import ledgers_of
 from foretest.core.market.panel import Market, Panel
@@ -116,6 +117,7 @@ def make_record(bars, first, forecasts=(), equity=(), *, trades=(), benchmark=No
             equity=pd.concat([*equity, hold], ignore_index=True).assign(
                 long_futures=0.0, margin=0.0
             ),
+            fills=FillColumns.of_rows([]).assign(forecaster="", strategy=""),
             trades=pd.DataFrame(trades, columns=["forecaster", "strategy", "pnl"]).astype(
                 {"pnl": float}
             ),
