@@ -14,7 +14,12 @@ from foretest.core.labels import BENCHMARK, HOLDING, NAIVE, NO_FORECASTER, Pair
 from foretest.core.market.calendar import format_time
 from foretest.core.market.rates import exchange_rates
 from foretest.core.run import Record
-from foretest.evaluation.backtests.metrics import bar_returns, per_equity, returns_over_cash
+from foretest.evaluation.backtests.metrics import (
+    INTEREST_YEAR,
+    bar_returns,
+    per_equity,
+    returns_over_cash,
+)
 
 BENCHMARK_HOLDING = Pair(NO_FORECASTER, BENCHMARK)
 YARDSTICKS = (HOLDING, BENCHMARK_HOLDING)
@@ -57,6 +62,19 @@ class EquityCurve:
     def intrabar_returns(self) -> Floats:
         """The part of each bar's return that rests on its open, high and low being true."""
         return per_equity(self.column("intrabar_gain")[1:], self.equity)
+
+    def interest_on(self, amounts: Floats, yearly_rate: float) -> Floats:
+        """What those sums, one for each close, would add to the next bar's return."""
+        years = np.diff(np.asarray(self.bars["time"])) / INTEREST_YEAR
+        return per_equity(amounts[:-1] * yearly_rate * years, self.equity)
+
+    @property
+    def interest_on_futures(self) -> Floats | float:
+        """On their net notional. With it, a future's return compares with a share's."""
+        if not (rate := self.column("cash_rate")[0]):
+            return 0.0
+        shares = self.equity - self.column("cash")
+        return self.interest_on(self.column("exposure") * self.equity - shares, rate)
 
     @cached_property
     def active_bars(self) -> int:

@@ -2,6 +2,7 @@
 
 from foretest.core.run import Record
 from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.doubts.holding import Carry, Delistings, Interest
 from foretest.evaluation.doubts.prices import BadPrices, LateRanges, RollGaps, StaleOpens
 from foretest.evaluation.doubts.withheld import WholeGain
 
@@ -11,6 +12,9 @@ DOUBTS: tuple[type[Doubt], ...] = (
     StaleOpens,
     RollGaps,
     LateRanges,
+    Delistings,
+    Carry,
+    Interest,
 )
 # fmt: on
 
