@@ -5,7 +5,7 @@ at the edges: in a user's model, in the tables, and on a feed's lines.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,7 +15,14 @@ from numpy.typing import ArrayLike, NDArray
 from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import DataError
 from foretest.core.ranks import rank_ic
-from foretest.core.volatility import coming_volatility, meets_halt, rival_volatility, situations
+from foretest.core.volatility import (
+    best_multiples,
+    coming_volatility,
+    meets_halt,
+    rival_volatility,
+    situations,
+    times_of_day,
+)
 
 BASIS_POINT = 1e-4
 DECIMALS = 12
@@ -69,6 +76,8 @@ class Kind(ABC):
     """If not, it has one value an origin, which stands at the horizon's step."""
     is_traded: ClassVar[bool] = True
     """If not, it takes no side, and can only size the positions that others take."""
+    loophole: ClassVar[str] = ""
+    """Why it is not better, if it beats its rivals but has no `strict_gain`."""
 
     @abstractmethod
     def is_allowed(self, values: Floats) -> Flags: ...
@@ -104,6 +113,10 @@ class Kind(ABC):
         label = self.label(history, origins, step)
         return self.loss(rival, label) - self.loss(values, label)
 
+    def strict_gain(self, values: Floats, history: Floats, origins: Rows, step: int) -> Floats:
+        """Where there is a `loophole` in its loss, a gain at each origin that leaves that out."""
+        raise NotImplementedError
+
     @abstractmethod
     def lean(self, values: Floats) -> Floats:
         """What a rule reads: above 0 to buy, below 0 to sell, and the further the surer."""
@@ -136,6 +149,10 @@ class Return(Kind):
     noun, allowed, loss_name = "prices", "a finite log return", "error"
     relative_score = "rmse_vs_naive"
     neutral = 0.0
+    loophole = (
+        "Its gain shows in log returns, but not clearly in simple ones. The log of a volatile "
+        "price drifts down even when the price does not."
+    )
 
     def is_allowed(self, values: Floats) -> Flags:
         return np.isfinite(values)
@@ -158,11 +175,24 @@ class Return(Kind):
         it (Hodrick, 1992). The total is the same, but its variance is no longer underestimated for
         slow contrarian forecasts.
         """
+        return self._booked(values, history, origins, step, log_return)
+
+    def strict_gain(self, values: Floats, history: Floats, origins: Rows, step: int) -> Floats:
+        return self._booked(values, history, origins, step, lambda start, end: end / start - 1)
+
+    def _booked(
+        self,
+        values: Floats,
+        history: Floats,
+        origins: Rows,
+        step: int,
+        move: Callable[[Floats, Floats], Floats],
+    ) -> Floats:
         if step == 1 or len(origins) < step:
-            return values * (2 * self.label(history, origins, step) - values)
+            return values * (2 * move(history[origins], history[origins + step]) - values)
         rows, path = origins - origins[0], history[origins[0] : origins[-1] + step + 1]
         open_forecasts = np.convolve(np.bincount(rows, values), np.ones(step))
-        gains = 2 * open_forecasts * log_return(path[:-1], path[1:])
+        gains = 2 * open_forecasts * move(path[:-1], path[1:])
         booked: Floats = np.add.reduceat(gains, rows) - values**2
         return booked
 
@@ -197,6 +227,10 @@ class Direction(Kind):
     noun, allowed, loss_name = "probabilities", "a probability from 0 to 1", "Brier score"
     relative_score = "brier_vs_base"
     neutral = 0.5
+    loophole = (
+        "Its Brier score is low, but it does not clearly tell rises from falls. It may know only "
+        "how often the price rises, or when it stands still."
+    )
 
     def is_allowed(self, values: Floats) -> Flags:
         return (values >= 0) & (values <= 1)
@@ -207,6 +241,14 @@ class Direction(Kind):
     def rivals(self, history: Floats, origins: Rows, step: int, base_rate: Floats) -> Rivals:
         """The base rate is a noisy estimate, which a constant 50% beats on a random walk."""
         return {"the training window's share of up moves": base_rate, "a coin": 0.5}
+
+    def strict_gain(self, values: Floats, history: Floats, origins: Rows, step: int) -> Floats:
+        """Each origin's part in the covariance of forecast and side, where the price moved."""
+        side = np.sign(RETURN.label(history, origins, step))
+        if not (moved := side != 0).any():
+            return side
+        lean = (values - values[moved].mean()).round(DECIMALS)
+        return np.where(moved, lean * (side - side[moved].mean()), 0.0)
 
     def lean(self, values: Floats) -> Floats:
         # Not `values - 0.5`, by whose rounding 0.3 would lean further than 0.7.
@@ -272,11 +314,13 @@ class Volatility(Kind):
         self, history: Floats, times: NDArray[np.datetime64], origins: Rows, step: int
     ) -> Rivals:
         """Where volatility never changes, the recent one is a noisy estimate that any fair guess
-        beats. No forecast can then be expected to beat the constant that proves best. There is one
-        for each situation, or it would pass for skill to know that a night or a weekend is next."""
-        alike, label = situations(history, times, origins, step), self.label(history, origins, step)
-        squares = np.bincount(alike, label**2)[alike] / np.bincount(alike)[alike]
-        return {"the best constant": np.sqrt(squares)}
+        beats, but none can be expected to beat the constant that proves best. Where it does change,
+        merely rescaling the recent one beats both. Each is fitted to the calendar, or it would pass
+        for skill to know that a night, a weekend or a busy hour is next."""
+        alike = [situations(history, times, origins, step), *times_of_day(times, origins)]
+        label, recent = self.label(history, origins, step), rival_volatility(history)[origins]
+        rescaled = recent * best_multiples(label / recent, alike)
+        return {"the best constant": best_multiples(label, alike), "a multiple of it": rescaled}
 
     def can_score(self, history: Floats, origins: Rows, step: int) -> Flags:
         """That a halt will go on is easy to foresee, and says nothing of risk."""

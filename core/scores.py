@@ -1,7 +1,7 @@
 """The scores and verdicts of a study, each declared once. docs/metrics.md defines them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Flag, StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from foretest.core import notation as write
 from foretest.core.kinds import KINDS
-from foretest.core.labels import FINDINGS
+from foretest.core.labels import FINDINGS, Verdict
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,25 @@ class Scores:
     None if it has neither, or those runs add no trial."""
     surviving_p: dict[str, float] = field(default_factory=dict)
     """For each of those two verdicts, the largest p-value that survives them."""
+
+    def with_unproven(self) -> "Scores":
+        """With that verdict for each finding whose p-value is above `surviving_p`."""
+
+        def marked(table: pd.DataFrame) -> pd.DataFrame:
+            for side in sides_of(table):
+                verdict, p_value = table[f"{side}verdict"], table[f"{side}p_value"].fillna(1.0)
+                fails = p_value > verdict.map(self.surviving_p).astype(float)
+                table = table.assign(
+                    **{f"{side}verdict": verdict.mask(fails, Verdict.UNPROVEN.value)}
+                )
+            return table
+
+        return replace(
+            self,
+            forecasts=marked(self.forecasts),
+            forecasters=marked(self.forecasters),
+            backtests=marked(self.backtests),
+        )
 
 
 class Era(StrEnum):
@@ -96,7 +115,7 @@ QUANTILES = {
 }
 """The column of each fifth of a ranking, and its name."""
 
-SIDE_VERDICT = ["volatility_verdict", "volatility_reason"]
+SIDE_VERDICT = ["volatility_p_value", "volatility_verdict", "volatility_reason"]
 
 
 def is_volatility(table: pd.DataFrame) -> pd.Series:
@@ -105,9 +124,14 @@ def is_volatility(table: pd.DataFrame) -> pd.Series:
     return table["qlike_vs_naive"].notna() & others.isna().all(axis=1)
 
 
+def sides_of(table: pd.DataFrame) -> list[str]:
+    """What the names of its `p_value`, `verdict` and `reason` begin with, for each set it has."""
+    return [side for side in ("", "volatility_") if f"{side}verdict" in table]
+
+
 def is_finding(table: pd.DataFrame) -> pd.Series:
     """Which rows have a verdict, of either kind, that passed their own run's tests."""
-    return table.filter(["verdict", "volatility_verdict"]).isin(FINDINGS).any(axis=1)
+    return table[[f"{side}verdict" for side in sides_of(table)]].isin(FINDINGS).any(axis=1)
 
 
 class Score(NamedTuple):
@@ -397,6 +421,10 @@ SCORES = {
     "reason": Score(
         FORECASTS | FORECASTERS | BACKTESTS, "Reason", write.plain,
         "Why it has that verdict.",
+    ),
+    "volatility_p_value": Score(
+        FORECASTERS, "Volatility p-value", write.p_value,
+        "The p-value behind the volatility's verdict, corrected as that of any other is.",
     ),
     "volatility_verdict": Score(
         FORECASTERS, "Volatility verdict", write.words,

@@ -18,6 +18,9 @@ PAUSE = 3
 """The most unchanged closes in a row that a long weekend's padding makes."""
 BREAK = 4
 """Bars that lie over so many times further apart than usual have a night between them, or more."""
+DAY = np.timedelta64(1, "D")
+SWEEPS = 4
+"""Of fitting each grouping's factors in turn, which is enough for them to settle."""
 
 
 def trailing_volatility(close: Floats, half_life: float = HALF_LIFE) -> Floats:
@@ -64,6 +67,26 @@ def situations(close: Floats, times: NDArray[np.datetime64], origins: Rows, hori
     unchanged = np.minimum(_bars_unchanged(close)[origins], PAUSE)
     weekday = times[origins].astype("datetime64[D]").view(np.int64) % 7
     return np.asarray(breaks * (7 + PAUSE) + np.where(unchanged, 6 + unchanged, weekday))
+
+
+def times_of_day(times: NDArray[np.datetime64], origins: Rows) -> list[Rows]:
+    """For intraday bars, each origin's slot in the day: by the clock, and since the last break,
+    which is not put out by stamps in UTC when summer time begins."""
+    spacing = np.diff(times)
+    if (bar := np.median(spacing)) >= DAY:
+        return []
+    opened = np.maximum.accumulate(np.r_[False, spacing > BREAK * bar] * np.arange(len(times)))
+    starts = times[0].astype("datetime64[D]"), times[opened[origins]]
+    slots = ((times[origins] - start) % DAY // bar for start in starts)
+    return [np.unique(each, return_inverse=True)[1] for each in slots]
+
+
+def best_multiples(ratios: Floats, groupings: list[Rows]) -> Floats:
+    """The product of a factor for each of a row's groups that has the least QLIKE for `ratios`."""
+    fitted = np.ones(len(ratios))
+    for groups in groupings * (SWEEPS if len(groupings) > 1 else 1):
+        fitted *= np.bincount(groups, ratios**2 / fitted)[groups] / np.bincount(groups)[groups]
+    return np.sqrt(fitted)
 
 
 def _bars_unchanged(close: Floats) -> Rows:

@@ -143,6 +143,7 @@ def forecaster_table(
         own, rival = np.hstack([block.losses(VOLATILITY) for block in risks[label]]).sum(axis=1)
         rows.setdefault(label, {}).update(
             qlike_vs_naive=own / rival,
+            volatility_p_value=found.p_value,
             volatility_verdict=found.verdict,
             volatility_reason=found.reason,
         )
@@ -196,6 +197,15 @@ def headline(
     if len(rest := rivals[~is_score & ~is_risk]) or not findings:
         noun = "other forecaster" if findings else "forecaster"
         findings.append(_on_forecasts(rest, steps[~is_volatility(steps)], noun))
+    is_tested = rivals[["p_value", "volatility_p_value"]].notna().any(axis=1)
+    has_tests = is_tested | rivals["forecaster"].isin(steps.dropna(subset="p_value")["forecaster"])
+    # Where none of a kind has any test, its own sentence says so.
+    is_passed_over = ~is_tested & has_tests.groupby([is_score, is_risk]).transform("any")
+    if names := list(rivals.loc[is_passed_over, "forecaster"]):
+        findings.append(
+            f"{listed(names)} could not be tested overall: the sample is too short, or there is "
+            "no difference to test."
+        )
     return " ".join([*findings, _on_trading(backtests, trials)])
 
 

@@ -6,11 +6,10 @@ import pandas as pd
 
 from foretest.core.errors import InputError, suggest
 from foretest.core.kinds import KINDS
-from foretest.core.labels import HOLDING, NAIVE, NO_FORECASTER, Pair, Verdict
+from foretest.core.labels import FINDINGS, HOLDING, NAIVE, NO_FORECASTER, Pair
 from foretest.core.run import Run
 from foretest.core.scores import BACKTESTS, FORECASTERS, FORECASTS, Era, Table, is_volatility
 from foretest.evaluation.backtests.curves import YARDSTICKS
-from foretest.reports.unproven import says
 
 RELATIVE_SCORES = [kind.relative_score for kind in KINDS if kind.relative_score in FORECASTS.scores]
 """Those of one symbol's forecasts, where below 1 is better."""
@@ -81,8 +80,8 @@ def shown_leaderboard(run: Run, most_rows: int | None = None) -> tuple[pd.DataFr
 def is_win(board: pd.DataFrame) -> pd.Series:
     """An edge, or a better forecast that has no Sharpe ratio to rank it."""
     is_unranked = is_volatility(board) | board["sharpe"].isna()
-    is_better = says(board["forecast_verdict"], Verdict.BETTER)
-    return says(board["verdict"], Verdict.EDGE) | (is_unranked & is_better)
+    is_better = board["forecast_verdict"].isin(FINDINGS)
+    return board["verdict"].isin(FINDINGS) | (is_unranked & is_better)
 
 
 def _errors_to_hide(run: Run) -> list[str]:
@@ -114,7 +113,7 @@ def symbol_forecasters(run: Run) -> list[str]:
 def rankers(run: Run) -> list[str]:
     """Every score, and each other forecaster that has a rank IC, best first."""
     scores = _unseen(run.scores.forecasters, run, FORECASTERS, "rank_ic").dropna(subset="dates")
-    is_better = says(scores["verdict"], Verdict.BETTER)
+    is_better = scores["verdict"].isin(FINDINGS)
     ranked = scores.assign(better=is_better).sort_values(["better", "rank_ic"], ascending=False)
     return list(ranked["forecaster"])
 
@@ -153,9 +152,7 @@ def contenders(run: Run) -> list[Pair]:
     """The backtests that traded, yardsticks aside: any edges first, and by Sharpe ratio."""
     scores = _unseen(run.scores.backtests, run, BACKTESTS, "sharpe")
     active = scores[_traded(scores) & ~_is_yardstick(scores)]
-    ranked = active.assign(
-        edge=says(active["verdict"], Verdict.EDGE), own=active["forecaster"] != NAIVE
-    )
+    ranked = active.assign(edge=active["verdict"].isin(FINDINGS), own=active["forecaster"] != NAIVE)
     return pairs_of(ranked.sort_values(["edge", "sharpe", "own"], ascending=False))
 
 

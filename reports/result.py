@@ -27,7 +27,6 @@ from foretest.reports.leaderboard import (
 from foretest.reports.page.board import plain_leaderboard
 from foretest.reports.page.panels import PANELS
 from foretest.reports.page.rendering import render
-from foretest.reports.unproven import with_unproven
 from foretest.reports.view import ALL, RunIndex, View
 
 if TYPE_CHECKING:
@@ -129,7 +128,7 @@ class Result(Run):
         return f"<Result of {forecasters} and {backtests}: {self.scores.headline}>"
 
     def _repr_html_(self) -> str:
-        board = plain_leaderboard(with_unproven(self), NOTEBOOK_ROWS)
+        board = plain_leaderboard(self, NOTEBOOK_ROWS)
         return render("notebook.html", run=self, span=describe_span(self), leaderboard=board)
 
 

@@ -27,7 +27,6 @@ from foretest.reports.formats import (
 )
 from foretest.reports.forward import listings
 from foretest.reports.leaderboard import FORECAST_COLUMNS, TRADING_COLUMNS, shown_leaderboard
-from foretest.reports.unproven import UNPROVEN, with_unproven
 
 MAX_ROWS = 20
 MAX_SYMBOL_NOTES = 10
@@ -36,7 +35,7 @@ NARROWEST_TEXT = 14
 VERDICT_STYLES: dict[str, str] = {
     Verdict.EDGE: "bold green",
     Verdict.BETTER: "bold green",
-    UNPROVEN: "yellow",
+    Verdict.UNPROVEN: "yellow",
     Verdict.WORSE: "red",
 }
 
@@ -84,7 +83,6 @@ class TextColumn:
 
 
 def print_run(run: Run, console: Console) -> None:
-    run = with_unproven(run)
     print_market_notes(run.notes, run.market.panel.symbols, console)
     _print_remarks("Failed", "bold red", fewer_notes(run.failures), console)
     board, count = shown_leaderboard(run, MAX_ROWS)

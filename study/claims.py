@@ -18,7 +18,7 @@ from foretest.core.errors import LookAheadError
 from foretest.core.kinds import VOLATILITY, leading_column
 from foretest.core.labels import HOLDING, POOLED, Pair, Verdict
 from foretest.core.market.panel import Panel
-from foretest.core.scores import Scores
+from foretest.core.scores import Scores, is_finding
 from foretest.core.volatility import rival_volatility
 from foretest.evaluation.backtests.metrics import bar_returns
 from foretest.evaluation.publication import Seen
@@ -85,7 +85,7 @@ def _forecast_claims(
 ) -> Iterator[tuple[str, str | None]]:
     """Each forecaster that a good verdict rests on, and the symbol if it is on one alone."""
     table = scores.forecasters
-    is_better = table[["verdict", "volatility_verdict"]].eq(Verdict.BETTER).any(axis=1)
+    is_better = is_finding(table)
     sizers = {each.label: each.volatility_from for each in study.strategies}
     behind_edges = (each for pair in edges for each in (pair.forecaster, sizers.get(pair.strategy)))
     labels = [*table.loc[is_better, "forecaster"], *filter(None, behind_edges)]

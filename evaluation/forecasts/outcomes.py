@@ -87,6 +87,9 @@ class Outcomes:
             self.values, self.rivals[rival], self.history, self.origins, self.step
         )
 
+    def strict_gain(self) -> Floats:
+        return self.kind.strict_gain(self.values, self.history, self.origins, self.step)
+
     def losses(self, kind: Kind) -> tuple[Floats, Floats]:
         """Its loss at each origin, and its first rival's. Both are NaN where it had no view."""
         own = self.values if kind is self.kind else kind.from_column(self.columns[kind], self.close)

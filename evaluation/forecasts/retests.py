@@ -1,7 +1,6 @@
 """A forecaster that seems better is tested again under each doubtful reading of the data."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 
 from foretest.core.kinds import Kind
@@ -56,7 +55,5 @@ def _ranking(record: Record, label: str) -> Ranking:
 
 def _weakest(found: Comparison, retests: Iterable[tuple[Doubt, Comparison]]) -> Comparison:
     for doubt, again in retests:
-        p_value = again.p_value if again.gain > 0 and again.p_value < 1 else 1.0
-        if p_value > found.p_in_doubt:
-            found = replace(found, doubt=doubt.reason, p_in_doubt=p_value)
+        found = found.doubted(doubt.reason, again.gain, max(again.p_value, again.p_in_doubt))
     return found

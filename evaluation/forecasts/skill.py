@@ -2,7 +2,7 @@
 comparisons, and the model confidence set of Hansen, Lunde and Nason (2011)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from math import ceil, comb
@@ -47,6 +47,12 @@ class Comparison:
     def is_promising(self) -> bool:
         return bool(self.gain > 0 and self.p_value <= SIZE)
 
+    def doubted(self, reason: str, gain: float, p_value: float) -> "Comparison":
+        """With the outcome of one more test that it must pass, if that is the hardest so far."""
+        p_value = p_value if gain > 0 and p_value < 1 else 1.0
+        is_hardest = p_value > self.p_in_doubt
+        return replace(self, p_in_doubt=p_value, doubt=reason) if is_hardest else self
+
 
 def skill_verdicts(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     """`p_value verdict reason` for each, corrected for them all."""
@@ -81,7 +87,11 @@ def compare_losses(blocks: Sequence[Outcomes]) -> Comparison:
         if not against.mean > 0:
             return Comparison(f"{finding} but not than that of {other}", test.mean, 1.0)
         p_value = max(p_value, against.p_two_sided)
-    return Comparison(finding, test.mean, p_value)
+    found = Comparison(finding, test.mean, p_value)
+    if found.is_promising and (loophole := blocks[0].kind.loophole):
+        strict = mean_test(*pool(blocks, Outcomes.strict_gain))
+        return found.doubted(loophole, strict.mean, strict.p_two_sided)
+    return found
 
 
 def compare_ranks(ranking: Ranking) -> Comparison:

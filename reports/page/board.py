@@ -69,6 +69,7 @@ def linked_leaderboard(scope: Scope, tearsheets: Mapping[Pair, str]) -> Table:
 def _table(run: Run, board: pd.DataFrame) -> Table:
     names = board["forecaster"].mask(board["forecaster"] == NO_FORECASTER)
     beside = run.scores.forecasters.set_index("forecaster")[SIDE_VERDICT]
+    beside = beside.drop(columns="volatility_p_value")
     rows = board.join(beside, on="forecaster").assign(forecaster=names)
     forecasting = [*FORECAST_COLUMNS, *beside]
     listed = table(rows[list(dict.fromkeys([*LABELS, *forecasting, *board]))])

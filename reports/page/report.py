@@ -34,7 +34,6 @@ from foretest.reports.page.rendering import plotly_script, render
 from foretest.reports.page.scope import SELECTORS, Scope, choose_scope
 from foretest.reports.page.sections import layout_of
 from foretest.reports.tearsheet.page import PLOTLY_FILE, tearsheet_name
-from foretest.reports.unproven import with_unproven
 from foretest.reports.view import ALL, RunIndex
 
 MOST_BYTES = 19_000_000
@@ -49,7 +48,7 @@ _FRAME = re.compile(r'^  File ".*(?:\n .*)*', re.MULTILINE)
 
 def write_report(run: Run, folder: Path, unit_roots: pd.DataFrame | None = None) -> None:
     """Write `report.html`. Tearsheets already in the folder get a link, and their shared script."""
-    index, tearsheets = RunIndex(with_unproven(run), unit_roots), _tearsheet_files(run, folder)
+    index, tearsheets = RunIndex(run, unit_roots), _tearsheet_files(run, folder)
     for shrink in SHRINKS:
         page = _page(choose_scope(index, shrink), tearsheets).encode(errors="backslashreplace")
         if len(page) <= MOST_BYTES:

@@ -193,9 +193,8 @@ def _scores(summary: dict[str, Any]) -> Scores:
         name = str(table.name).lower()
         tables[name] = tables.get(name, pd.DataFrame()).reindex(columns=table.columns)
     saved = summary | tables
-    return Scores(
-        **{field.name: saved[field.name] for field in fields(Scores) if field.name in saved}
-    )
+    known = {field.name: saved[field.name] for field in fields(Scores) if field.name in saved}
+    return Scores(**known).with_unproven()  # an older run saved its own verdicts
 
 
 def _notes(rows: list[dict[str, str]]) -> tuple[Note, ...]:

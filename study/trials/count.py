@@ -11,17 +11,16 @@ import pandas as pd
 from foretest.core.errors import InputError
 from foretest.core.labels import Verdict
 from foretest.core.notation import counted
-from foretest.core.scores import Scores
+from foretest.core.scores import Scores, is_finding, sides_of
 from foretest.evaluation.significance import SIZE, after_trials, format_evidence, share_of_chance
 from foretest.reports.result import Result
-from foretest.reports.unproven import UNPROVEN
 from foretest.study.jobs.cache import Cache
 from foretest.study.trials.bars import BarsSketch
 from foretest.study.trials.entries import Entry, Found, Maker, State, entry_of, runs_in
 from foretest.study.trials.results import Register, Trials
 
-FINDINGS = (Verdict.EDGE, Verdict.BETTER)
-"""Forecasters and backtests are counted apart, as they are within a run."""
+COUNTED_APART = (Verdict.EDGE, Verdict.BETTER)
+"""The trials of backtests and of forecasters, as they are within a run."""
 MOST_SYMBOLS = 3
 MAYBE_LUCK = (
     "What does not survive may be the luck of trying one run after another. It is not disproved, "
@@ -71,7 +70,7 @@ class Tally:
     def recounts(self, place: int) -> Iterator[Recount]:
         """For each finding of that entry to which the others add trials."""
         entry = self._entries[place]
-        for verdict in FINDINGS if entry.maker is not Maker.TRACK else ():
+        for verdict in COUNTED_APART if entry.maker is not Maker.TRACK else ():
             if finding := _trials(entry, verdict).finding:
                 numbers, runs = self._numbers(verdict), self._sharing(entry.bars)
                 own, trials = len(numbers[place]), len(set().union(*(numbers[at] for at in runs)))
@@ -109,7 +108,7 @@ def with_earlier_trials(result: Result, folder: Path, cache: Cache) -> Result:
     """With a headline that sets each finding against the runs that are in this folder already."""
     scores = result.scores
     tables = (scores.forecasters, scores.forecasts, scores.backtests)
-    if not any(table["verdict"].isin(FINDINGS).any() for table in tables):
+    if not any(is_finding(table).any() for table in tables):
         return result
     if not (earlier := [each.entry for each in runs_in(folder, cache) if each.entry]):
         return result
@@ -129,19 +128,23 @@ def _recounted(scores: Scores, recounts: list[Recount]) -> Scores:
             changed: dict[str, Any] = {name: _with_reasons(getattr(scores, name), each)}
             scores = replace(scores, **changed)
     limits = {each.verdict.value: each.surviving_p for each in recounts}
-    return replace(scores, headline=headline, survives_other_runs=survives, surviving_p=limits)
+    scores = replace(scores, headline=headline, survives_other_runs=survives, surviving_p=limits)
+    return scores.with_unproven()
 
 
 def _with_reasons(table: pd.DataFrame, recount: Recount) -> pd.DataFrame:
     """A weaker finding may fail where the strongest survives."""
 
-    def reason(row: Any) -> str:
-        if row.verdict != recount.verdict:
-            return str(row.reason)
-        outcome = recount._replace(p_value=row.p_value).outcome
-        return f"{row.reason} With the earlier runs, it {outcome} {recount.trials:,} trials."
+    def reason(p_value: float, verdict: str, own: str) -> str:
+        if verdict != recount.verdict:
+            return own
+        outcome = recount._replace(p_value=p_value).outcome
+        return f"{own} With the earlier runs, it {outcome} {recount.trials:,} trials."
 
-    return table.assign(reason=list(map(reason, table.itertuples())))
+    for side in sides_of(table):
+        found = (table[side + name] for name in ("p_value", "verdict", "reason"))
+        table = table.assign(**{f"{side}reason": list(map(reason, *found))})
+    return table
 
 
 def _sentences(recounts: list[Recount]) -> Iterator[str]:
@@ -178,7 +181,7 @@ def _row(entry: Entry, found: Found, recounts: list[Recount]) -> dict[str, objec
     remarks = [f"{each.verdict} {each.outcome} {each.trials:,} trials" for each in recounts]
     best = entry.best.model_dump(exclude={"label"})
     if any(each.verdict == best["verdict"] and not each.survives for each in recounts):
-        best["verdict"] = UNPROVEN
+        best["verdict"] = Verdict.UNPROVEN.value
     remarks += [] if entry.maker is Maker.RUN else [entry.maker]
     remarks += [] if found.state is State.SAVED else [found.state]
     return {

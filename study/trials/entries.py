@@ -17,10 +17,11 @@ import pandas as pd
 from pydantic import AwareDatetime, BaseModel
 
 from foretest.core.errors import InputError
-from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
+from foretest.core.labels import FINDINGS, HOLDING, NAIVE, Pair, Verdict
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import BAR_COLUMNS
 from foretest.core.run import Run
+from foretest.core.scores import sides_of
 from foretest.evaluation.backtests.curves import equity_curves
 from foretest.reports.leaderboard import contenders, ranked_forecasters
 from foretest.study.jobs.cache import Cache
@@ -85,7 +86,8 @@ def entry_of(run: Run) -> Entry:
     marks = marks_of(len(times) - 1)
     scores = run.scores
     forecasts = forecast_totals(run.forecasts, times[marks])
-    tested = set(scores.forecasters.dropna(subset="p_value")["forecaster"])
+    verdicts = pd.concat([_verdicts(scores.forecasters), _verdicts(scores.forecasts)])
+    tested = set(verdicts.dropna(subset="p_value")["forecaster"])
     equities = {
         curve.pair.label: equity_totals(curve.equity, marks)
         for curve in equity_curves(run)
@@ -146,9 +148,17 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _verdicts(scores: pd.DataFrame) -> pd.DataFrame:
+    """With a row of its own for each volatility that is given beside another kind."""
+    return pd.concat(
+        scores.assign(p_value=scores[f"{side}p_value"], verdict=scores[f"{side}verdict"])
+        for side in sides_of(scores)
+    )
+
+
 def _strongest(scores: pd.DataFrame) -> Finding | None:
-    found = scores[scores["verdict"].isin([Verdict.BETTER, Verdict.EDGE])]
-    if found.empty:
+    verdicts = _verdicts(scores)
+    if (found := verdicts[verdicts["verdict"].isin(FINDINGS).to_numpy()]).empty:
         return None
     row = found.fillna({"p_value": 1.0}).sort_values("p_value", kind="stable").iloc[0]
     label = Pair(*row[list(Pair._fields)]).label if "strategy" in row else row["forecaster"]

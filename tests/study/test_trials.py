@@ -126,9 +126,8 @@ def test_an_edge_that_is_only_just_one_does_not_survive(runs):
     assert "does not survive 3 trials" in saved.backtests.set_index("forecaster")["reason"]["echo"]
     assert list_runs(runs).set_index("run").loc["lucky", "verdict"] == "unproven"
 
-    # Its tables keep the run's own verdict, but people are not shown it as an edge.
     reopened, console = foretest.load_run(result.path), Console(file=io.StringIO(), width=200)
-    assert reopened.leaderboard.set_index("forecaster").at["echo", "verdict"] == "edge"
+    assert reopened.leaderboard.set_index("forecaster").at["echo", "verdict"] == "unproven"
     assert saved.surviving_p["edge"] == pytest.approx(SIZE * (1 / 3**0.5 - 1 / 4**0.5))
     write_report(reopened, result.path)
     for page in ((result.path / "report.html").read_text(), reopened._repr_html_()):

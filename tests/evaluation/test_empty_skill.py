@@ -1,0 +1,85 @@
+"""Forecasts that beat the plain rivals, although they know nothing of what is to come."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from records import forecast_rows
+from synthetic import bars_from_returns
+
+from foretest.core.kinds import DIRECTION, RETURN, VOLATILITY
+from foretest.core.market.panel import Market, Panel
+from foretest.core.volatility import rival_volatility
+from foretest.evaluation.forecasts.outcomes import split_outcomes
+from foretest.evaluation.forecasts.skill import compare_losses, skill_verdicts
+from foretest.evaluation.significance import mean_test
+
+FIRST, COUNT = 50, 3900
+SHOCKS = np.random.default_rng(0).standard_normal(COUNT)
+HOURS = np.tile([3, 2, 1.4, 1, 0.8, 0.7, 0.6, 0.6, 0.7, 0.8, 1, 1.3, 1.8], COUNT // 13)
+SEASONS = np.exp(np.sin(np.arange(COUNT) / 150))
+"""Calm and wild spells, so slow that the recent volatility follows them."""
+
+
+def finding(bars, kind, values):
+    """The verdict and reason of forecasts that clearly beat the rivals which use no hindsight."""
+    column = kind.to_column(np.broadcast_to(values, COUNT), bars["close"].to_numpy())
+    rows = forecast_rows("A", bars, "mine", FIRST).assign(**{kind.column: column[FIRST:]})
+    [block] = split_outcomes(rows, Market(Panel.of({"A": bars}), 252.0))
+    for rival in kind.rivals(block.history, block.origins, 1, block.base_rate):
+        assert mean_test(block.gain_over(rival)).p_above < 0.01
+    return tuple(skill_verdicts([compare_losses([block])]).iloc[0][["verdict", "reason"]])
+
+
+def coming(values):
+    return np.roll(values, -1)
+
+
+def half_hours(returns, zone):
+    days = pd.bdate_range("2020-01-06", periods=COUNT // 13).repeat(13)
+    local = days + pd.to_timedelta(570 + 30 * (np.arange(COUNT) % 13), "min")
+    stamps = local.tz_localize("America/New_York").tz_convert(zone).tz_localize(None)
+    return bars_from_returns(returns).set_axis(stamps.rename("time"))
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "UTC"])
+def test_the_time_of_day_is_no_skill(zone):
+    bars = half_hours(0.002 * HOURS * SHOCKS, zone)
+    assert finding(bars, VOLATILITY, 0.002 * coming(HOURS))[0] == "no_different"
+
+
+def test_nor_is_it_where_trading_never_stops():
+    bars = bars_from_returns(
+        0.002 * (busy := 1 + 2 * (np.arange(COUNT) % 24 < 4)) * SHOCKS, freq="h"
+    )
+    assert finding(bars, VOLATILITY, 0.002 * coming(busy))[0] == "no_different"
+
+
+def test_knowing_more_than_the_time_of_day_is_skill():
+    risk = 0.002 * HOURS * np.random.default_rng(1).choice([0.5, 1.5], COUNT)
+    assert finding(half_hours(risk * SHOCKS, "UTC"), VOLATILITY, coming(risk))[0] == "better"
+
+
+def test_the_recent_volatility_scaled_for_mondays_is_no_skill():
+    mondays = np.where(np.arange(COUNT) % 5, 0.8, 1.6)
+    bars = bars_from_returns(0.01 * SEASONS * mondays * SHOCKS)
+    scaled = rival_volatility(bars["close"].to_numpy()) * coming(mondays)
+    verdict, reason = finding(bars, VOLATILITY, scaled)
+    assert verdict == "no_different" and "not than that of a multiple of it" in reason
+
+
+def test_the_downward_drift_of_a_fair_games_logarithm_is_no_skill():
+    bars = bars_from_returns(0.2 * (SHOCKS - SHOCKS.mean()) - 0.02)
+    assert finding(bars, RETURN, -0.02) == ("no_different", RETURN.loophole)
+
+
+def test_knowing_when_the_price_stands_still_is_no_call_on_its_direction():
+    is_open = np.arange(COUNT) % 7 < 5
+    bars = bars_from_returns(0.01 * SHOCKS * is_open, freq="D")
+    assert finding(bars, DIRECTION, coming(is_open) / 2) == ("no_different", DIRECTION.loophole)
+    hinted = coming(is_open * (0.5 + 0.05 * np.sign(SHOCKS)))
+    assert finding(bars, DIRECTION, hinted)[0] == "better"
+
+
+def test_knowing_the_true_base_rate_is_no_skill():
+    bars = bars_from_returns(0.01 * (SHOCKS + 0.25))
+    assert finding(bars, DIRECTION, 0.6) == ("no_different", DIRECTION.loophole)
