@@ -319,8 +319,10 @@ class Volatility(Kind):
         for skill to know that a night, a weekend or a busy hour is next."""
         alike = [situations(history, times, origins, step), *times_of_day(times, origins)]
         label, recent = self.label(history, origins, step), rival_volatility(history)[origins]
-        rescaled = recent * best_multiples(label / recent, alike)
-        return {"the best constant": best_multiples(label, alike), "a multiple of it": rescaled}
+        return {
+            "the best constant": best_multiples(label, alike),
+            "the rescaled recent volatility": recent * best_multiples(label / recent, alike),
+        }
 
     def can_score(self, history: Floats, origins: Rows, step: int) -> Flags:
         """That a halt will go on is easy to foresee, and says nothing of risk."""

@@ -48,9 +48,8 @@ def test_the_time_of_day_is_no_skill(zone):
 
 
 def test_nor_is_it_where_trading_never_stops():
-    bars = bars_from_returns(
-        0.002 * (busy := 1 + 2 * (np.arange(COUNT) % 24 < 4)) * SHOCKS, freq="h"
-    )
+    busy = 1 + 2 * (np.arange(COUNT) % 24 < 4)
+    bars = bars_from_returns(0.002 * busy * SHOCKS, freq="h")
     assert finding(bars, VOLATILITY, 0.002 * coming(busy))[0] == "no_different"
 
 
@@ -64,7 +63,7 @@ def test_the_recent_volatility_scaled_for_mondays_is_no_skill():
     bars = bars_from_returns(0.01 * SEASONS * mondays * SHOCKS)
     scaled = rival_volatility(bars["close"].to_numpy()) * coming(mondays)
     verdict, reason = finding(bars, VOLATILITY, scaled)
-    assert verdict == "no_different" and "not than that of a multiple of it" in reason
+    assert verdict == "no_different" and "not than that of the rescaled" in reason
 
 
 def test_the_downward_drift_of_a_fair_games_logarithm_is_no_skill():

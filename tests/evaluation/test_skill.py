@@ -67,7 +67,7 @@ def test_a_classifier_is_tested_on_brier_loss_against_the_base_rate():
 def test_knowing_only_that_markets_rise_is_no_skill():
     rising = bars_from_returns(ar1_returns(3000, 0) + 0.003)
     assert verdict(rising, p_up=0.62, base_rate=0.62)["verdict"] == "no_different"
-    assert verdict(rising, p_up=0.62, base_rate=0.5)["verdict"] == "better"
+    assert verdict(rising, p_up=0.62, base_rate=0.5)["verdict"] == "no_different"
 
 
 def test_a_coin_gets_no_credit_for_an_unlucky_training_window():

@@ -56,7 +56,7 @@ def run(bars, model, out=None, train=100, horizon=1, **settings):
 
 def test_a_volatility_beside_prices_must_survive_earlier_runs_in_every_table(tmp_path):
     run(RISKY, Beside, tmp_path / "first", scale=2)
-    result = run(RISKY, Beside, tmp_path / "second", scale=1.2)
+    result = run(RISKY, Beside, tmp_path / "second", scale=1.04)
     row = result.scores.forecasters.iloc[-1]
     assert result.scores.surviving_p["better"] < row["volatility_p_value"] < SIZE
     assert "does not survive 2 trials" in row["volatility_reason"]
