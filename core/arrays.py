@@ -14,6 +14,8 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 """Row numbers."""
+Microseconds = NDArray[np.int64]
+"""Times since 1970, or gaps between times. A float64 column holds them exactly."""
 
 BATCH_CELLS = 2**15
 

@@ -220,7 +220,7 @@ class Direction(Kind):
         return 0.5 + super().mean(members - 0.5, weights)
 
 
-class Score(Kind):
+class RelativeScore(Kind):
     """Which symbols will do better than the others, up to the horizon."""
 
     field, column, line_names = "score", "score", ("score",)
@@ -298,7 +298,7 @@ class Volatility(Kind):
         return np.sqrt(super().mean(members**2, weights))
 
 
-RETURN, DIRECTION, SCORE, VOLATILITY = Return(), Direction(), Score(), Volatility()
+RETURN, DIRECTION, SCORE, VOLATILITY = Return(), Direction(), RelativeScore(), Volatility()
 KINDS: tuple[Kind, ...] = (RETURN, DIRECTION, SCORE, VOLATILITY)
 
 Views = Mapping[Kind, Floats]

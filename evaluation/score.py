@@ -21,7 +21,6 @@ from foretest.core.scores import (
     is_volatility,
 )
 from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
-from foretest.evaluation.backtests.sessions import ASSUMPTION
 from foretest.evaluation.backtests.sharpe import overfitting_probability
 from foretest.evaluation.backtests.table import backtest_table, performance_table
 from foretest.evaluation.doubts.registry import doubts_about
@@ -247,8 +246,7 @@ def _on_trading(backtests: pd.DataFrame, trials: int) -> str:
     allowing = f", allowing for {trials:,} trials" if trials > 1 else ""
     if names := _best_first(backtests[backtests["verdict"] == Verdict.EDGE]):
         verb = "shows" if len(names) == 1 else "show"
-        finding = f"{listed(names)} {verb} an edge over buy-and-hold after costs{allowing}."
-        return f"{finding} {ASSUMPTION}" if backtests["rests_on_sessions"].any() else finding
+        return f"{listed(names)} {verb} an edge over buy-and-hold after costs{allowing}."
     if backtests["p_value"].isna().all() and (backtests["verdict"] != Verdict.WORSE).all():
         return "No backtest shows an edge: none strayed from cash or buy-and-hold enough to test."
     finding = f"No backtest shows an edge over buy-and-hold after costs{allowing}"

@@ -15,9 +15,11 @@ from foretest.core.market.panel import Panel
 
 CHUNK = 8192
 """So many values at a time stay in the processor's cache."""
-STRAY_DAYS_PER_BAR = 2 / 250
+BARS_A_STRAY_DAY = 125
 FEWEST_STRAY_DAYS = 3
 """Two departures a year from the usual calendar, or fewer than this in all, may be bad data."""
+LONGEST_HOLIDAY = 10
+"""In rows. A symbol that is silent for longer counts as unlisted."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Layout:
         before has not. A bar whose close is unknown is not ordered with any that has one."""
         closes, nobody = self.table(self.panel.column(Fact.CLOSES)), np.zeros_like(self.has_bar)
         unknown = self.has_bar & np.isnan(closes)
-        if (at_home := unknown & ~self.strays[:, None]).any():
+        if (at_home := unknown & ~self.strays).any():
             yield at_home, at_home, nobody
         if (abroad := unknown & ~at_home).any():
             yield abroad, nobody, nobody
@@ -148,20 +150,24 @@ class Layout:
 
     @cached_property
     def strays(self) -> Flags:
-        """The symbols that do not keep the calendar of the majority, if the markets plainly differ.
+        """A table of who has so far not kept the majority's calendar, if markets plainly differ.
 
         They do if some symbol often trades while most are shut. Halts and thin trading take days
         away, but never add any.
         """
         has_bar = self.has_bar
-        if is_intraday(self.panel.calendar):
-            return np.zeros(len(has_bar), bool)
-        begun = np.logical_or.accumulate(has_bar, axis=1)
-        listed = begun & np.logical_or.accumulate(has_bar[:, ::-1], axis=1)[:, ::-1]
+        if has_bar.all() or is_intraday(self.panel.calendar):
+            return np.zeros_like(has_bar)
+        listed = has_bar.copy()
+        for days in range(1, LONGEST_HOLIDAY + 1):
+            listed[:, days:] |= has_bar[:, :-days]
         usual = 2 * has_bar.sum(axis=0) > listed.sum(axis=0)
-        enough = np.maximum(FEWEST_STRAY_DAYS, STRAY_DAYS_PER_BAR * has_bar.sum(axis=1))
+        if usual.all():
+            return np.zeros_like(has_bar)
 
         def often(days: Flags) -> Flags:
-            return np.asarray((days[:, 1:] & ~days[:, :-1]).sum(axis=1) >= enough)  # a run is one
+            days[:, 1:] &= ~days[:, :-1]  # a run is one
+            runs, bars = (each.cumsum(axis=1, dtype=np.int32) for each in (days, has_bar))
+            return np.asarray((runs >= FEWEST_STRAY_DAYS) & (BARS_A_STRAY_DAY * runs >= bars))
 
-        return often(listed & (has_bar != usual)) & often(has_bar & ~usual).any()
+        return often(listed & (has_bar != usual)) & often(has_bar & ~usual).any(axis=0)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, Microseconds
 from foretest.core.errors import DataError, Note
 from foretest.core.market.calendar import format_bar, format_time, is_intraday
 from foretest.core.market.facts import Fact
@@ -14,7 +14,6 @@ from foretest.marketdata.settings import DataSettings, bar_length
 from foretest.tables.vocabulary import adds_up, is_weighted_price
 from foretest.tables.zones import DAY, Times, session_shift
 
-Ticks = NDArray[np.int64]
 Starts = NDArray[np.intp]
 
 A_MONDAY = 4 * DAY
@@ -52,7 +51,9 @@ def resample(
     return long_bars
 
 
-def _timing(symbol: str, bars: pd.DataFrame, settings: DataSettings) -> tuple[int, int, Ticks]:
+def _timing(
+    symbol: str, bars: pd.DataFrame, settings: DataSettings
+) -> tuple[int, int, Microseconds]:
     """The long bars' length, the short bars', and each one's last instant since a Monday."""
     assert settings.resample
     length = int(bar_length(settings.resample).total_seconds()) * 10**6
@@ -63,7 +64,7 @@ def _timing(symbol: str, bars: pd.DataFrame, settings: DataSettings) -> tuple[in
     return length, step, ends
 
 
-def _session_shift(bars: pd.DataFrame, ends: Ticks, length: int, step: int) -> int:
+def _session_shift(bars: pd.DataFrame, ends: Microseconds, length: int, step: int) -> int:
     if not step < DAY <= length:
         return 0
     offsets = bars[OFFSET].to_numpy() if OFFSET in bars else None
@@ -78,9 +79,11 @@ def _dating_of_sessions(first: pd.Timestamp, end: int) -> str:
     )
 
 
-def _offsets(bars: pd.DataFrame, length: int) -> Ticks:
+def _offsets(bars: pd.DataFrame, length: int) -> Microseconds:
     local = OFFSET in bars and length >= DAY
-    offsets: Ticks = bars[OFFSET].to_numpy().view(np.int64) if local else np.zeros(1, np.int64)
+    offsets: Microseconds = (
+        bars[OFFSET].to_numpy().view(np.int64) if local else np.zeros(1, np.int64)
+    )
     return offsets
 
 

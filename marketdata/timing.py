@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, Microseconds
 from foretest.core.errors import DataError, Note
 from foretest.core.market.calendar import format_time, is_intraday
 from foretest.core.market.facts import Fact
@@ -22,8 +21,6 @@ from foretest.marketdata.resampling import spoken
 from foretest.marketdata.settings import DataSettings, bar_length
 from foretest.marketdata.yahoo import periods as yahoo
 from foretest.tables.zones import DAY
-
-Microseconds = NDArray[np.int64]
 
 SECOND = 10**6
 STRETCH = 40

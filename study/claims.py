@@ -91,15 +91,15 @@ def _forecast_claims(
     labels = [*table.loc[is_better, "forecaster"], *filter(None, behind_edges)]
     overall = {(label, EVERY_SYMBOL) for label in labels}
     for label, symbol in overall | _rows(scores.forecasts, Verdict.BETTER, "symbol"):
-        for member in _fitted_behind(label, study):
+        for member in fitted_behind(label, study):
             yield member, symbol
 
 
-def _fitted_behind(label: str, study: Study) -> list[str]:
+def fitted_behind(label: str, study: Study) -> list[str]:
     for ensemble in study.ensembles:
         if ensemble.label == label:
             members = ensemble.settings.members
-            return [each for member in members for each in _fitted_behind(member, study)]
+            return [each for member in members for each in fitted_behind(member, study)]
     return [label]
 
 

@@ -38,7 +38,7 @@ def trade_all(
     """The backtests that did not fail, of all forecasters or of those in `traded`."""
     fail_unsized(study, forecasts, scheduler)
     jobs = replay_jobs(study, market, folds, forecasts, traded)
-    outputs = _run(jobs, scheduler)
+    outputs = replay_each(jobs, scheduler)
     # Once one variant has failed, the code of its grid gets no benefit of the doubt.
     failed = {job.strategy.variant.family for job in jobs if job.subject in scheduler.failures}
     doubted = [
@@ -56,7 +56,7 @@ def trade_all(
     }
 
 
-def _run(jobs: list[ReplayJob], scheduler: Scheduler) -> dict[Pair, ReplayOutput]:
+def replay_each(jobs: list[ReplayJob], scheduler: Scheduler) -> dict[Pair, ReplayOutput]:
     shelf = Shelf()
 
     def shelved(output: Any) -> list[ReplayOutput | Failure]:

@@ -296,6 +296,8 @@ class Market:
     """By symbol, where the config or Yahoo gave one."""
     is_utc: bool = False
     """Whether the bars are intraday and of a known zone, and so are stamped in UTC."""
+    foretelling: tuple[str, ...] = ()
+    """The columns that predict returns better than honest data does."""
 
     @property
     def bars(self) -> Bars:

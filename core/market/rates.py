@@ -16,7 +16,7 @@ DEFAULT_CURRENCY = "USD"
 _PAIR = re.compile(r"([A-Z]{3})([A-Z]{3})(?:=X)?")
 
 
-def _pair(symbol: str) -> tuple[str, str] | None:
+def pair_of(symbol: str) -> tuple[str, str] | None:
     """The base and the quote, if it is named as a pair might be. Yahoo's JPY=X is USDJPY."""
     parts = _PAIR.fullmatch(f"USD{symbol}" if re.fullmatch("[A-Z]{3}=X", symbol) else symbol)
     return (parts[1], parts[2]) if parts else None
@@ -24,14 +24,14 @@ def _pair(symbol: str) -> tuple[str, str] | None:
 
 def currency_of(symbol: str, instrument: Instrument, account: str) -> str:
     """In a dollar account, USDJPY is in yen without being told."""
-    base, quote = _pair(symbol) or ("", "")
+    base, quote = pair_of(symbol) or ("", "")
     return instrument.currency or (quote if base == account else account)
 
 
 def trades_as_future(symbol: str, instrument: Instrument, account: str) -> bool:
     """A pair in a foreign currency does too. As a share, USDJPY would always be worth a dollar."""
     currency, _ = major_unit(currency_of(symbol, instrument, account))
-    is_foreign_pair = currency != account and (_pair(symbol) or ("", ""))[1] == currency
+    is_foreign_pair = currency != account and (pair_of(symbol) or ("", ""))[1] == currency
     return instrument.is_future or is_foreign_pair
 
 

@@ -1,7 +1,8 @@
-"""Whether an edge may come from daily bars that overlap, in markets whose hours nobody gave."""
+"""What the bars show of their markets' hours, where nobody gave them."""
 
 import numpy as np
 
+from foretest.core.arrays import Floats
 from foretest.core.market.calendar import is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Panel
@@ -11,22 +12,72 @@ ASSUMPTION = (
     "This assumes that no bar opens before another symbol's bar of the date before has closed. "
     "If the symbols keep different hours, set instruments.SYMBOL.session for each."
 )
+FALSE_ALARMS = 0.01
+"""Of studies whose symbols all keep the same hours."""
+MOST_LEADERS = 12
+CLIP = 4
+"""In mean absolute moves."""
 CLEAR_T_VALUE = 6
-"""Luck gives this to none of thousands of symbols."""
+"""Luck gives this at none of the lags of thousands of symbols."""
+MOST_ROWS, MOST_SYMBOLS = 20_000, 50
+DAY_OF_MINUTES = 1440
 
 
 def may_overlap(panel: Panel) -> bool:
     if len(panel.symbols) < 2 or is_intraday(panel.calendar):
         return False
-    if not any(np.isnan(panel.fact(symbol, Fact.CLOSES)).any() for symbol in panel.symbols):
+    if not np.isnan(panel.column(Fact.CLOSES)).any():
         return False
-    return bool(Layout(panel).strays.any()) or _one_follows_the_others(panel)
+    if Layout(panel).strays.any():
+        return True
+    from scipy.special import ndtri
+
+    t_values = following(panel)
+    pairs = min(t_values.size, len(t_values) * (len(t_values) + 1) // 2)
+    return bool(np.abs(t_values).max() > -ndtri(FALSE_ALARMS / 2 / pairs))
 
 
-def _one_follows_the_others(panel: Panel) -> bool:
-    """A bar that opens before the others' last bars have closed shares a part of their move."""
-    returns = np.log(panel["close"]).diff()
-    others = (-returns.fillna(0)).add(returns.sum(axis=1), axis=0).shift()
-    with np.errstate(invalid="ignore", divide="ignore"):
-        t_values = returns.corrwith(others).abs() * np.sqrt(returns.count())
-    return bool((t_values > CLEAR_T_VALUE).any())
+def following(panel: Panel) -> Floats:
+    """A row a symbol: t-values for its following the market, and some single symbols, by a bar.
+
+    A market that closes early shares a part of its next move with those that closed after it. It
+    must follow them more than they follow it, so a trend in one market, or a bounce, is no sign.
+    """
+    moves = _moves(panel)
+    leaders = np.c_[moves.mean(axis=1), moves[:, :: -(-moves.shape[1] // MOST_LEADERS)]]
+    own, own_before, led, led_before = moves[1:], moves[:-1], leaders[1:], leaders[:-1]
+    follows, leads = own.T @ led_before, own_before.T @ led
+    squares = (own**2).T @ led_before**2 + (own_before**2).T @ led**2
+    squares -= 2 * (own * own_before).T @ (led * led_before)
+    side = np.sign(moves.T @ leaders + follows + leads)  # some move against each other
+    return np.asarray(side * (follows - leads) / np.sqrt(np.maximum(squares, 1)))
+
+
+def keep_other_clocks(panel: Panel) -> bool:
+    """Whether an intraday symbol moves with another's at some lag, more than at none. So it does if
+    the files are in different local times, or one is stamped at its bars' ends."""
+    if len(panel.symbols) < 2 or not is_intraday(panel.calendar):
+        return False
+    sample = panel.symbols[:: -(-len(panel.symbols) // MOST_SYMBOLS)]
+    panel = panel.part(dict.fromkeys(sample, slice(None)))
+    moves = _moves(panel.since(panel.calendar[-MOST_ROWS:][0]))
+    lags = min(DAY_OF_MINUTES, len(moves) // 4)
+
+    def sums(values: Floats) -> Floats:
+        """Of products with the busiest symbol's, a row a lag: 0 first, and the negative last."""
+        spectra = np.fft.rfft(values, 2 * len(values), axis=0)
+        cross = np.fft.irfft(spectra * spectra[:, [busiest]].conj(), axis=0)
+        return np.asarray(cross[np.r_[: lags + 1, -lags:0]])
+
+    busiest = np.count_nonzero(moves, axis=0).argmax()
+    t_values = np.abs(sums(moves)) / np.sqrt(np.maximum(sums(moves**2), 1))
+    return bool((t_values[1:] > np.maximum(t_values[0], CLEAR_T_VALUE)).any())
+
+
+def _moves(panel: Panel) -> Floats:
+    """A column a symbol, each in its own usual size, and 0 where it has none."""
+    moves = np.diff(np.log(panel.table("close")), axis=0)
+    known = np.count_nonzero(~np.isnan(moves), axis=0)
+    moves = np.nan_to_num(moves, copy=False)
+    usual = np.abs(moves).sum(axis=0) / np.maximum(known, 1)
+    return np.asarray(np.clip(moves / np.where(usual, usual, np.inf), -CLIP, CLIP))

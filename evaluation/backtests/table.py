@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.arrays import Floats, as_slice
-from foretest.core.labels import HOLDING, Verdict
+from foretest.core.labels import HOLDING
 from foretest.core.run import Record
 from foretest.evaluation.backtests import metrics
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, Benchmark, EquityCurve
 from foretest.evaluation.backtests.edge import edge_verdicts
 from foretest.evaluation.backtests.metrics import break_even_bps, growth_of
-from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
 from foretest.evaluation.backtests.sharpe import deflated_sharpe, luckiest_sharpe, sharpe_intervals
 from foretest.evaluation.doubts.registry import doubts_about
 from foretest.evaluation.significance import is_long_enough
@@ -52,9 +51,6 @@ def backtest_table(record: Record, curves: Sequence[EquityCurve], seed: int) -> 
     table = pd.concat(parts, axis=1)
     table["calmar"] = table["cagr_over_cash"] / -table["max_drawdown"].replace(0, nan)
     table["deflated_sharpe"] = deflated_sharpes(curves)
-    edges = table["verdict"] == Verdict.EDGE
-    table["rests_on_sessions"] = edges & (edges.any() and may_overlap(record.market.panel))
-    table.loc[table["rests_on_sessions"], "reason"] += f" {ASSUMPTION}"
     if benchmark and benchmark.shortfall:
         row = [curve.pair == BENCHMARK_HOLDING for curve in curves]
         table.loc[row, RETURN_AND_RISK] = nan

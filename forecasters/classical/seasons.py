@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import AfterValidator
 
-from foretest.core.arrays import Floats, Rows
+from foretest.core.arrays import Floats, Microseconds, Rows
 
 PERIODS = {
     "daily": pd.Timedelta(days=1),
@@ -25,7 +25,6 @@ Holiday = tuple[str, int]
 """A holiday's name, and a number of days after it."""
 
 Times = NDArray[np.datetime64]
-Microseconds = NDArray[np.int64]
 WEEK = 7 * 24 * 3600 * 10**6
 WEEKS_CONSULTED = 5
 

@@ -8,15 +8,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from foretest.core.arrays import Microseconds
 from foretest.core.market.panel import Bars
 from foretest.marketdata.cleaning import OFFSET
 from foretest.marketdata.settings import DataSettings
 from foretest.tables.zones import DAY, comes_daily
-
-Ticks = NDArray[np.int64]
-"""Microseconds since 1970. A float64 column holds them exactly."""
 
 INSTANT = 1
 """A date stands for the instant after its midnight: no bar of the day before reaches that."""
@@ -26,9 +23,9 @@ CLOSING_COLUMNS = _LOCAL, _UTC, _LENGTH = "closes locally", "closes in utc", "ba
 
 @dataclass(frozen=True)
 class Closes:
-    local: Ticks
+    local: Microseconds
     """On the exchange's clock. A bar that has only a date closes as that date begins."""
-    utc: Ticks | None
+    utc: Microseconds | None
     """If the bars have times of day in a known zone."""
     length: int
     """Of the bars before resampling, or 0 if they have only dates."""
@@ -68,7 +65,7 @@ def _columns(bars: pd.DataFrame, length: int, settings: DataSettings) -> dict[st
     return {name: values.astype(float) for name, values in columns.items()}
 
 
-def _ends(starts: Ticks, days: Ticks, length: int) -> Ticks:
+def _ends(starts: Microseconds, days: Microseconds, length: int) -> Microseconds:
     """A session's last bar may be short: the hourly bar of 15:30 closes at 16:00. So a bar runs
     past the round time only if another followed it in the session before."""
     sessions, session = np.unique(days, return_inverse=True)

@@ -6,14 +6,15 @@ from datetime import timedelta
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, Microseconds
 from foretest.core.errors import DataError, Note, suggest
 from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import FACTS
 from foretest.core.market.panel import BAR_COLUMNS, Bars
 from foretest.marketdata.actions.columns import tells_of_actions
-from foretest.marketdata.extras.closing import CLOSING_COLUMNS, INSTANT, Closes, Ticks
+from foretest.marketdata.extras.closing import CLOSING_COLUMNS, INSTANT, Closes
 from foretest.marketdata.extras.lists import some_of
 from foretest.marketdata.extras.series import EVERYONE, Series, read_series
 from foretest.marketdata.extras.settings import InputSettings, duration
@@ -25,6 +26,8 @@ from foretest.tables.zones import DAY
 
 WEEKEND = 3 * DAY
 """A series whose usual gap is no longer than this is daily."""
+SLOW_GAPS = 6
+"""So many longer gaps in a row are no holidays."""
 OVERDUE_GAPS = 5
 """A series that has been silent for so many of its usual gaps, and a week, has ended."""
 
@@ -114,8 +117,17 @@ def _ticks(length: timedelta) -> int:
 
 def _usual_gap(times: np.ndarray) -> int:
     """Or 0, of a single value."""
-    gaps: Ticks = np.diff(np.unique(times)).view(np.int64)
+    gaps: Microseconds = np.diff(np.unique(times)).view(np.int64)
     return int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 0
+
+
+def _slowest_gap(times: np.ndarray) -> int:
+    """A series that is daily now may once have been monthly."""
+    gaps: Microseconds = np.diff(np.unique(times)).view(np.int64)
+    if len(gaps) < SLOW_GAPS:
+        return _usual_gap(times)
+    kept_up = int(sliding_window_view(gaps, SLOW_GAPS).min(axis=1).max())
+    return max(_usual_gap(times), kept_up if kept_up > WEEKEND else 0)
 
 
 def _check_lag(series: Collection[Series], own: InputSettings, bar: int) -> None:
@@ -125,7 +137,7 @@ def _check_lag(series: Collection[Series], own: InputSettings, bar: int) -> None
         raise DataError(f'A lag of "{own.lag}" is minutes. Write months as days, such as 31d.')
     if own.lag or own.released or not series:
         return
-    gap = max(_usual_gap(each.wall) for each in series)
+    gap = max(_slowest_gap(each.wall) for each in series)
     if 0 < gap <= (WEEKEND if bar >= DAY else bar):
         return
     if DAY <= gap <= WEEKEND:
@@ -147,6 +159,9 @@ def _as_of(series: Series | None, closes: Closes, own: InputSettings) -> Floats:
     known = np.maximum.accumulate(stamps) + lag  # local time runs back when the clocks do
     if series.is_dated and not lag % DAY:
         known += INSTANT
+        if lag and series.utc is None and closes.utc is not None:
+            # Its date may be New York's, whose close comes after midnight in the east.
+            moments = np.minimum(moments, closes.utc)
     rows = known.searchsorted(moments, side="right") - 1
     held = rows >= 0
     if own.expires:
@@ -166,7 +181,7 @@ def _lag(series: Series, closes: Closes, own: InputSettings) -> int:
     return max(closes.length, min(_usual_gap(series.wall[:20]), DAY))
 
 
-def _on_one_clock(series: Series, closes: Closes) -> tuple[Ticks, Ticks]:
+def _on_one_clock(series: Series, closes: Closes) -> tuple[Microseconds, Microseconds]:
     """The series' stamps, and the bars' closes."""
     if series.utc is not None and closes.utc is not None:
         return series.utc.view(np.int64), closes.utc

@@ -59,7 +59,7 @@ def leak_notes(panel: Panel) -> Iterator[Note]:
                 f"It seems to hold the future: {best.where}, its {form} has a correlation of "
                 f"{best.correlation:.2f} with the return of {bar}. Honest data seldom reaches "
                 f"{PLAUSIBLE}. Remove it, or read it under data.inputs with a long enough lag. "
-                "Until then, trust no result that reads it.",
+                "No good verdict may rest on it.",
             )
 
 

@@ -50,7 +50,8 @@ def market_of(bars: Bars, benchmark: Bars, settings: DataSettings, notes: list[N
         groups = own_group_names(bars, settings.groups.names if settings.groups else ())
     panel = Panel.of({symbol: _with(symbol, each, inputs | facts) for symbol, each in bars.items()})
     year = settings.bars_per_year or bars_per_year(union_calendar(bars))
-    said = tuple(dict.fromkeys([*leak_notes(panel), *notes, *overlap_notes(panel)]))
+    leaks = list(leak_notes(panel))
+    said = tuple(dict.fromkeys([*leaks, *notes, *overlap_notes(panel)]))
     return Market(
         panel,
         year,
@@ -60,6 +61,7 @@ def market_of(bars: Bars, benchmark: Bars, settings: DataSettings, notes: list[N
         tuple(inputs),
         settings.delisting_return,
         outsiders=outsiders,
+        foretelling=tuple(note.subject for note in leaks),
     )
 
 

@@ -25,10 +25,19 @@ from foretest.study.jobs.job import Failure, derive_seed
 from foretest.study.jobs.scheduler import Scheduler
 
 
-def forecast_all(study: Study, market: Market, folds: list[Fold], scheduler: Scheduler) -> Joined:
-    jobs = forecast_jobs(study, market, folds, scheduler.fail)
+def forecast_all(
+    study: Study,
+    market: Market,
+    folds: list[Fold],
+    scheduler: Scheduler,
+    kept: Sequence[FinishedFit] = (),
+) -> Joined:
+    """A forecaster that has fits among the `kept` is not fitted again."""
+    done = {job.subject for job, _ in kept}
+    unfitted = tuple(each for each in study.forecasters if each.label not in done)
+    jobs = forecast_jobs(replace(study, forecasters=unfitted), market, folds, scheduler.fail)
     market.panel.block.free_memory()
-    return join_fits(study, market.panel, folds, _run(jobs, scheduler), scheduler)
+    return join_fits(study, market.panel, folds, [*kept, *_run(jobs, scheduler)], scheduler)
 
 
 def forecast_jobs(
