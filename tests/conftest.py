@@ -1,26 +1,49 @@
 import os
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 from hypothesis import settings
 
-# Tests share the cores, and OpenMP's idle threads would spin on them.
+from foretest.core.process import tune_own_process
+
+# Tests share the cores, and the libraries' idle threads would spin on them.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+# As the first test that calls the command would, but before the imports that it speeds up.
+tune_own_process()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
 
-@pytest.fixture(autouse=True, scope="session")
-def compiled_engine():
-    """Or whichever test replays first would be slow, and would print that it compiles."""
+def load_engine():
     from foretest.sim.native.library import load
 
     load(say=lambda line: None)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodeready():
+    """It is compiled while the workers collect, so that none of them waits for another."""
+    load_engine()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def compiled_engine():
+    """Or whichever test replays first would be slow, and would print that it compiles."""
+    load_engine()
+
+
+@pytest.fixture(scope="session")
+def caches(tmp_path_factory):
+    return tmp_path_factory.mktemp("caches")
+
+
 @pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
+def private_cache(caches, monkeypatch):
     """No test reads or writes the user's cache, or another test's."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = Path(mkdtemp(dir=caches))
     monkeypatch.setenv("FORETEST_CACHE_DIR", str(folder))
     return folder
