@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/foretest demo
 
+# With bytecode, even where Python is told to write none, or each process of a test would compile.
 test: install
+	@$(BIN)/python -m compileall -q build/__editable__.*
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
 
 lint: install

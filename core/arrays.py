@@ -83,7 +83,10 @@ class Columns:
 
     @classmethod
     def of_rows(cls, rows: Iterable[Sequence[Any]]) -> pd.DataFrame:
-        return pd.DataFrame(list(rows), columns=cls.names()).astype(cls.dtypes())
+        dtypes = cls.dtypes()
+        columns = list(zip(*rows, strict=True)) or [()] * len(dtypes)
+        typed = zip(dtypes, columns, strict=True)
+        return cls.of(**{name: pd.array(list(each), dtypes[name]) for name, each in typed})
 
     @classmethod
     def of(cls, **columns: Any) -> pd.DataFrame:

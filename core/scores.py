@@ -100,8 +100,11 @@ SIDE_VERDICT = ["volatility_verdict", "volatility_reason"]
 
 def is_volatility(table: pd.DataFrame) -> pd.Series:
     """Which rows of a table of forecast scores are judged by their volatility."""
-    others = table.filter(["rmse_vs_naive", "brier_vs_base", "rank_ic"])
-    return table["qlike_vs_naive"].notna() & others.isna().all(axis=1)
+    is_so = pd.notna(table["qlike_vs_naive"].to_numpy())
+    for other in ("rmse_vs_naive", "brier_vs_base", "rank_ic"):
+        if other in table:
+            is_so &= pd.isna(table[other].to_numpy())
+    return pd.Series(is_so, table.index)
 
 
 class Score(NamedTuple):

@@ -48,8 +48,8 @@ def leaderboard(run: Run) -> pd.DataFrame:
 
 def _unseen(rows: pd.DataFrame, run: Run, table: Table, *scores: str) -> pd.DataFrame:
     """For ranking: with those scores from only the bars that each row cannot have seen."""
-    eras = run.scores.publication
-    eras = eras[(eras["strategy"] != "") == (table is BACKTESTS)]
+    if len(eras := run.scores.publication):
+        eras = eras[(eras["strategy"] != "") == (table is BACKTESTS)]
     if eras.empty:
         return rows
     later = eras[eras["era"] == Era.AFTER]

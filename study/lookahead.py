@@ -180,21 +180,27 @@ def first_difference(
 ) -> pd.Timestamp | None:
     """The earliest `time`, up to `until`, at which two tables' rows disagree. Within a bar,
     symbols may come in any order, as they do out of a set."""
-    keys = [name for name in ("time", "symbol") if name in columns]
-    first, second = (
-        table.loc[table["time"] <= until, columns].sort_values(keys, kind="stable")
-        for table in (first, second)
-    )
-    shared = min(len(first), len(second))
-    agree = [_agree(first[name].iloc[:shared], second[name].iloc[:shared]) for name in columns]
+    one, other = (_rows_until(table, columns, until) for table in (first, second))
+    shared = min(len(one["time"]), len(other["time"]))
+    agree = [_agree(one[name][:shared], other[name][:shared]) for name in columns]
     differing = np.flatnonzero(~np.all(agree, axis=0))
     row = differing[0] if len(differing) else shared
-    return min(
-        (table["time"].iloc[row] for table in (first, second) if row < len(table)), default=None
-    )
+    times = [each["time"][row] for each in (one, other) if row < len(each["time"])]
+    return pd.Timestamp(min(times)) if times else None
 
 
-def _agree(first: pd.Series, second: pd.Series) -> np.ndarray:
-    if pd.api.types.is_float_dtype(first):
+def _rows_until(
+    table: pd.DataFrame, columns: list[str], until: pd.Timestamp
+) -> dict[str, np.ndarray]:
+    """By time, and then by symbol."""
+    values = {name: table[name].to_numpy() for name in columns}
+    rows = np.flatnonzero(values["time"] <= until.to_datetime64())
+    symbols = [values["symbol"][rows].astype(str)] if "symbol" in values else []
+    rows = rows[np.lexsort([*symbols, values["time"][rows]])]
+    return {name: each[rows] for name, each in values.items()}
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if first.dtype.kind == "f":
         return np.asarray(np.isclose(first, second, rtol=TOLERANCE, atol=0, equal_nan=True))
-    return np.asarray(first.to_numpy() == second.to_numpy())
+    return np.asarray(first == second)

@@ -22,41 +22,45 @@ def fold_totals(outcomes: Sequence[Outcomes]) -> pd.DataFrame:
     parts = [_block_totals(block, anchors.get(block.symbol, 0.0)) for block in outcomes]
     lengths = [len(part["fold"]) for part in parts]
     keys = {key: np.repeat([getattr(block, key) for block in outcomes], lengths) for key in KEYS}
+    keys["block"] = np.repeat(np.arange(len(outcomes)), lengths)
     sums = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return pd.DataFrame(keys | sums)
 
 
+@np.errstate(all="ignore")
 def accuracy(totals: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """Every descriptive score, for each group of `fold_totals`. The groups are the index."""
     groups = totals.groupby(by, sort=False)
-    sums = groups[totals.columns.difference([*KEYS, "fold"])].sum(skipna=False)
-    n, calls = sums["n"], sums["calls"]
-    price_range = (groups["high"].max() - groups["low"].min()).where(lambda width: width > 0)
-    variation = (sums["level_squared"] - sums["level"] ** 2 / n).where(price_range.notna())
-    rmse = (sums["squared"] / n) ** 0.5
+    table, group = groups.sum(numeric_only=True, skipna=False), groups.ngroup().to_numpy()
+    sums = dict(zip(table.columns.tolist(), table.to_numpy(float).T, strict=True))
+    n, calls, called_move = sums["n"], sums["calls"], sums["called_move"]
+    price_range = _price_range(totals, group)
+    variation = np.where(price_range > 0, sums["level_squared"] - sums["level"] ** 2 / n, np.nan)
+    rmse = np.sqrt(sums["squared"] / n)
     scores = {
-        "n": n.astype(int),
+        "n": n,
         "mae": sums["absolute"] / n,
         "mse": sums["squared"] / n,
         "rmse": rmse,
         "mape": sums["relative"] / n,
         "r2": 1 - sums["squared"] / variation,
-        "naive_rmse": (sums["naive_squared"] / n) ** 0.5,
+        "naive_rmse": np.sqrt(sums["naive_squared"] / n),
         "rmse_over_range": rmse / price_range,
         "brier": sums[f"{DIRECTION.field}_loss"] / sums[f"{DIRECTION.field}_views"],
-        "calls": calls.astype(int),
+        "calls": calls,
         "hit_ratio": sums["hits"] / calls,
-        "hit_majority": _majority_hits(totals, by) / calls,
+        "hit_majority": _majority_hits(totals, group) / calls,
         "hit_repeat": sums["repeat_hits"] / sums["repeat_calls"],
         "coverage": sums["covered"] / sums["intervals"],
-        "move_bps": BPS * sums["called_move"] / calls,
+        "move_bps": BPS * called_move / calls,
         "gap_bps": BPS * sums["called_gap"] / calls,
-        "gap_share": (sums["called_gap"] / sums["called_move"]).where(sums["called_move"] > 0),
+        "gap_share": np.where(called_move > 0, sums["called_gap"] / called_move, np.nan),
     }
     for kind in _kinds_by_symbol():
         ratio = sums[f"{kind.field}_loss"] / sums[f"{kind.field}_rival_loss"]
-        scores[kind.relative_score] = kind.relative_loss(ratio.to_numpy())
-    return pd.DataFrame(scores, index=sums.index).replace([np.inf, -np.inf], np.nan)
+        scores[kind.relative_score] = kind.relative_loss(ratio)
+    finite = {name: np.where(np.isinf(each), np.nan, each) for name, each in scores.items()}
+    return pd.DataFrame(finite | {"n": n.astype(int), "calls": calls.astype(int)}, table.index)
 
 
 def rank_correlation(block: Outcomes, *, by_fold: bool = False) -> Floats:
@@ -79,11 +83,18 @@ def _kinds_by_symbol() -> list[Kind]:
     return [kind for kind in KINDS if not kind.is_relative]
 
 
-def _majority_hits(totals: pd.DataFrame, by: list[str]) -> pd.Series:
+def _price_range(totals: pd.DataFrame, group: Rows) -> Floats:
+    high, low = np.full((2, group.max() + 1), np.nan)
+    np.fmax.at(high, group, totals["high"].to_numpy())
+    np.fmin.at(low, group, totals["low"].to_numpy())
+    return np.asarray(high - low)
+
+
+def _majority_hits(totals: pd.DataFrame, group: Rows) -> Floats:
     """The hits of always calling the direction that proved commoner for each symbol and step."""
-    finest = list(dict.fromkeys([*by, *KEYS]))
-    moves = totals.groupby(finest, sort=False)[["ups", "downs"]].sum()
-    return moves.max(axis=1).groupby(level=by, sort=False).sum()
+    parts, part = np.unique(group * len(totals) + totals["block"].to_numpy(), return_inverse=True)
+    ups, downs = (np.bincount(part, totals[name].to_numpy()) for name in ("ups", "downs"))
+    return np.asarray(np.bincount(parts // len(totals), np.maximum(ups, downs)), float)
 
 
 def _fold_starts(block: Outcomes) -> Rows:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -154,5 +155,11 @@ def _global_generators(seed: int) -> Iterator[None]:
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):
             stack.enter_context(private(torch.get_rng_state, torch.set_rng_state))
-            torch.manual_seed(seed)
+            # `manual_seed` formats a traceback for each kind of GPU, even where there is none.
+            (torch if _has_gpu(torch) else torch.default_generator).manual_seed(seed)
         yield
+
+
+@cache
+def _has_gpu(torch: Any) -> bool:
+    return bool(torch.accelerator.device_count())

@@ -4,6 +4,7 @@ Nothing can tell beforehand what code will import, so the modules that were load
 are taken, with all that their libraries require. That errs towards too many.
 """
 
+import os
 import re
 import sys
 from collections import defaultdict
@@ -40,8 +41,9 @@ class Libraries:
     def __init__(self) -> None:
         self._folders: dict[str, list[Path]] = defaultdict(list)
         for entry in dict.fromkeys(sys.path):
-            for folder in sorted(Path(entry).glob("*.dist-info")):
-                self._folders[_normal(folder.name.partition("-")[0])].append(folder)
+            with suppress(OSError):
+                for name, folder in _installed(entry, tuple(os.listdir(entry or "."))):
+                    self._folders[name].append(folder)
         for name in self._folders:
             _FIRST_SEEN.setdefault(name, self._version(name))
 
@@ -69,6 +71,12 @@ class Libraries:
     @cached_property
     def _modules(self) -> dict[str, frozenset[str] | None]:
         return {name: _modules_of(folders[0]) for name, folders in self._folders.items()}
+
+
+@lru_cache
+def _installed(entry: str, names: tuple[str, ...]) -> list[tuple[str, Path]]:
+    folders = sorted(Path(entry, name) for name in names if name.endswith(".dist-info"))
+    return [(_normal(folder.name.partition("-")[0]), folder) for folder in folders]
 
 
 @cache

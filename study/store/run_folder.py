@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from datetime import UTC, date, datetime
+from functools import cache
 from importlib.metadata import version
 from itertools import groupby
 from os import PathLike
@@ -37,6 +38,7 @@ from foretest.study.store.parquet import read_stacked, write_stacked
 
 FORMAT_VERSION = 2
 
+_version = cache(version)
 _TABLES = ("forecasts", "folds", "losses", "picks", "seeds")
 
 BARS_FILE = "bars.parquet"
@@ -367,7 +369,7 @@ def stamp(name: str) -> dict[str, Any]:
     return {
         "name": name,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "foretest": version("foretest"),
+        "foretest": _version("foretest"),
         "python": platform.python_version(),
-        "libraries": {library: version(library) for library in _LIBRARIES},
+        "libraries": {library: _version(library) for library in _LIBRARIES},
     }

@@ -1,5 +1,7 @@
 """Seeded bars with known properties."""
 
+from itertools import accumulate
+
 import numpy as np
 import pandas as pd
 
@@ -19,15 +21,21 @@ def bars_from_returns(returns, *, start="2000-01-03", freq="B", gap=0.0, seed=0)
             "close": close,
             "volume": rng.integers(100_000, 1_000_000, count).astype(float),
         },
-        index=pd.DatetimeIndex(pd.date_range(start, periods=count, freq=freq).values, name="time"),
+        index=times_from(start, count, freq),
     )
+
+
+def times_from(start, count, freq="B"):
+    """As `pd.date_range`, which makes business days one by one."""
+    if freq == "B":
+        days = pd.date_range(start, periods=2 * count + 2)
+        return pd.DatetimeIndex(days.values[days.day_of_week < 5][:count], name="time")
+    return pd.DatetimeIndex(pd.date_range(start, periods=count, freq=freq).values, name="time")
 
 
 def ar1_returns(count, coefficient, *, volatility=0.01, seed=0):
     returns = volatility * np.random.default_rng([seed, 1]).standard_normal(count)
-    for bar in range(1, count):
-        returns[bar] += coefficient * returns[bar - 1]
-    return returns
+    return np.array(list(accumulate(returns.tolist(), lambda last, own: own + coefficient * last)))
 
 
 def random_walk(count, *, seed=0, gap=0.003, **calendar):
@@ -45,7 +53,7 @@ def martingale(count, *, seed=0, trades=500, leaps=0.0):
     deviation[:, 0] = 0.005
     prices = 100 * np.cumprod(1 + rng.normal(0, deviation)).reshape(count, trades)
     columns = {"open": prices[:, 0], "high": prices.max(1), "low": prices.min(1)}
-    times = pd.DatetimeIndex(pd.bdate_range("2000-01-03", periods=count).values, name="time")
+    times = times_from("2000-01-03", count)
     return pd.DataFrame(columns | {"close": prices[:, -1], "volume": 1e6}, times)
 
 
