@@ -36,9 +36,13 @@ def compiled_engine():
     load_engine()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(autouse=True, scope="session")
 def caches(tmp_path_factory):
-    return tmp_path_factory.mktemp("caches")
+    """Fixtures that outlast a test have a cache here too."""
+    folder = tmp_path_factory.mktemp("caches")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FORETEST_CACHE_DIR", str(folder / "shared"))
+        yield folder
 
 
 @pytest.fixture(autouse=True)

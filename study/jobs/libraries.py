@@ -42,7 +42,8 @@ class Libraries:
         self._folders: dict[str, list[Path]] = defaultdict(list)
         for entry in dict.fromkeys(sys.path):
             with suppress(OSError):
-                for name, folder in _installed(entry, tuple(os.listdir(entry or "."))):
+                names = tuple(os.listdir(entry or "."))  # noqa: PTH208 (paths are slow to make)
+                for name, folder in _installed(entry, names):
                     self._folders[name].append(folder)
         for name in self._folders:
             _FIRST_SEEN.setdefault(name, self._version(name))

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
-from small_studies import command, write_study
+from small_studies import start_command, write_study
 from synthetic import random_walk
 
 import foretest
@@ -54,19 +54,21 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 def test_the_demo_prints_its_table_and_report_and_no_library_noise(tmp_path):
-    done = command("demo", "--set", "data.start=2014-01-01", "--set", "tearsheets=1", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    shortened = ["--set", "data.start=2014-06-01", "--set", "tearsheets=1"]
+    process = start_command("demo", *shortened, cwd=tmp_path)
+    out, err = process.communicate(timeout=300)
+    assert process.returncode == 0, err
     [folder] = (tmp_path / "runs").iterdir()
-    assert f"Report: {folder / 'report.html'}" in done.stdout
-    assert all(label in done.stdout for label in ("cnn_lstm", "svm", "har", "buy_and_hold"))
-    assert "naive" in done.stdout
-    assert {line.partition(":")[0] for line in done.stderr.splitlines()} <= {
+    assert f"Report: {folder / 'report.html'}" in out
+    assert all(label in out for label in ("cnn_lstm", "svm", "har", "buy_and_hold"))
+    assert "naive" in out
+    assert {line.partition(":")[0] for line in err.splitlines()} <= {
         "Fits",
         "Replays",
         "Tearsheets",
         "Stationarity",
     }
-    assert "\x1b" not in done.stdout + done.stderr
+    assert "\x1b" not in out + err
     assert any((folder / "tearsheets").iterdir())
 
 
@@ -120,11 +122,11 @@ def test_signal_prints_only_json_and_exits_1_when_stale(cli, tmp_path):
     stale = cli("signal", "study.yaml", "--json", "--jobs", 1)
     assert stale.status == 1 and "--max-age" in stale.err and "chatter" in stale.err
     assert json.loads(stale.out)["stale"] is True
-    allowed = cli("signal", "study.yaml", "--json", "--max-age", "99999d")
+    allowed = cli("signal", "study.yaml", "--json", "--max-age", "99999d", "--jobs", 1)
     assert allowed.status == 0
     targets = {row["forecaster"]: row["target"] for row in json.loads(allowed.out)["positions"]}
     assert (targets["talks"], targets["naive"]) == (1, 0)
-    assert "talks" in cli("signal", "study.yaml", "--max-age", "99999d").out
+    assert "talks" in cli("signal", "study.yaml", "--max-age", "99999d", "--jobs", 1).out
 
 
 def test_report_and_compare_need_only_run_folders(cli, tmp_path):

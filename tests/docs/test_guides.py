@@ -19,7 +19,7 @@ BLOCK = re.compile(
     r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?",  # with the output that directly follows
     re.DOTALL | re.MULTILINE,
 )
-QUICKER = {"run": ["--jobs", "1", "--set", "tearsheets=0"], "audit": ["--jobs", "1"]}
+QUICKER = {"run": ["--set", "tearsheets=0"]}
 
 
 def wording(text):
@@ -42,6 +42,7 @@ def run(line, monkeypatch):
 def test_a_guide_runs_as_written(guide, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # workers would take longer to start than to work
     outputs = 0
     for language, block, shown in BLOCK.findall(guide.read_text(encoding="utf-8")):
         if name := re.match(r"# (\w+\.\w+)\n", block):

@@ -59,6 +59,7 @@ def test_yaml_blocks_are_valid_configs(page, monkeypatch):
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # workers would take longer to start than to work
     (tmp_path / "prices").mkdir()
     random_walk(1300).to_csv(tmp_path / "prices/AAPL.csv")
     (tmp_path / "study.yaml").write_text("data: {sample: nasdaq}\nforecasters: {drift: drift}")

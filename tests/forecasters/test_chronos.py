@@ -126,11 +126,15 @@ def test_a_copy_of_known_weights_has_their_day(folder):
         Chronos(checkpoint=folder, published=date(2010, 1, 1))
 
 
-def test_workers_the_audit_and_the_signal_agree_with_a_plain_run():
+def test_workers_the_audit_and_the_signal_agree_with_a_plain_run(monkeypatch):
+    """With one fold, as each worker that gets one takes long to import the library."""
     weights_or_skip()
-    config = study(BARS, {"it": SHORT}, walk_forward={"train": 100, "test": 20})
-    here = run({}, cache=False).forecasts
+    monkeypatch.setattr("foretest.study.jobs.scheduler.STARTUP_SECONDS", 0)
+    config = study(BARS, {"it": SHORT, "har": "har"}, walk_forward={"train": 100, "test": 40})
+    here = foretest.run(config, save=False, cache=False, jobs=1).forecasts
+    asked_here = chronos._pipeline.cache_info()
     pd.testing.assert_frame_equal(foretest.run(config, save=False, jobs=2).forecasts, here)
+    assert chronos._pipeline.cache_info() == asked_here
     assert foretest.audit(config, cuts=1, jobs=1).passed
     latest = rows_of(foretest.signal(config, jobs=1).forecasts, forecaster="it")
     assert latest["predicted"].item() == rows_of(here, forecaster="it")["predicted"].iloc[-1]

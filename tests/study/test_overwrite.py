@@ -2,12 +2,12 @@
 
 import errno
 import os
+import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from processes import python
 from small_studies import write_study
 
 import foretest
@@ -16,10 +16,17 @@ from foretest.core.errors import InputError, RunError
 MINE = {"notes.md": "a", ".hidden": "b", "plots/best.png": "c", "tearsheets/mine.html": "d"}
 
 
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("earlier")
+    foretest.run(write_study(folder, tearsheets=2), out=folder / "out", jobs=1)
+    return folder
+
+
 @pytest.fixture
-def out(tmp_path):
+def out(earlier, tmp_path):
     """An earlier run with tearsheets, and the user's files among its own."""
-    folder = foretest.run(write_study(tmp_path, tearsheets=2), out=tmp_path / "out", jobs=1).path
+    folder = shutil.copytree(earlier, tmp_path, dirs_exist_ok=True) / "out"
     for name, text in MINE.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
@@ -77,8 +84,8 @@ foretest.run(sys.argv[1], out=sys.argv[2], overwrite=True, jobs=1)
 
 
 def test_after_a_kill_the_same_command_mends_the_folder(out):
-    command = [sys.executable, "-c", KILLED_AT_THE_THIRD_RENAME, out.parent / "study.yaml", out]
-    assert subprocess.run(command).returncode == -signal.SIGKILL
+    killed = python(KILLED_AT_THE_THIRD_RENAME, out.parent / "study.yaml", out)
+    assert killed.returncode == -signal.SIGKILL
     assert foretest.load_run(overwrite(out).path).config["seed"] == 5
     assert mine(out) == MINE and not list(out.parent.glob(".foretest-partial-*"))
 

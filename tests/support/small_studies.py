@@ -7,6 +7,7 @@ import time
 from textwrap import dedent
 
 import yaml
+from processes import python
 from synthetic import random_walk
 
 import foretest
@@ -46,6 +47,7 @@ def rows_of(table, **where):
 
 
 def start_command(*arguments, cwd, **options):
+    """In a new interpreter, as from a shell."""
     return subprocess.Popen(
         [sys.executable, "-m", "foretest", *map(str, arguments)],
         cwd=cwd,
@@ -58,9 +60,7 @@ def start_command(*arguments, cwd, **options):
 
 
 def command(*arguments, cwd):
-    process = start_command(*arguments, cwd=cwd)
-    out, err = process.communicate(timeout=300)
-    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+    return python("from foretest.cli.main import main; main()", *arguments, cwd=cwd)
 
 
 def wait_for(condition):

@@ -32,7 +32,8 @@ def test_so_does_the_rest_of_a_run(monkeypatch):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends the signal that Linux sends")
-def test_a_worker_that_the_system_kills_is_put_down_to_memory(tmp_path):
+def test_a_worker_that_the_system_kills_is_put_down_to_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("foretest.study.jobs.scheduler.TRIES_ALONE", 1)  # each starts new workers
     code = """
         import os, signal
         import foretest

@@ -3,6 +3,7 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from textwrap import dedent
 
 import numpy as np
 import pandas as pd
@@ -17,32 +18,35 @@ from foretest.forecasters.sklearn.estimator import Estimator
 from foretest.study.jobs import progress
 from foretest.study.jobs.job import seeded
 
-CODE = """
-    import time
+LOG = """
     from pathlib import Path
-
-    import torch
-    from threadpoolctl import threadpool_info
-    from torch import nn
-
-    import foretest
-    from foretest.forecasters.networks.base import Network
 
     def log(*values):
         with (Path(__file__).parent / "threads.log").open("a") as file:
             print(*values, file=file)
+"""
+SLOW = f"""{LOG}
+    import time
 
+    from threadpoolctl import threadpool_info
+
+    import foretest
 
     class Slow(foretest.Forecaster):
         def fit(self, past):
             start = time.time()
             time.sleep(0.6)
-            [threads] = {each["num_threads"] for each in threadpool_info()}
+            [threads] = {{each["num_threads"] for each in threadpool_info()}}
             log(self.threads, threads, start, time.time())
 
         def predict(self, bars, origins):
             return bars["close"].to_numpy()[origins]
+"""
+DENSE = f"""{LOG}
+    import torch
+    from torch import nn
 
+    from foretest.forecasters.networks.base import Network
 
     class Dense(Network):
         reads = []
@@ -51,6 +55,8 @@ CODE = """
             log(self.threads, torch.get_num_threads(), 0, 0)
             return nn.Sequential(nn.Flatten(), nn.Linear(self.window, 1))
 """
+ONE_FOLD = {"train": 200, "test": 300}
+"""So that only one worker has to import each library."""
 
 
 def logged(folder):
@@ -59,25 +65,29 @@ def logged(folder):
 
 def test_each_fit_gets_its_threads_and_together_they_take_no_more_than_the_jobs(tmp_path):
     forecasters = {
-        "narrow": "mine.py:Slow",
-        "wide": {"model": "mine.py:Slow", "threads": 2},
-        "net": {"model": "mine.py:Dense", "threads": 2, "epochs": 1},
+        "narrow": {"model": "mine.py:Slow", "seeds": [0, 1, 2]},
+        "wide": {"model": "mine.py:Slow", "threads": 2, "seeds": [0, 1, 2]},
+        "net": {"model": "dense.py:Dense", "threads": 2, "epochs": 1},
     }
-    foretest.run(write_study(tmp_path, forecasters, code=CODE), save=False, jobs=3)
+    (tmp_path / "dense.py").write_text(dedent(DENSE))
+    config = write_study(tmp_path, forecasters, code=SLOW, walk_forward=ONE_FOLD)
+    foretest.run(config, save=False, jobs=3)
     fits = logged(tmp_path)
-    assert len(fits) == 9 and (fits.got == fits.asked).all()
+    assert len(fits) == 7 and (fits.got == fits.asked).all()
     busy = [fits.got[(fits.start <= now) & (now < fits.end)].sum() for now in fits.start]
     assert max(busy) <= 3
 
 
-def test_with_threads_too_the_number_of_workers_changes_no_result():
+def test_with_threads_too_the_number_of_workers_changes_no_result(monkeypatch):
+    monkeypatch.setattr("foretest.study.jobs.scheduler.STARTUP_SECONDS", 0)
     trees = {"model": "sklearn", "threads": 2, "params": {"n_estimators": 8}}
     config = study(
         forecasters={
             "net": {"model": "lstm", "threads": 2, "epochs": 1, "steps_per_epoch": 4},
             "boosted": trees | {"estimator": "lightgbm:LGBMRegressor"},
             "forest": trees | {"estimator": "sklearn.ensemble:RandomForestRegressor"},
-        }
+        },
+        walk_forward=ONE_FOLD,
     )
     alone, shared = (foretest.run(config, save=False, cache=False, jobs=jobs) for jobs in (1, 4))
     pd.testing.assert_frame_equal(alone.forecasts, shared.forecasts, check_exact=True)
@@ -86,7 +96,7 @@ def test_with_threads_too_the_number_of_workers_changes_no_result():
 def test_threads_is_part_of_the_cache_key(tmp_path):
     for threads in (1, 2, 1):
         net = {"model": "mine.py:Dense", "threads": threads, "epochs": 1}
-        foretest.run(write_study(tmp_path, {"net": net}, code=CODE), save=False, jobs=1)
+        foretest.run(write_study(tmp_path, {"net": net}, code=DENSE), save=False, jobs=1)
     assert logged(tmp_path).got.tolist() == [1, 1, 1, 2, 2, 2]
 
 
@@ -142,7 +152,7 @@ def test_a_long_fit_that_leaves_most_cores_idle_is_pointed_out(
 ):
     monkeypatch.setattr(progress, "LONG_SECONDS", 0.2)
     slow = {"slow": {"model": "mine.py:Slow", "threads": threads}}
-    config = write_study(tmp_path, slow, code=CODE, walk_forward={"holdout": 0.2})
+    config = write_study(tmp_path, slow, code=SLOW, walk_forward={"holdout": 0.2})
     foretest.run(config, save=False, jobs=4, progress=True)
     said = [line for line in capsys.readouterr().err.splitlines() if "cores are idle" in line]
     assert [line.partition(". ")[2][:12] for line in said] == advice

@@ -92,11 +92,15 @@ def is_gone(process):
 
 def test_the_number_of_workers_changes_no_result(tmp_path):
     forecasters = {
-        "mine": "mine.py:Logged",
+        "mine": {"model": "mine.py:Logged", "seeds": [0, 1, 2]},
         "net": {"model": "lstm", "epochs": 2, "shrink": False},
         "svm": "svm",
     }
-    config = write_study(tmp_path, forecasters, code=CODE, strategies=PLAIN | {"rule": "threshold"})
+    one_fold = {"train": 200, "test": 300}  # so that only one worker has to import each library
+    strategies = PLAIN | {"rule": "threshold"}
+    config = write_study(
+        tmp_path, forecasters, code=CODE, strategies=strategies, walk_forward=one_fold
+    )
     alone, shared = (foretest.run(config, save=False, cache=False, jobs=jobs) for jobs in (1, 2))
     assert_same_numbers(alone, shared)
     assert [pid == os.getpid() for _, pid in logged_fits(tmp_path)] == [True] * 3 + [False] * 3
