@@ -232,6 +232,12 @@ def _period_of(times: pd.DatetimeIndex) -> str | None:
     return next((period for period, usual in PERIODS.items() if abs(days / usual - 1) < 0.15), None)
 
 
+def whole_period(times: pd.DatetimeIndex) -> str | None:
+    """That period, if the stamps show that each bar covers one from its start to its end."""
+    period = _period_of(times)
+    return period if period and not _is_unclear(_usual_place(times, period), period) else None
+
+
 def _usual_place(times: pd.DatetimeIndex, period: str) -> float:
     """How many days into their periods the stamps are."""
     return float(np.median((times - times.to_period(period).start_time).days))

@@ -232,7 +232,7 @@ class Panel:
             (symbol, place.columns, (int(sums[place.stop]) - int(sums[place.start])) % 2**64)
             for symbol, place in self._places.items()
         ]
-        return hashlib.sha256(repr((self.columns, parts)).encode()).hexdigest()
+        return hashlib.sha256(repr((self.columns, self.facts, parts)).encode()).hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Panel, (self.block, self.columns, self.facts, self._places)

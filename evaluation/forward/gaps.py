@@ -8,29 +8,36 @@ the journal only on mornings that agree with it.
 import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Flags, Floats
 from foretest.core.kinds import DIRECTION, RETURN, log_return
+from foretest.core.market.panel import Panel
 from foretest.core.volatility import RIVAL_DECAY
+from foretest.evaluation.doubts.wrong_prices import stale_opens
 from foretest.evaluation.forecasts.outcomes import Outcomes
 
 
-def has_opens(opens: Floats, closes: Floats) -> bool:
-    """A bar without an open has its close in that place."""
-    return bool(np.mean(opens == closes) < 0.5)
+def has_real_open(panel: Panel, symbol: str) -> Flags:
+    """A bar without an open has its close in that place, or the close before."""
+    is_own = panel.values(symbol, "open") != panel.values(symbol, "close")
+    return np.asarray(is_own & ~stale.opens if (stale := stale_opens(panel, symbol)) else is_own)
+
+
+def shows_gaps(is_real: Flags) -> bool:
+    """If most of its opens are missing, its forecasts are due before there is a gap to know."""
+    return bool(is_real.mean() > 0.5)
 
 
 def gain_after_the_open(block: Outcomes, rival: str) -> Floats:
     """The loss saved at each origin, had the first gap of its outcome been an ordinary one."""
-    if not has_opens(block.opens, block.history):
+    if not shows_gaps(block.opens != block.history):
         return block.gain_over(rival)
     kind, history, origins = block.kind, block.history, block.origins
     if kind is RETURN:  # so that it is still booked a bar at a time
         return block.gain_over(rival) - 2 * block.values * block.gap
-    if kind is DIRECTION:
-        label = (history[origins + block.step] > block.opens[origins + 1]).astype(float)
-    else:
-        label = _volatility_after_the_open(block)
-    return kind.loss(block.rivals[rival], label) - kind.loss(block.values, label)
+    move = history[origins + block.step] - block.opens[origins + 1]
+    label = (move > 0).astype(float) if kind is DIRECTION else _volatility_after_the_open(block)
+    gain = kind.loss(block.rivals[rival], label) - kind.loss(block.values, label)
+    return np.where(move == 0, 0.0, gain)  # or a missing open would pass for a fall, or for calm
 
 
 def _volatility_after_the_open(block: Outcomes) -> Floats:

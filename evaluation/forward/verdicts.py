@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from math import nan
 from typing import NamedTuple
 
@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.arrays import Floats
+from foretest.core.forward import Forward
 from foretest.core.kinds import RETURN
 from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
+from foretest.core.market.panel import Panel
 from foretest.core.notation import counted
 from foretest.core.ranks import centred_ranks
 from foretest.core.run import Record
 from foretest.core.scores import SIDE_VERDICT, Scores
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve, equity_curves
 from foretest.evaluation.backtests.edge import RIVAL, UNTESTED, Yardstick
-from foretest.evaluation.backtests.sessions import ASSUMPTION, may_overlap
+from foretest.evaluation.doubts.base import Doubt
 from foretest.evaluation.forecasts.outcomes import Outcomes, group, pool, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection, Ranking
-from foretest.evaluation.forward.gaps import gain_after_the_open
+from foretest.evaluation.forward.gaps import gain_after_the_open, has_real_open
 from foretest.evaluation.forward.sequence import Gains
 from foretest.evaluation.significance import HOPELESS, SIZE
 
@@ -49,6 +51,10 @@ class Finding(NamedTuple):
     def is_good(self) -> bool:
         return self.verdict in (Verdict.BETTER, Verdict.EDGE)
 
+    def undone_by(self, retest: "Finding", reason: str) -> "Finding":
+        verdict = Verdict.NO_EVIDENCE if self.verdict == Verdict.EDGE else Verdict.NO_DIFFERENT
+        return self._replace(p_value=retest.p_value, verdict=verdict, reason=reason)
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -59,7 +65,6 @@ class Claim:
     """Those that must all be losses for it to be `worse`."""
     rival: str
     is_worthwhile: bool = True
-    caveat: str = ""
 
 
 def allowance(stretch: int, trials: int) -> int:
@@ -75,19 +80,42 @@ def untested(pair: Pair, reason: str) -> Finding:
 
 def claims(on_time: Record) -> dict[Pair, Claim]:
     """For each forecaster, with no strategy, and each backtest that has traded."""
-    found = {}
-    outcomes = split_outcomes(on_time.forecasts, on_time.market)
+    found = _on_forecasts(on_time, on_time.market.panel)
+    curves = {curve.pair: curve for curve in equity_curves(on_time)} if on_time.ledgers else {}
+    trials = [curve for curve in curves.values() if curve.is_trial and curve.active_bars]
+    if trials and (hold := Yardstick(curves[HOLDING])).active_bars:
+        found |= {each.pair: _on_trading(each, hold, each.intrabar_returns) for each in trials}
+    return found
+
+
+def retests(pair: Pair, doubts: Sequence[Doubt], allowed: int) -> Iterator[tuple[Finding, str]]:
+    """As in a run, a good verdict must also hold under each doubtful reading of the data. Each
+    finding comes with the reason to give if it fails."""
+    for doubt in doubts:
+        if pair.strategy:
+            curves = {curve.pair: curve for curve in equity_curves(doubt.record)}
+            if (part := doubt.returns(curves[pair])) is not None:
+                claim = _on_trading(curves[pair], Yardstick(curves[HOLDING]).without(doubt), part)
+                yield judge(pair, claim, allowed), doubt.reason
+        elif record := doubt.reread(pair.forecaster):
+            own = record.forecasts[record.forecasts["forecaster"] == pair.forecaster]
+            found = _on_forecasts(replace(record, forecasts=own), doubt.record.market.panel)
+            yield judge(pair, found.get(pair), allowed), doubt.reason
+
+
+def _on_forecasts(record: Record, as_given: Panel) -> dict[Pair, Claim]:
+    """`as_given` shows which opens are real, as a doubtful reading may have changed them."""
+    found, is_real = {}, cache(partial(has_real_open, as_given))
+    outcomes = [
+        replace(block, opens=np.where(is_real(block.symbol), block.opens, block.history))
+        for block in split_outcomes(record.forecasts, record.market)
+        if len(block) and block.forecaster != NAIVE
+    ]
     for label, blocks in group(outcomes, lambda block: block.forecaster).items():
-        if label != NAIVE and (blocks := list(filter(len, blocks))):
-            found[Pair(label, "")] = _on_losses(blocks)
-    for ranking in CrossSection(on_time.market).rankings(on_time.forecasts):
+        found[Pair(label, "")] = _on_losses(blocks)
+    for ranking in CrossSection(record.market).rankings(record.forecasts):
         if ranking.kind.is_relative and len(ranking.rows):
             found[Pair(ranking.forecaster, "")] = _on_ranks(ranking)
-    curves = {curve.pair: curve for curve in equity_curves(on_time)} if on_time.ledgers else {}
-    if trials := [curve for curve in curves.values() if curve.is_trial and curve.active_bars]:
-        hold = Yardstick(curves[HOLDING])
-        caveat = f" {ASSUMPTION}" if may_overlap(on_time.market.panel) else ""
-        found |= {each.pair: _on_trading(each, hold, caveat) for each in trials if hold.active_bars}
     return found
 
 
@@ -123,18 +151,17 @@ def _on_ranks(ranking: Ranking) -> Claim:
     return Claim(beats, beats, "no order")
 
 
-def _on_trading(curve: EquityCurve, hold: Yardstick, caveat: str) -> Claim:
-    """As in a run, it must also hold with the trades that a bar set off filled at its close."""
-    returns = np.array([curve.trading_returns, curve.trading_returns - curve.intrabar_returns])
-    as_filled, at_closes = (list(map(Gains, each)) for each in hold.excess_returns(returns, curve))
-    over_cash = curve.returns_over_cash
-    made = (curve.trading_returns, over_cash, over_cash - curve.intrabar_returns)
+def _on_trading(curve: EquityCurve, hold: Yardstick, in_doubt: Floats) -> Claim:
+    """It must hold both with that part of its returns and without."""
+    returns = np.array([curve.trading_returns, curve.trading_returns - in_doubt])
+    whole, sure = (list(map(Gains, each)) for each in hold.excess_returns(returns, curve))
+    made = (curve.trading_returns, curve.returns_over_cash, curve.returns_over_cash - in_doubt)
     has_gained = all(np.prod(np.maximum(1 + each, 0)) > 1 for each in made)
-    return Claim([*as_filled, *at_closes], as_filled, f"{RIVAL} exposure", has_gained, caveat)
+    return Claim([*whole, *sure], whole, f"{RIVAL} exposure", has_gained)
 
 
-def judge(pair: Pair, claim: Claim, allowed: int) -> Finding:
-    if not all(each.bets or (-each).bets for each in claim.beats):
+def judge(pair: Pair, claim: Claim | None, allowed: int) -> Finding:
+    if not (claim and all(each.bets or (-each).bets for each in claim.beats)):
         return untested(pair, TOO_SHORT)
     hardest = min(claim.beats, key=lambda each: each.log_wealth()[-1])
     above = min(allowed * hardest.p_value, 1.0)
@@ -153,7 +180,7 @@ def judge(pair: Pair, claim: Claim, allowed: int) -> Finding:
         return finding._replace(reason=reason)
     reason = f"It has beaten {claim.rival} by more than luck explains ({_evidence(above)})."
     verdict = Verdict.EDGE if pair.strategy else Verdict.BETTER
-    return finding._replace(verdict=verdict, reason=reason + claim.caveat)
+    return finding._replace(verdict=verdict, reason=reason)
 
 
 def _evidence(p_value: float) -> str:
@@ -188,17 +215,22 @@ def with_verdicts(scores: Scores, results: pd.DataFrame, trials: int, headline: 
     return replace(scores, **tables, trials=trials, overfitting_probability=None, headline=headline)
 
 
-def headline(results: pd.DataFrame, stretches: pd.DataFrame, shown: int) -> str:
-    return " ".join(_sentences(results[results["stretch"] == shown], stretches, shown))
+def headline(forward: Forward, obstacle: str) -> str:
+    """`obstacle` says why there can be no verdict, if anything but lateness does."""
+    return " ".join(filter(None, _sentences(forward, obstacle)))
 
 
-def _sentences(results: pd.DataFrame, stretches: pd.DataFrame, shown: int) -> Iterator[str]:
+def _sentences(forward: Forward, obstacle: str) -> Iterator[str]:
+    stretches, shown = forward.stretches, forward.stretch
     own = stretches.set_index("stretch").loc[shown]
     which = f" in stretch {shown} of {len(stretches)}" if len(stretches) > 1 else ""
     entries = "1 entry" if own["entries"] == 1 else f"{own['entries']:,} entries"
-    if own["late"] == own["entries"]:
-        yield f"A forward test of {entries}{which}. All are late, so there is no verdict."
+    if (are_all_late := own["late"] == own["entries"]) or obstacle:
+        yield f"A forward test of {entries}{which}."
+        yield "All are late, so there is no verdict." if are_all_late else ""
+        yield obstacle
         return
+    results = forward.results[forward.results["stretch"] == shown]
     late = f", of which {own['late']:,} came too late for a verdict" if own["late"] else ""
     yield f"A forward test of {entries}{which}{late}."
     if own["missed"]:

@@ -1,6 +1,5 @@
 """By when an entry must be written: before the next bar opens. All moments are in UTC."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -8,13 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Flags, Floats
 from foretest.core.forward import Timing
 from foretest.core.market.calendar import is_intraday, trades_every_day
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Session
-from foretest.core.market.panel import Panel
-from foretest.evaluation.forward.gaps import has_opens
+from foretest.core.market.panel import Market
+from foretest.evaluation.forward.gaps import has_real_open, shows_gaps
+from foretest.marketdata.timing import whole_period
 
 Times = NDArray[np.datetime64]
 
@@ -22,22 +22,18 @@ MINUTE = 60e6
 DAY = 1440 * MINUTE
 """In microseconds, as `Panel.moments` counts."""
 GRACE_SHARE, MOST_GRACE = 0.01, 10 * MINUTE
-"""Where the next bar opens at the very close, a job still needs a moment. It gets this share of a
-bar, in which too little happens for a verdict to be had from it."""
+"""Where the next bar opens at the very close, a job still needs a moment: this share of a bar."""
 LONGEST_WAIT = 4 * DAY
 """After a close. A longer wait for the next bar may be a hole in the data."""
-COINS_SESSION = "00:00-24:00 UTC"
-EARLIEST_SESSION = "21:00-21:00 UTC"
-"""That of any other market whose own is unknown. None opens sooner than currencies and Auckland."""
-LONGEST_BLIND_WAIT = 240 * MINUTE
-"""For a forecast of bars without opens, in which the gap cannot be told from the rest."""
-PERIODS = {"W": 7, "M": 30, "Q": 91, "Y": 365}
-"""In days."""
-NO_ZONE = "The bars' stamps are read as UTC. If they are not, set data.timezone."
+COINS_SESSION, OTHER_SESSION = "00:00-24:00 UTC", "21:00-21:00 UTC"
+"""Guesses, by which entries are marked as late, but on which no verdict may rest."""
+NO_ZONE = (
+    "There can be no verdict until the bars' time zone is known, since it decides when an entry "
+    "is due. Set data.timezone, such as UTC."
+)
 NO_SESSION = (
-    "Where the session is unknown, the next bar is taken to open as early as any market's: at "
-    "21:00 UTC the evening before, or a coin's at midnight. Give the real hours, as in "
-    'instruments: {"*": {session: "09:30-16:00 America/New_York"}}.'
+    "There can be no verdict until every symbol's session is known, since it decides when an entry "
+    'is due. Give it, as in instruments: {"*": {session: "09:30-16:00 America/New_York"}}.'
 )
 
 
@@ -63,36 +59,35 @@ class _Hours(NamedTuple):
 
 
 class Deadlines:
-    def __init__(
-        self, panel: Panel, sessions: Mapping[str, str], is_stamped_at_close: bool
-    ) -> None:
-        self._panel, self._sessions = panel, sessions
+    def __init__(self, market: Market, is_stamped_at_close: bool) -> None:
+        self._panel, self._sessions, self._has_zone = market.panel, market.sessions, market.is_utc
         self._is_stamped_at_close = is_stamped_at_close
-        calendar = panel.calendar
-        self._length = _usual_length(panel)
+        panel, calendar = market.panel, market.calendar
+        # All symbols' bars have one length, which shows best in the symbol that has the most.
+        longest = panel.times(max(panel.symbols, key=panel.size))
+        self._length, self._period = _usual_length(longest), whole_period(longest)
         self._grace = min(GRACE_SHARE * self._length, MOST_GRACE)
         self._has_clock = is_intraday(calendar) and self._length < 0.8 * DAY
-        self._period = next(
-            (name for name, days in PERIODS.items() if abs(self._length / DAY / days - 1) < 0.2), ""
-        )
         self._stamps = calendar.append(pd.DatetimeIndex([self._next_stamp(calendar)])).as_unit("us")
         self._by_session: dict[str, tuple[Floats, Floats]] = {}
         self._hours = {symbol: self._hours_of(symbol) for symbol in panel.symbols}
 
     @property
-    def assumption(self) -> str:
-        """What had to be assumed about the bars' hours, if anything, and how to say otherwise."""
+    def unknown_hours(self) -> str:
+        """How to give the bars' hours, if they had to be guessed. The next bar may then have been
+        under way for any time when an entry was written."""
         if self._has_clock:
             return "" if self._has_zone else NO_ZONE
         return "" if self._sessions.keys() >= self._hours.keys() else NO_SESSION
 
-    def of_forecasts(self, symbol: str, origins: Times) -> Window:
-        """A forecast is due when its symbol's next bar opens."""
-        hours, panel = self._hours[symbol], self._panel
+    def of_forecasts(self, symbol: str, origins: Times, is_ranking: Flags) -> Window:
+        """A forecast is due when its symbol's next bar opens, as it must hold from there. If that
+        price is not known, it is due at once. But a ranking must then hold from the next close."""
+        hours = self._hours[symbol]
         bars = hours.stamps[:-1].searchsorted(_moments(origins), "right") - 1
         closes, next_opens = hours.closes[bars], hours.opens[bars + 1]
-        if not has_opens(panel.values(symbol, "open"), panel.values(symbol, "close")):
-            next_opens = np.minimum(next_opens, closes + LONGEST_BLIND_WAIT)
+        if not shows_gaps(has_real_open(self._panel, symbol)):
+            next_opens = np.where(is_ranking, next_opens, closes)
         return Window(hours.opens[bars], closes, self._between(closes, next_opens))
 
     def of_entries(self, times: Times) -> Window:
@@ -116,14 +111,8 @@ class Deadlines:
         opens = np.where(np.isinf(opens), moments, opens)
         return Window(opens, closes, self._between(closes, fills))
 
-    @property
-    def _has_zone(self) -> bool:
-        return Fact.OFFSET in self._panel.facts
-
     def _between(self, close: Floats, next_open: Floats) -> Floats:
-        # Stamps that may be on another clock must not leave a whole night in which to seem on time.
-        longest = self._grace if self._has_clock and not self._has_zone else LONGEST_WAIT
-        return np.asarray(close + np.clip(next_open - close, self._grace, longest))
+        return np.asarray(close + np.clip(next_open - close, self._grace, LONGEST_WAIT))
 
     def _next_stamp(self, calendar: pd.DatetimeIndex) -> pd.Timestamp:
         if self._period:
@@ -142,7 +131,7 @@ class Deadlines:
             assumed = stamps, stamps + self._length
         else:
             is_coin = trades_every_day(self._panel.stamps(symbol))
-            usual = COINS_SESSION if is_coin else EARLIEST_SESSION
+            usual = COINS_SESSION if is_coin else OTHER_SESSION
             opens, closes = self._in_session(self._sessions.get(symbol, usual))
             assumed = opens[rows], closes[rows]
         known = (np.r_[self._panel.moments(symbol, f), np.nan] for f in (Fact.OPENS, Fact.CLOSES))
@@ -151,9 +140,12 @@ class Deadlines:
         )
 
     def _in_session(self, hours: str) -> tuple[Floats, Floats]:
-        """For each stamp. A week or a month spans its whole period, wherever it is stamped."""
+        """For each stamp. Any other long bar than a whole period may end on its stamp."""
         if hours not in self._by_session:
             session, periods = Session.parse(hours), self._stamps.to_period(self._period or "D")
+            firsts = periods.start_time
+            if not self._period and self._length > 1.5 * DAY:
+                firsts = (firsts[:-1] + timedelta(days=1)).insert(0, firsts[0])
 
             def at(days: pd.DatetimeIndex, clock: timedelta) -> Floats:
                 wall = days.normalize() + clock
@@ -161,7 +153,7 @@ class Deadlines:
                 return _moments(local.tz_convert(None).to_numpy())
 
             self._by_session[hours] = (
-                at(periods.start_time, session.opens),
+                at(firsts, session.opens),
                 at(periods.end_time, session.closes),
             )
         return self._by_session[hours]
@@ -175,7 +167,6 @@ def _moments(times: Times) -> Floats:
     return times.astype("datetime64[us]").view(np.int64).astype(float)
 
 
-def _usual_length(panel: Panel) -> float:
-    """All symbols' bars have one length, which shows best in the symbol that has the most."""
-    gaps = np.diff(panel.times(max(panel.symbols, key=panel.size)).asi8)
+def _usual_length(times: pd.DatetimeIndex) -> float:
+    gaps = np.diff(times.asi8)
     return float(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else DAY

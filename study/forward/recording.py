@@ -78,18 +78,19 @@ def _receipt(sealed: Sealed, last: Sealed | None, stages: Stages) -> Iterator[st
     yield f"Wrote entry {entry.number}, with the seal {sealed.seal[:SEAL_SHOWN]}."
     if last and (changes := setup.changes_since(last.entry.setup)):
         yield f"It begins stretch {entry.stretch}, a new trial. Changed: {', '.join(changes)}."
-    deadlines = Deadlines(stages.market.panel, setup.sessions, setup.is_stamped_at_close)
+    deadlines = Deadlines(stages.market, setup.is_stamped_at_close)
     window = deadlines.of_entries(np.array([entry.time], "datetime64[us]"))
     [timing] = window.timing(np.array([entry.written], "datetime64[us]"))
+    if deadlines.unknown_hours:
+        yield deadlines.unknown_hours
     if timing == Timing.LATE:
         due = pd.Timestamp(as_times(window.deadline)[0])
         yield f"It is late, and earns no verdict: it was due by {due:%Y-%m-%d %H:%M:%S} UTC."
+        yield "If the market was shut then, `track` will allow until the next open."
     elif timing == Timing.EARLY:
         yield "It earns no verdict, since its bar has not yet opened by this machine's clock."
-    elif entry.written < as_times(window.closes)[0] and not deadlines.assumption:
+    elif entry.written < as_times(window.closes)[0] and not deadlines.unknown_hours:
         yield "Its bar has not closed yet, and a call after the close will add nothing."
-    if timing != Timing.ON_TIME and deadlines.assumption:
-        yield deadlines.assumption
 
 
 def _forecasts(stages: Stages, origins: Mapping[str, np.datetime64]) -> Table:

@@ -9,11 +9,13 @@ import pandas as pd
 
 from foretest.core.backtest import Backtest
 from foretest.core.forward import BandColumns, EntryColumns, ResultColumns, Timing
-from foretest.core.kinds import KINDS
+from foretest.core.kinds import KINDS, leading_column
 from foretest.core.labels import HOLDING, NAIVE, Pair, Variant
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Market
 from foretest.core.run import FORECAST_COLUMNS, Record
+from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.doubts.registry import doubts_about
 from foretest.evaluation.forward import verdicts
 from foretest.evaluation.forward.expectation import TOTAL_RETURN, Expectation, measures
 from foretest.study.forward.bars import History, history_of
@@ -58,7 +60,7 @@ class Stretch:
 
     @cached_property
     def deadlines(self) -> Deadlines:
-        return Deadlines(self.market.panel, self.setup.sessions, self.setup.is_stamped_at_close)
+        return Deadlines(self.market, self.setup.is_stamped_at_close)
 
     @cached_property
     def entry_table(self) -> pd.DataFrame:
@@ -82,8 +84,12 @@ class Stretch:
         table = table.astype({"step": int, "fold": int, "symbol": "str", "forecaster": "str"})
         timing = np.full(len(table), Timing.LATE.value, object)
         origins, written = table["time"].to_numpy(), self.written[table["entry"]].to_numpy()
+        is_ranking = np.zeros(len(table), bool)
+        for rows in table.groupby("forecaster").indices.values():
+            is_ranking[rows] = leading_column(table.iloc[rows])[0].is_relative
         for symbol, rows in table.groupby("symbol").indices.items():
-            timing[rows] = self.deadlines.of_forecasts(symbol, origins[rows]).timing(written[rows])
+            window = self.deadlines.of_forecasts(symbol, origins[rows], is_ranking[rows])
+            timing[rows] = window.timing(written[rows])
         table.insert(1, "timing", pd.array(timing, "str"))
         table.insert(0, "stretch", self.number)
         labels = pd.Index([each.label for each in self.setup.forecasters])
@@ -143,16 +149,17 @@ class Stretch:
     @property
     def can_earn_a_verdict(self) -> bool:
         tables = self.entry_table, self.recorded
-        return any((each["timing"] == Timing.ON_TIME).any() for each in tables)
+        is_any_on_time = any((each["timing"] == Timing.ON_TIME).any() for each in tables)
+        return is_any_on_time and not self.deadlines.unknown_hours
 
     def results(self, place: int) -> pd.DataFrame:
         """`place` is its own among the stretches that can earn a verdict, from 1."""
         live, on_time = measures(self.record), measures(self.on_time)
         allowed = verdicts.allowance(place, len(self.trials))
-        rows = []
+        rows, unknown_hours = [], self.deadlines.unknown_hours
         for pair in filter(live.__contains__, [*self.trials, HOLDING]):
-            finding = verdicts.untested(pair, verdicts.NOTHING_ON_TIME)
-            if pair in on_time:
+            finding = verdicts.untested(pair, unknown_hours or verdicts.NOTHING_ON_TIME)
+            if pair in on_time and not unknown_hours:
                 finding = self._finding(pair, allowed)
             metric, bars = live[pair].metric, len(live[pair].values)
             figures = live[pair].figure, on_time[pair].figure if pair in on_time else np.nan
@@ -161,24 +168,27 @@ class Stretch:
         return ResultColumns.of_rows(rows)
 
     def _finding(self, pair: Pair, allowed: int) -> verdicts.Finding:
+        finding = verdicts.judge(pair, self._claims.get(pair), allowed)
+        for retest, reason in self._retests(pair, allowed) if finding.is_good else ():
+            if not retest.is_good:
+                return finding.undone_by(retest, reason)
+        return finding
+
+    def _retests(self, pair: Pair, allowed: int) -> Iterator[tuple[verdicts.Finding, str]]:
         """Today's data may correct the journal's bars, but cannot win a verdict by overruling them:
         it was made, and may have been edited, with the outcomes in sight."""
-        if pair not in self._claims:
-            return verdicts.untested(pair, verdicts.TOO_SHORT)
-        finding = verdicts.judge(pair, self._claims[pair], allowed)
-        if not (finding.is_good and self.today):
-            return finding
-        then = self._on_own_bars._finding(pair, allowed)
-        if then.is_good:
-            return finding
-        reason = "It would pass on today's data, but not on the bars as recorded."
-        return finding._replace(
-            p_value=then.p_value, verdict=verdicts.untested(pair, "").verdict, reason=reason
-        )
+        yield from verdicts.retests(pair, self._doubts, allowed)
+        if self.today:
+            reason = "It would pass on today's data, but not on the bars as recorded."
+            yield self._on_own_bars._finding(pair, allowed), reason
 
     @cached_property
     def _claims(self) -> dict[Pair, verdicts.Claim]:
         return verdicts.claims(self.on_time)
+
+    @cached_property
+    def _doubts(self) -> list[Doubt]:
+        return doubts_about(self.on_time)
 
     @cached_property
     def _on_own_bars(self) -> "Stretch":

@@ -9,6 +9,7 @@ import pandas as pd
 
 from foretest.core.errors import ForetestError, InputError, Note, merged_notes
 from foretest.core.forward import Forward, StretchColumns, Timing
+from foretest.core.labels import NAIVE
 from foretest.core.market.panel import Market
 from foretest.core.notation import counted
 from foretest.core.run import (
@@ -147,7 +148,7 @@ def _result(
         score(record, config["seed"]),
         forward.results[forward.results["stretch"] == stretch.number],
         int(forward.stretches["trials"].sum()),
-        verdicts.headline(forward.results, forward.stretches, stretch.number),
+        verdicts.headline(forward, stretch.deadlines.unknown_hours),
     )
     return Result(
         **record.parts(),
@@ -168,8 +169,6 @@ def _result(
 
 def _notes(stretch: Stretch) -> Iterator[Note]:
     entries, forecasts = stretch.entry_table, stretch.recorded
-    if stretch.deadlines.assumption:
-        yield Note(SUBJECT, stretch.deadlines.assumption)
     if early := (entries["timing"] == Timing.EARLY).sum():
         yield Note(
             SUBJECT,
@@ -177,9 +176,12 @@ def _notes(stretch: Stretch) -> Iterator[Note]:
             "Check the clock, and the bars' stamps.",
         )
     is_alone = forecasts["entry"].isin(entries["entry"][entries["timing"] == Timing.ON_TIME])
-    for symbol in forecasts["symbol"][is_alone & (forecasts["timing"] != Timing.ON_TIME)].unique():
-        text = "Some of its forecasts earn no verdict, as they were due before the entry was."
-        yield Note(symbol, text)
+    is_alone &= (forecasts["timing"] != Timing.ON_TIME) & (forecasts["forecaster"] != NAIVE)
+    text = (
+        "Some of its forecasts earn no verdict, as they were due before the entry was: its market "
+        "opens sooner than the others, or its bars have no real opens."
+    )
+    yield from merged_notes(Note(s, text) for s in forecasts["symbol"][is_alone].unique())
     if stretch.today and (left := (stretch.today.calendar > stretch.market.calendar[-1]).sum()):
         yield Note(SUBJECT, f"The data goes on for {counted(left, 'bar')} after this test ends.")
     if len(versions := dict.fromkeys(each.setup.foretest for each in stretch.entries)) > 1:

@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
@@ -25,7 +25,7 @@ from foretest.core.forward import Forward
 from foretest.core.labels import Pair
 from foretest.core.market.panel import Bars
 from foretest.core.run import Run
-from foretest.core.storage import replacing
+from foretest.core.storage import cache_folder, replacing
 from foretest.evaluation.stationarity import MAX_BARS, dickey_fuller
 from foretest.reports.page.report import write_report
 from foretest.reports.page.scope import MOST_SYMBOLS
@@ -38,6 +38,7 @@ from foretest.reports.tearsheet.page import (
     tearsheet_name,
     top_backtests,
 )
+from foretest.study.jobs.cache import fingerprint
 from foretest.study.jobs.job import Job, Needs
 from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
@@ -70,6 +71,18 @@ class Destination:
                 f"Cannot write {chosen.path}: {error.strerror}. Give --out another folder."
             ) from None
         return chosen
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Runs that overwrite one folder take turns, or it would end with files of each."""
+        with ExitStack() as stack:
+            if self.overwrite:
+                from filelock import FileLock
+
+                with suppress(OSError, NotImplementedError):  # no run fails for want of a cache
+                    lock = cache_folder() / "locks" / fingerprint(self.path)
+                    stack.enter_context(FileLock(lock))
+            yield
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -219,7 +232,7 @@ def publish(
     sheets = _render(result, top_backtests(result, tearsheets), scheduler)
     unit_roots = _unit_roots(result, scheduler)
     result = replace(result, failures=scheduler.failure_notes())
-    with destination.scratch() as folder:
+    with destination.alone(), destination.scratch() as folder:
         write_run(result, folder)
         replaced = runs_of(destination.path, scheduler.cache) if destination.overwrite else []
         write_entries(result, folder, replaced)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from processes import python
@@ -12,6 +13,7 @@ from small_studies import write_study
 
 import foretest
 from foretest.core.errors import InputError, RunError
+from foretest.study.store.publishing import Destination
 
 MINE = {"notes.md": "a", ".hidden": "b", "plots/best.png": "c", "tearsheets/mine.html": "d"}
 
@@ -98,3 +100,18 @@ def test_a_folder_that_only_looks_like_a_run_is_refused(tmp_path):
     write_study(tmp_path)
     with pytest.raises(InputError, match="not a run folder"):
         overwrite(out)
+
+
+def test_two_runs_that_overwrite_one_folder_take_turns(tmp_path):
+    place, order = Destination(tmp_path / "out", overwrite=True, numbered=False), []
+
+    def second():
+        with place.alone():
+            order.append("second")
+
+    with place.alone():
+        (other := Thread(target=second)).start()
+        other.join(0.2)
+        order.append("first")
+    other.join()
+    assert order == ["first", "second"]

@@ -20,7 +20,7 @@ def window(time, files, sessions=(), **data):
     settings = DataSettings(files=dict(zip("AB", files, strict=False)), **data)
     instruments = {s: Instrument(session=each) for s, each in zip("AB", sessions, strict=False)}
     market = load_market(settings, instruments=instruments)
-    deadlines = Deadlines(market.panel, market.sessions, settings.is_stamped_at_close)
+    deadlines = Deadlines(market, settings.is_stamped_at_close)
     return deadlines.of_entries(np.array([time], "datetime64[us]"))
 
 
@@ -49,9 +49,11 @@ def session_hours():
         ("2020-01-07", [bars().drop(bars().index[2:20])], [NEW_YORK], {}, "2020-01-11 21:00"),
         ("2020-01-10", [bars("W-FRI")], [NEW_YORK], {}, "2020-01-13 14:30"),
         ("2020-01-06", [bars("W-MON")], [NEW_YORK], {}, "2020-01-13 14:30"),
+        ("2020-01-08", [bars("W-WED")], [NEW_YORK], {}, "2020-01-09 14:30"),  # it may end there
+        ("2020-01-17", [bars("2W-FRI", "2020-01-17")], [NEW_YORK], {}, "2020-01-18 14:30"),
         ("2020-01-06 05:00", [bars("h")], [], {}, "2020-01-06 06:00:36"),
         ("2020-01-06 05:00", [bars("h")], [], {"stamped_at": "close"}, "2020-01-06 05:00:36"),
-        ("2020-01-06 15:00", [session_hours()], [], {}, "2020-01-06 16:00:36"),
+        ("2020-01-06 15:00", [session_hours()], [], {"timezone": "UTC"}, "2020-01-07 10:00"),
         (
             "2020-01-06 20:00",
             [session_hours()],
@@ -73,9 +75,13 @@ def test_what_is_written_before_its_bar_opens_is_not_on_time():
     assert list(timing) == ["early", "on_time", "late"]
 
 
-def test_a_forecast_of_closes_alone_cannot_wait_for_the_morning():
-    files = {"A": bars(), "B": bars()[["close"]]}
+def test_a_forecast_cannot_wait_where_no_open_shows_what_happened_meanwhile():
+    stale = bars().assign(open=bars()["close"].shift().bfill())
+    stale = stale.assign(high=stale.iloc[:, :4].max(axis=1), low=stale.iloc[:, :4].min(axis=1))
+    files = {"A": bars(), "B": bars()[["close"]], "C": stale}
     market = load_market(DataSettings(files=files), instruments={"*": Instrument(session=NEW_YORK)})
-    deadlines, day = Deadlines(market.panel, market.sessions, False), np.array(["2020-01-07"], "M8")
-    due = [as_times(deadlines.of_forecasts(symbol, day).deadline)[0] for symbol in files]
-    assert due == [np.datetime64("2020-01-08T14:30"), np.datetime64("2020-01-08T01:00")]
+    deadlines, days = Deadlines(market, False), np.array(["2020-01-07"] * 2, "M8")
+    windows = [deadlines.of_forecasts(s, days, is_ranking=np.array([False, True])) for s in files]
+    close, morning = np.array(["2020-01-07T21:10", "2020-01-08T14:30"], "M8[us]")
+    due = [list(as_times(each.deadline)) for each in windows]
+    assert due == [[morning, morning], [close, morning], [close, morning]]
