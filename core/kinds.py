@@ -262,7 +262,7 @@ class Direction(Kind):
         return 0.5 + super().mean(members - 0.5, weights)
 
 
-class RelativeScore(Kind):
+class Score(Kind):
     """Which symbols will do better than the others, up to the horizon."""
 
     field, column, line_names = "score", "score", ("score",)
@@ -344,7 +344,7 @@ class Volatility(Kind):
         return np.sqrt(super().mean(members**2, weights))
 
 
-RETURN, DIRECTION, SCORE, VOLATILITY = Return(), Direction(), RelativeScore(), Volatility()
+RETURN, DIRECTION, SCORE, VOLATILITY = Return(), Direction(), Score(), Volatility()
 KINDS: tuple[Kind, ...] = (RETURN, DIRECTION, SCORE, VOLATILITY)
 
 Views = Mapping[Kind, Floats]

@@ -137,7 +137,7 @@ def is_finding(table: pd.DataFrame) -> pd.Series:
     return table[[f"{side}verdict" for side in sides_of(table)]].isin(FINDINGS).any(axis=1)
 
 
-class Score(NamedTuple):
+class Metric(NamedTuple):
     tables: Table
     """Those that hold it. A score of the whole study, or only of `publication`, is in none."""
     title: str
@@ -146,306 +146,306 @@ class Score(NamedTuple):
 
 
 SCORES = {
-    "n": Score(
+    "n": Metric(
         EVERY_LEVEL, "Forecasts", write.whole,
         "How many forecasts were scored: those that had a view, and whose target bar has closed.",
     ),
-    "mae": Score(
+    "mae": Metric(
         FORECASTS | ALL_STEPS | FOLDS, "MAE", write.price_error,
         "The mean absolute error of the predicted price, in the data's units.",
     ),
-    "mse": Score(
+    "mse": Metric(
         FORECASTS | ALL_STEPS | FOLDS, "MSE", write.price_error,
         "The mean squared error of the predicted price.",
     ),
-    "rmse": Score(
+    "rmse": Metric(
         EVERY_LEVEL, "RMSE", write.price_error,
         "The root mean squared error of the predicted price, in the data's units.",
     ),
-    "mape": Score(
+    "mape": Metric(
         EVERY_LEVEL, "MAPE", write.fine_percent,
         "The mean absolute error as a share of the actual price.",
     ),
-    "r2": Score(
+    "r2": Metric(
         FORECASTS | ALL_STEPS | FOLDS, "R2", write.near_one,
         "The share of the variance of price levels explained; even 'no change' scores near 1.",
     ),
-    "rmse_vs_naive": Score(
+    "rmse_vs_naive": Metric(
         EVERY_LEVEL, "RMSE vs naive", write.near_one,
         "RMSE on log returns divided by that of 'no change'; below 1 is better.",
     ),
-    "rmse_over_range": Score(
+    "rmse_over_range": Metric(
         FORECASTS | ALL_STEPS, "RMSE over range", write.fine_percent,
         "RMSE divided by the range of the actual prices that were scored.",
     ),
-    "rank_correlation": Score(
+    "rank_correlation": Metric(
         FORECASTS | FOLDS, "Rank corr.", write.fine_ratio,
         "Spearman's correlation between the forecasts and the returns that came.",
     ),
-    "brier": Score(
+    "brier": Metric(
         FORECASTS | FOLDS, "Brier", write.fine_ratio,
         "The mean squared error of the probability of a rise; a constant 50% scores 0.25.",
     ),
-    "brier_vs_base": Score(
+    "brier_vs_base": Metric(
         FORECASTS | FORECASTERS | FOLDS, "Brier vs base", write.near_one,
         "The Brier score divided by that of the training window's share of up moves; below 1 is "
         "better.",
     ),
-    "qlike_vs_naive": Score(
+    "qlike_vs_naive": Metric(
         FORECASTS | FORECASTERS | FOLDS, "QLIKE vs naive", write.near_one,
         "The QLIKE loss of the forecast volatility divided by that of the recent volatility; below "
         "1 is better.",
     ),
-    "dates": Score(
+    "dates": Metric(
         FORECASTERS | RANKS, "Dates", write.whole,
         "On how many dates its order of the symbols was scored.",
     ),
-    "rank_ic": Score(
+    "rank_ic": Metric(
         FORECASTERS | RANKS, "Rank IC", write.fine_ratio,
         "Spearman's correlation across symbols between the forecasts and the returns that came, "
         "averaged over dates; above 0 is better.",
     ),
-    "rank_ic_open": Score(
+    "rank_ic_open": Metric(
         FORECASTERS, "IC from open", write.fine_ratio,
         "The rank IC against returns from the next open, where an order can first trade.",
     ),
-    "ic_ratio": Score(
+    "ic_ratio": Metric(
         FORECASTERS | RANKS, "IC ratio", write.ratio,
         "The mean rank IC over its standard deviation across dates, not annualised.",
     ),
-    "ic_ratio_open": Score(
+    "ic_ratio_open": Metric(
         FORECASTERS, "IC ratio from open", write.ratio,
         "The IC ratio against returns from the next open.",
     ),
-    "group_ic": Score(
+    "group_ic": Metric(
         FORECASTERS, "IC in groups", write.fine_ratio,
         "The rank IC when each symbol is ranked only within its group, such as its sector.",
     ),
-    "group_ic_open": Score(
+    "group_ic_open": Metric(
         FORECASTERS, "IC in groups from open", write.fine_ratio,
         "The IC in groups against returns from the next open.",
     ),
     **{
-        column: Score(
+        column: Metric(
             RANKS, f"{name.capitalize()} fifth, bps", write.basis_points,
             f"The mean return of the ranking's {name} fifth, less that of all ranked symbols.",
         )
         for column, name in QUANTILES.items()
     },
-    "spread_bps": Score(
+    "spread_bps": Metric(
         FORECASTERS, "Spread, bps", write.basis_points,
         "The mean return over the horizon of the top fifth of the ranking, less that of the bottom "
         "fifth, before costs.",
     ),
-    "spread_open_bps": Score(
+    "spread_open_bps": Metric(
         FORECASTERS, "Spread from open, bps", write.basis_points,
         "The top fifth's return less the bottom fifth's, from the next open, in basis points.",
     ),
-    "alpha_bps": Score(
+    "alpha_bps": Metric(
         FORECASTERS, "Long-short alpha, bps", write.basis_points,
         "The mean return over the horizon, from the next open, of one unit long and one short "
         "weighted by rank, less what its beta explains, before costs.",
     ),
-    "rank_turnover": Score(
+    "rank_turnover": Metric(
         FORECASTERS, "Rank turnover", write.percent,
         "The share of the top and bottom fifths that is new after one horizon; a random order has "
         "80%.",
     ),
-    "calls": Score(
+    "calls": Metric(
         FORECASTS | FORECASTERS, "Calls", write.whole,
         "How many forecasts named a direction for a price that then moved.",
     ),
-    "hit_ratio": Score(
+    "hit_ratio": Metric(
         EVERY_LEVEL, "Hit ratio", write.percent,
         "The share of calls with the right direction, leaving out flat forecasts and flat bars; "
         "for a score, the share on the right side of the median. Not the trades' win rate.",
     ),
-    "hit_low": Score(
+    "hit_low": Metric(
         FORECASTS | FORECASTERS, "Hit low", write.percent,
         "The lower end of the hit ratio's 95% interval.",
     ),
-    "hit_high": Score(
+    "hit_high": Metric(
         FORECASTS | FORECASTERS, "Hit high", write.percent,
         "The upper end of the hit ratio's 95% interval.",
     ),
-    "hit_majority": Score(
+    "hit_majority": Metric(
         FORECASTS | FORECASTERS, "Commoner direction", write.percent,
         "The hit ratio of always calling the direction that proved commoner.",
     ),
-    "hit_repeat": Score(
+    "hit_repeat": Metric(
         FORECASTS | FORECASTERS, "Repeat last move", write.percent,
         "The hit ratio of calling the direction of the last bar's move again.",
     ),
-    "direction_p": Score(
+    "direction_p": Metric(
         FORECASTS, "Direction p", write.p_value,
         "Pesaran and Timmermann's p-value that the calls do no better than chance, not corrected "
         "for the number of comparisons.",
     ),
-    "coverage": Score(
+    "coverage": Metric(
         FORECASTS | FORECASTERS, "Coverage", write.percent,
         "The share of actual prices that fell inside their prediction interval.",
     ),
-    "move_bps": Score(
+    "move_bps": Metric(
         FORECASTS | FORECASTERS, "Called move, bps", write.basis_points,
         "The mean move in the called direction, from the origin's close, in basis points.",
     ),
-    "gap_bps": Score(
+    "gap_bps": Metric(
         FORECASTS | FORECASTERS, "Lost in the gap, bps", write.basis_points,
         "The part of the mean called move that came before the next open, in basis points.",
     ),
-    "gap_share": Score(
+    "gap_share": Metric(
         FORECASTS | FORECASTERS, "Lost in the gap", write.percent,
         "The share of the called move that was gone before an order could fill.",
     ),
-    "naive_rmse": Score(
+    "naive_rmse": Metric(
         ALL_STEPS, "Naive RMSE", write.price_error,
         "The RMSE of forecasting no change, over the same bars and steps.",
     ),
-    "in_confidence_set": Score(
+    "in_confidence_set": Metric(
         ALL_STEPS, "In confidence set", write.yes_or_no,
         "Whether it may be the symbol's best price forecaster, at 95% confidence.",
     ),
-    "only_first": Score(
+    "only_first": Metric(
         PAIRS, "Only first right", write.whole,
         "Calls that the first forecaster got right and the second wrong.",
     ),
-    "only_second": Score(
+    "only_second": Metric(
         PAIRS, "Only second right", write.whole,
         "Calls that the second forecaster got right and the first wrong.",
     ),
-    "statistic": Score(
+    "statistic": Metric(
         PAIRS, "Statistic", write.plain,
         "The test's statistic; the further from zero, the stronger the evidence.",
     ),
-    "total_return": Score(
+    "total_return": Metric(
         BACKTESTS, "Net return", write.signed_percent,
         "The gain or loss over the whole run, after all costs.",
     ),
-    "cagr": Score(
+    "cagr": Metric(
         BACKTESTS, "CAGR", write.signed_percent,
         "The yearly rate that compounds to the total return.",
     ),
-    "volatility": Score(
+    "volatility": Metric(
         BACKTESTS, "Volatility", write.percent,
         "The standard deviation of the returns of each bar, annualised.",
     ),
-    "sharpe": Score(
+    "sharpe": Metric(
         BACKTESTS, "Sharpe", write.ratio,
         "The mean return in excess of cash, over its standard deviation, annualised.",
     ),
-    "sharpe_low": Score(
+    "sharpe_low": Metric(
         BACKTESTS, "Sharpe low", write.ratio,
         "The lower end of the Sharpe ratio's 95% block-bootstrap interval.",
     ),
-    "sharpe_high": Score(
+    "sharpe_high": Metric(
         BACKTESTS, "Sharpe high", write.ratio,
         "The upper end of the Sharpe ratio's 95% block-bootstrap interval.",
     ),
-    "sortino": Score(
+    "sortino": Metric(
         BACKTESTS, "Sortino", write.ratio,
         "Like the Sharpe ratio, but only bars that trail cash count as risk.",
     ),
-    "max_drawdown": Score(
+    "max_drawdown": Metric(
         BACKTESTS, "Max drawdown", write.percent,
         "The deepest fall of equity from a peak, the initial cash included.",
     ),
-    "calmar": Score(
+    "calmar": Metric(
         BACKTESTS, "Calmar", write.ratio,
         "CAGR in excess of cash, divided by the depth of the maximum drawdown.",
     ),
-    "alpha": Score(
+    "alpha": Metric(
         BACKTESTS, "Alpha", write.signed_percent,
         "The yearly return in excess of cash that is not explained by beta to the benchmark, or "
         "else to buy-and-hold.",
     ),
-    "beta": Score(
+    "beta": Metric(
         BACKTESTS, "Beta", write.ratio,
         "How far it moves for each move of the benchmark, or else of buy-and-hold.",
     ),
-    "exposure": Score(
+    "exposure": Metric(
         BACKTESTS, "Exposure", write.percent,
         "The mean value of long and short positions together, as a share of equity.",
     ),
-    "net_exposure": Score(
+    "net_exposure": Metric(
         BACKTESTS, "Net exposure", write.percent,
         "The mean value of long less short positions, as a share of equity.",
     ),
-    "turnover": Score(
+    "turnover": Metric(
         BACKTESTS, "Turnover", write.ratio,
         "The value bought and sold in a year, as a multiple of equity.",
     ),
-    "costs": Score(
+    "costs": Metric(
         BACKTESTS, "Costs", write.whole,
         "The commission and slippage paid, in money.",
     ),
-    "financing": Score(
+    "financing": Metric(
         BACKTESTS, "Financing", write.whole,
         "Interest and borrowing fees paid, less interest earned, in money.",
     ),
-    "trades": Score(
+    "trades": Metric(
         BACKTESTS, "Trades", write.whole,
         "How many round trips it made, open ones included.",
     ),
-    "win_rate": Score(
+    "win_rate": Metric(
         BACKTESTS, "Win rate", write.percent,
         "The share of round trips that made money after costs.",
     ),
-    "profit_factor": Score(
+    "profit_factor": Metric(
         BACKTESTS, "Profit factor", write.ratio,
         "The gains of winning round trips divided by the losses of losing ones.",
     ),
-    "best_trade": Score(
+    "best_trade": Metric(
         BACKTESTS, "Best trade", write.whole,
         "The highest P&L of one round trip, after costs, in money.",
     ),
-    "worst_trade": Score(
+    "worst_trade": Metric(
         BACKTESTS, "Worst trade", write.whole,
         "The lowest P&L of one round trip, after costs, in money.",
     ),
-    "break_even_bps": Score(
+    "break_even_bps": Metric(
         BACKTESTS, "Break-even bps", write.basis_points,
         "The commission plus slippage per fill at which it would do only as well as cash; 0 if it "
         "trails cash even with free trading.",
     ),
-    "deflated_sharpe": Score(
+    "deflated_sharpe": Metric(
         BACKTESTS, "Deflated Sharpe", write.percent,
         "The confidence that its true Sharpe ratio is above what the luckiest of this many "
         "worthless trials would show.",
     ),
-    "p_value": Score(
+    "p_value": Metric(
         FORECASTS | FORECASTERS | PAIRS | BACKTESTS, "p-value", write.p_value,
         "The chance of evidence this strong from luck alone; beside a verdict, it is corrected for "
         "everything else that was tried.",
     ),
-    "verdict": Score(
+    "verdict": Metric(
         FORECASTS | FORECASTERS | BACKTESTS, "Verdict", write.words,
         "What the tests conclude, with at most a 5% chance of any false win in the table.",
     ),
-    "reason": Score(
+    "reason": Metric(
         FORECASTS | FORECASTERS | BACKTESTS, "Reason", write.plain,
         "Why it has that verdict.",
     ),
-    "volatility_p_value": Score(
+    "volatility_p_value": Metric(
         FORECASTERS, "Volatility p-value", write.p_value,
         "The p-value behind the volatility's verdict, corrected as that of any other is.",
     ),
-    "volatility_verdict": Score(
+    "volatility_verdict": Metric(
         FORECASTERS, "Volatility verdict", write.words,
         "The verdict on a volatility that is given beside prices, probabilities or scores.",
     ),
-    "volatility_reason": Score(
+    "volatility_reason": Metric(
         FORECASTERS, "Volatility reason", write.plain,
         "Why its volatility has that verdict.",
     ),
-    "return_vs_hold": Score(
+    "return_vs_hold": Metric(
         Table(0), "vs buy & hold", write.percentage_points,
         "The net return less that of buy-and-hold, in percentage points.",
     ),
-    "trials": Score(
+    "trials": Metric(
         Table(0), "Trials", write.plain,
         "How many backtests were tried, and so are allowed for in each verdict.",
     ),
-    "overfitting_probability": Score(
+    "overfitting_probability": Metric(
         Table(0), "Overfitting probability", write.plain,
         "How often the best trial on one half of the bars is in the worse half of the trials on "
         "the other; 50% is no better than picking at random.",

@@ -120,7 +120,7 @@ class _Owner:
         self.blocks = (ctypes.c_int64 * MOST_BLOCKS)()
         self.borrowed: dict[int, Any] = {}
         """The arrays, and the owners of other records, that its own point to."""
-        self.free = partial(deque, map(_free, filter(None, self.blocks)), 0)
+        self.free: Callable[[], object] = partial(deque, map(_free, filter(None, self.blocks)), 0)
 
     # A finaliser that runs any Python code swallows a Ctrl-C that arrives meanwhile.
     __del__ = property(attrgetter("free"))
