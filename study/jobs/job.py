@@ -162,4 +162,4 @@ def _global_generators(seed: int) -> Iterator[None]:
 
 @cache
 def _has_gpu(torch: Any) -> bool:
-    return bool(torch.accelerator.device_count())
+    return bool(torch.accelerator.is_available())
