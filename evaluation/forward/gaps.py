@@ -40,6 +40,17 @@ def gain_after_the_open(block: Outcomes, rival: str) -> Floats:
     return np.where(move == 0, 0.0, gain)  # or a missing open would pass for a fall, or for calm
 
 
+def strict_gain_after_the_open(block: Outcomes) -> Floats:
+    """Or one who knew the gap, and a loophole too, would pass each test by the other."""
+    if not shows_gaps(block.opens != block.history):
+        return block.strict_gain()
+    if block.kind is RETURN:
+        return block.strict_gain() - 2 * block.values * np.expm1(block.gap)
+    # Each outcome is laid out as a bar of its own, from the open.
+    path = np.c_[block.opens[block.origins + 1], block.history[block.origins + block.step]].ravel()
+    return block.kind.strict_gain(block.values, path, np.arange(0, len(path), 2), 1)
+
+
 def _volatility_after_the_open(block: Outcomes) -> Floats:
     history, origins = block.history, block.origins
     gaps = pd.Series(np.r_[0.0, log_return(history[:-1], block.opens[1:])])

@@ -23,7 +23,11 @@ from foretest.evaluation.backtests.edge import RIVAL, UNTESTED, Yardstick
 from foretest.evaluation.doubts.base import Doubt
 from foretest.evaluation.forecasts.outcomes import Outcomes, group, pool, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection, Ranking
-from foretest.evaluation.forward.gaps import gain_after_the_open, has_real_open
+from foretest.evaluation.forward.gaps import (
+    gain_after_the_open,
+    has_real_open,
+    strict_gain_after_the_open,
+)
 from foretest.evaluation.forward.sequence import Gains
 from foretest.evaluation.significance import HOPELESS, SIZE
 
@@ -53,7 +57,8 @@ class Finding(NamedTuple):
 
     def undone_by(self, retest: "Finding", reason: str) -> "Finding":
         verdict = Verdict.NO_EVIDENCE if self.verdict == Verdict.EDGE else Verdict.NO_DIFFERENT
-        return self._replace(p_value=retest.p_value, verdict=verdict, reason=reason)
+        p_value = float(np.fmin(retest.p_value, 1.0))  # the retest may have had nothing to bet on
+        return self._replace(p_value=p_value, verdict=verdict, reason=reason)
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,9 @@ class Claim:
     """Those that must all be losses for it to be `worse`."""
     rival: str
     is_worthwhile: bool = True
+    strict: Sequence[Gains] = ()
+    loophole: str = ""
+    """The gains that leave out its kind's loophole, and the reason to give if they fall short."""
 
 
 def allowance(stretch: int, trials: int) -> int:
@@ -122,8 +130,8 @@ def _on_forecasts(record: Record, as_given: Panel) -> dict[Pair, Claim]:
 def _on_losses(blocks: Sequence[Outcomes]) -> Claim:
     kind, horizon = blocks[0].kind, max(block.step for block in blocks)
 
-    def gains(measure: Callable[..., Floats], rival: str) -> Gains:
-        values, overlap = pool(blocks, partial(measure, rival=rival))
+    def gains(measure: Callable[[Outcomes], Floats]) -> Gains:
+        values, overlap = pool(blocks, measure)
         if kind.has_steps and horizon > 1:  # the latest still lack their longer steps
             values = values[:-horizon]
         # A return's gain is booked a bar at a time, so that no two share one.
@@ -131,8 +139,9 @@ def _on_losses(blocks: Sequence[Outcomes]) -> Claim:
 
     rivals = list(blocks[0].rivals)
     measures = Outcomes.gain_over, gain_after_the_open
-    beats = [gains(measure, rival) for measure in measures for rival in rivals]
-    return Claim(beats, beats[:1], rivals[0])
+    beats = [gains(partial(measure, rival=rival)) for measure in measures for rival in rivals]
+    strict = [Outcomes.strict_gain, strict_gain_after_the_open] if kind.loophole else []
+    return Claim(beats, beats[:1], rivals[0], True, list(map(gains, strict)), kind.loophole)
 
 
 def _on_ranks(ranking: Ranking) -> Claim:
@@ -178,6 +187,10 @@ def judge(pair: Pair, claim: Claim | None, allowed: int) -> Finding:
     if above > SIZE:
         reason = f"It has beaten {claim.rival}, which could be luck ({_evidence(above)})."
         return finding._replace(reason=reason)
+    if claim.strict:
+        retest = judge(pair, Claim(claim.strict, claim.strict, claim.rival), allowed)
+        if not retest.is_good:
+            return finding.undone_by(retest, claim.loophole)
     reason = f"It has beaten {claim.rival} by more than luck explains ({_evidence(above)})."
     verdict = Verdict.EDGE if pair.strategy else Verdict.BETTER
     return finding._replace(verdict=verdict, reason=reason)

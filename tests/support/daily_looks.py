@@ -1,5 +1,6 @@
 """Gains and studies with nothing in them, looked at after every bar."""
 
+from dataclasses import replace
 from math import log
 from typing import ClassVar
 
@@ -116,6 +117,11 @@ def ever_passes(config):
         for end in sorted(looks)
         for pair, claim in claims(record_of(config, end.to_pydatetime())).items()
     )
+
+
+def from_the_close(claim):
+    """Without its tests from the next open."""
+    return replace(claim, beats=claim.beats[: len(claim.beats) // 2], strict=claim.strict[:1])
 
 
 def record_of(config, end=None):

@@ -1,13 +1,12 @@
 """A forward verdict needs known hours and real opens, and is no easier to fool than a run's."""
 
-from dataclasses import replace
 from datetime import timedelta
 from typing import ClassVar
 from unittest.mock import patch
 
 import numpy as np
 import pytest
-from daily_looks import record_of
+from daily_looks import from_the_close, record_of
 from journals import keep, track
 from small_studies import study
 from synthetic import ar1_returns, bars_from_returns, random_walk
@@ -80,8 +79,7 @@ def test_a_gap_that_a_stale_open_hides_is_no_skill(says):
     seen = np.where(is_stale, gaps if says == "log_returns" else 0.3 * np.sign(gaps), 0.0)
     pair = Pair("told", "")
     claim = claims(record_with(bars, np.r_[seen[1:], 0], says))[pair]
-    from_the_close = replace(claim, beats=claim.beats[: len(claim.beats) // 2])
-    assert judge(pair, from_the_close, 2).verdict == "better"
+    assert judge(pair, from_the_close(claim), 2).verdict == "better"
     assert judge(pair, claim, 2).verdict == "no_different"
 
 

@@ -1,11 +1,10 @@
 """What a forward test says of each kind of forecast, with skill and without."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 import pytest
-from daily_looks import record_of, toss_study
+from daily_looks import from_the_close, record_of, toss_study
 from journals import keep, track
 from small_studies import rows_of
 from synthetic import ar1_returns, bars_from_returns, random_walk
@@ -110,6 +109,5 @@ def test_to_know_the_gap_is_no_skill():
     found = claims(record_of(config_of({"A": bars}, forecasters)))
     for pair in (Pair(kind, "") for kind in kinds):
         claim = found[pair]
-        from_the_close = replace(claim, beats=claim.beats[: len(claim.beats) // 2])
-        assert judge(pair, from_the_close, 2).verdict == "better"
+        assert judge(pair, from_the_close(claim), 2).verdict == "better"
         assert judge(pair, claim, 2).verdict == "no_different"

@@ -59,6 +59,7 @@ def year(tmp_path_factory):
     folder = tmp_path_factory.mktemp("year")
     config = {
         "data": {"files": {"A": str(folder / "A.parquet")}},
+        "instruments": {"A": {"session": "09:30-16:00 America/New_York"}},
         "walk_forward": {"train": 10, "test": 10, "window": "rolling"},
         "forecasters": {"drift": "drift"},
         "broker": {"commission_bps": 1e4 * COMMISSION, "slippage_bps": 0},
