@@ -32,6 +32,8 @@ def config_hashes(study: Study) -> dict[str, str]:
     a comment or another order of keys, change nothing."""
     parts = stated(study.config.model_copy(update={"forecasters": {}, "strategies": {}}))
     parts["data"] = {name: each for name, each in parts["data"].items() if name not in _UPKEEP}
+    if parts["data"].get("delisting_return") == 0:  # it was the default, and trades like today's
+        del parts["data"]["delisting_return"]
     parts.pop("tearsheets", None)
     entries = {
         "forecasters": (*study.forecasters, *study.ensembles),

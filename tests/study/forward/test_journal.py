@@ -189,12 +189,13 @@ def test_the_commands_need_only_the_folder_and_old_bars_earn_no_verdict(tmp_path
     assert (tmp_path / "b/run/report.html").is_file()
 
 
-def test_a_journal_of_the_first_format_goes_on_in_its_stretch(saved):
+@pytest.mark.parametrize("then_a_default", [{}, {"delisting_return": 0}])
+def test_a_journal_of_the_first_format_goes_on_in_its_stretch(saved, then_a_default):
     """A later foretest must hash the same config as the first did."""
     bars = {symbol: random_walk(73, seed=seed) for seed, symbol in enumerate("AB")}
     stopped = {"rule": "threshold", "short": True, "trailing_stop": 0.02, "reenter_after": 0}
     config = {
-        "data": {"files": bars},
+        "data": {"files": bars, **then_a_default},
         "instruments": {"*": {"session": "09:30-16:00 America/New_York"}},
         "walk_forward": {"train": 20, "test": 5, "window": "rolling"},
         "forecasters": {"drift": {"model": "drift", "horizon": 2}},
