@@ -376,7 +376,7 @@ def _as_given(value: Any) -> Any:
 def stamp(name: str) -> dict[str, Any]:
     return {
         "name": name,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "created": datetime.now(UTC).isoformat(),
         "foretest": _version("foretest"),
         "python": platform.python_version(),
         "libraries": {library: _version(library) for library in _LIBRARIES},
