@@ -132,7 +132,11 @@ def _rows(
     groups, firsts = Counter(order.oco for order in orders), dict[Any, int]()
     for order in orders:
         is_grouped = order.oco is not None and groups[order.oco] > 1
+        quote, buys = quotes[order.symbol], order.size > 0
         row = vars(order) | {
+            # Rounded so that the same quotes reach them.
+            "stop_price": quote.on_tick(order.stop_price, up=buys),
+            "limit_price": quote.on_tick(order.limit_price, up=not buys),
             **pair._asdict(),
             "id": ids[order],
             "kind": str(order.kind),
@@ -140,7 +144,7 @@ def _rows(
             "oco": firsts.setdefault(order.oco, ids[order]) if is_grouped else None,
             "parent": ids.get(order.parent),
             "held": account.holdings.get(order.symbol, 0.0),
-            "value": round(order.size * quotes[order.symbol].value, 2),
+            "value": round(order.size * quote.value, 2),
         }
         yield tuple(row[name] for name in RealOrderColumns.names())
 

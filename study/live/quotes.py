@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from math import floor, inf, log10, nan, trunc
+from functools import cached_property
+from math import ceil, floor, inf, isnan, log10, nan, trunc
 
+import numpy as np
 import pandas as pd
 
+from foretest.core.arrays import Floats
 from foretest.core.market.calendar import trades_every_day
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import instrument_of
@@ -18,6 +21,11 @@ from foretest.study.config.model import Config
 
 SMALLEST_WORTH = 0.01
 """Where any fraction may be traded, a size is cut at the digit that is worth less than this."""
+TICKS = np.union1d(np.outer(10.0 ** np.arange(-10, 5), [1, 2, 2.5, 5]), 0.5 ** np.arange(9))
+RECENT_BARS, FEWEST_PRICES, ON_THE_TICK = 60, 15, 0.9
+"""A tick shows in that share of so many different closes. A few trades are made between ticks."""
+PRECISION = 2e-7
+"""Of a price that was stored in 32 bits, as Yahoo's are."""
 _COIN = re.compile(r"(?i).([-/]usd|usd[tc])$")
 
 
@@ -72,6 +80,29 @@ class Quote:
         """Rounded towards zero to whole lots, unless it lacks only `slack` of one."""
         lots = size / self.lot
         return tidy(trunc(lots + (slack if lots > 0 else -slack)) * self.lot)
+
+    def on_tick(self, price: float, up: bool) -> float:
+        """The next price that the market quotes, if its closes show which those are."""
+        if isnan(price) or not self._tick:
+            return price
+        ticks = round(price / self._tick, 6)
+        return tidy((ceil(ticks) if up else floor(ticks)) * self._tick)
+
+    @cached_property
+    def _tick(self) -> float | None:
+        panel, symbol = self._panel, self._symbol
+        closes = panel.values(symbol, "close") - panel.fact(symbol, Fact.LIFT)
+        return _tick_of((closes * panel.fact(symbol, Fact.FACTOR))[-RECENT_BARS:])
+
+
+def _tick_of(closes: Floats) -> float | None:
+    """The largest step of which they are multiples."""
+    if len(prices := np.unique(np.abs(closes))[:, None]) < FEWEST_PRICES:
+        return None
+    errors = PRECISION * prices
+    ticks = TICKS[4 * errors.max() < TICKS]  # any price is that near to a finer one
+    fits = (np.abs(prices - ticks * np.rint(prices / ticks)) <= errors).mean(axis=0) >= ON_THE_TICK
+    return float(ticks[fits][-1]) if fits.any() else None
 
 
 def tidy(number: float) -> float:

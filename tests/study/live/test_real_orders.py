@@ -425,3 +425,23 @@ def test_the_command_reads_an_export_with_an_alias(tmp_path):
     assert [(each["symbol"], each["size"]) for each in json.loads(done.stdout)["orders"]] == [
         ("A", 20)
     ]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("tick", "close", "below", "above"),
+    [
+        (0.01, 101.37, 97.61, 105.13),
+        (0.25, 101.25, 97.5, 105.0),
+        (1 / 32, 101.03125, 97.28125, 104.78125),
+        (None, 101.37, 97.61931, 105.12069),
+    ],
+)
+def test_prices_are_rounded_to_the_ticks_that_reach_them(side, tick, close, below, above):
+    """The exits lie 3.7% from the close, and the bars are stored in 32 bits."""
+    closes = random_walk(40)["close"].to_numpy()
+    closes = np.r_[(closes / tick).round() * tick if tick else closes, close].astype(np.float32)
+    late = rule(*[{}] * 40, {"A": 0.5 * side})
+    latest = signal(late, ohlc(*closes.tolist()), {}, stop_loss=0.037, take_profit=0.037)
+    stop, limit = latest.orders["stop_price"].max(), latest.orders["limit_price"].max()
+    assert (stop, limit)[::side] == pytest.approx((below, above), rel=1e-12 if tick else 1e-7)
