@@ -115,10 +115,10 @@ class ReplayJob(Job[ReplayOutput]):
         prepare_engine(say)
 
     def inputs(self) -> Any:
-        rule = self.strategy.plugin, self.strategy.settings, self.strategy.search
+        rule = self.strategy.plugin, self.strategy.settings, self.strategy.search, self.picks
         bars = self.panel.digest, self.digest, self.starts, self.fold_starts, self.suspects
         terms = self.broker, [*self.instruments.items()], self.delisting_return
-        return rule, terms, self.timeframes, bars, self.seed, self.may_be_spared
+        return rule, terms, self.timeframes, bars, self.seed, self.may_be_spared, self.is_quiet
 
     def run(self) -> ReplayOutput:
         settings, quietly = self.strategy.settings, replace(self, is_quiet=True)._replay

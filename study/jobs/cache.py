@@ -223,8 +223,10 @@ def _parts(value: Any) -> list[Any] | None:
     if isinstance(value, UserCode):
         return [value.digest]
     if isinstance(value, pd.DataFrame):
-        return [value.index, list(value.items())]
-    if isinstance(value, pd.Series | pd.Index):
+        return [value.index, [(name, pd.Index(each)) for name, each in value.items()]]
+    if isinstance(value, pd.Series):
+        return [value.to_frame()]
+    if isinstance(value, pd.Index):
         is_text = pd.api.types.is_string_dtype(value.dtype)
         return list(map(np.asarray, pd.factorize(value))) if is_text else [value.to_numpy()]
     if isinstance(value, Settings):

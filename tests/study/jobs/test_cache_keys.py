@@ -1,5 +1,6 @@
 """Whatever is changed, a run on a warm cache gives what a run without one does."""
 
+from dataclasses import fields, replace
 from functools import reduce
 
 import numpy as np
@@ -8,10 +9,15 @@ import pytest
 from synthetic import random_walk
 
 from foretest.study.config.resolve import resolve_study
+from foretest.study.folds import Span
+from foretest.study.forecasting.job import ForecastJob
+from foretest.study.forecasting.stage import forecast_jobs
 from foretest.study.jobs.cache import Cache, fingerprint
 from foretest.study.jobs.progress import Progress
 from foretest.study.jobs.scheduler import Scheduler, Workers
 from foretest.study.pipeline import load_data, run_stages
+from foretest.study.replays import ReplayJob
+from foretest.study.trading import replay_jobs
 
 CODE = """
 import backtrader as bt
@@ -153,3 +159,44 @@ def test_one_change_is_never_served_stale(tmp_path, monkeypatch, private_cache, 
     for name, change in CHANGES[study].items():
         loaded = load_data(resolve_study(changed(config, change)))
         assert results(loaded, private_cache) == results(loaded, None) != before, name
+
+
+COVERED_ELSEWHERE = {
+    ForecastJob: {
+        "repeat": "seed",
+        "fold": "seed",
+        "kept_fit": "fit_inputs",
+        "may_grow": "no result",
+        "progress": "no result",
+    },
+    ReplayJob: {"forecaster": "digest", "forecasts": "digest", "volatility": "digest"},
+}
+
+
+def test_every_field_of_a_job_changes_its_key():
+    """A new field fails here, until it is in `inputs` or is said to be covered elsewhere."""
+    study, market, folds = load_data(resolve_study(changed(BASE, STUDIES["built in"])))
+    fit = forecast_jobs(study, market, folds, pytest.fail)[-1]
+    replay = replay_jobs(study, market, folds, {})[0]
+    others = {
+        "panel": market.panel.since(DAYS[1]),
+        "spans": {symbol: Span(0, 50, 60) for symbol in fit.spans},
+        "instruments": {},
+    }
+    for job, recipe in ((fit, "forecaster"), (replay, "strategy")):
+        names = {each.name for each in fields(job)} - {recipe, *COVERED_ELSEWHERE[type(job)]}
+        changes = {name: {name: others.get(name, "other")} for name in names}
+        own = getattr(job, recipe)
+        searching = own.entry.model_copy(update={"search": "other"})
+        for part, value in {"plugin": "other", "settings": "other", "entry": searching}.items():
+            changes[part] = {recipe: replace(own, **{part: value})}
+        for name, change in changes.items():
+            other = replace(job, **change)
+            assert fingerprint(other.inputs()) != fingerprint(job.inputs()), name
+            if job is fit and name not in ("suspects", "is_young"):
+                assert fingerprint(other.fit_inputs()) != fingerprint(fit.fit_inputs()), name
+
+
+def test_a_series_is_known_by_its_index_too():
+    levels = pd.Series([1.0, 2.0], DAYS[:2])
+    assert fingerprint(levels) == fingerprint(levels.copy()) != fingerprint(levels.shift(1, "D"))
