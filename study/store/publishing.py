@@ -43,7 +43,7 @@ from foretest.study.jobs.job import Job, Needs
 from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.store.run_folder import load_run, write_run
-from foretest.study.trials.entries import runs_of, write_entries
+from foretest.study.trials.entries import keep_copy, runs_of, write_entries
 
 RUNS = Path("runs")
 _SCRATCH_PREFIX = ".foretest-partial-"
@@ -235,9 +235,10 @@ def publish(
     with destination.alone(), destination.scratch() as folder:
         write_run(result, folder)
         replaced = runs_of(destination.path, scheduler.cache) if destination.overwrite else []
-        write_entries(result, folder, replaced)
+        entry = write_entries(result, folder, replaced)
         _write_pages(result, sheets, folder, unit_roots)
-        return replace(result, path=destination.publish(folder))
+        keep_copy(entry, path := destination.publish(folder))
+    return replace(result, path=path)
 
 
 @minding_memory()

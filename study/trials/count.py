@@ -164,7 +164,7 @@ def list_runs(folder: Path) -> pd.DataFrame:
     """A row a run, oldest first. Here a finding faces the later runs too."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds your run folders.")
-    found = list(runs_in(folder, Cache()))
+    found = runs_in(folder, Cache())
     known = sorted(((each.entry, each) for each in found if each.entry), key=lambda x: x[0].created)
     tally = Tally([entry for entry, _ in known])
     rows = [

@@ -1,6 +1,7 @@
 """trials.json: what a run tried, in a file small enough to read for hundreds of runs.
 
-It also keeps the entries of the runs that `--overwrite` replaced in that folder.
+It also keeps the entries of the runs that `--overwrite` replaced in that folder. A copy of each
+entry lies beside the runs, so that one which is deleted still counts.
 """
 
 import hashlib
@@ -22,6 +23,7 @@ from foretest.core.market.facts import Fact
 from foretest.core.market.panel import BAR_COLUMNS
 from foretest.core.run import Run
 from foretest.core.scores import sides_of
+from foretest.core.storage import replacing
 from foretest.evaluation.backtests.curves import equity_curves
 from foretest.reports.leaderboard import contenders, ranked_forecasters
 from foretest.study.jobs.cache import Cache
@@ -29,7 +31,7 @@ from foretest.study.store.run_folder import load_run
 from foretest.study.trials.bars import BarsSketch
 from foretest.study.trials.results import Finding, Trials, equity_totals, forecast_totals, marks_of
 
-TRIALS_FILE = "trials.json"
+TRIALS_FILE, COPIES = "trials.json", ".foretest-trials"
 
 
 class Best(BaseModel):
@@ -70,6 +72,7 @@ class _File(BaseModel):
 class State(StrEnum):
     SAVED = "saved"
     REPLACED = "replaced"
+    DELETED = "deleted"
     INCOMPLETE = "incomplete"
     UNREADABLE = "unreadable"
 
@@ -178,20 +181,42 @@ def _best(run: Run) -> Best:
     return Best(label=label, verdict=scores.forecasters.set_index("forecaster")["verdict"][label])
 
 
-def write_entries(run: Run, folder: Path, replaced: list[Found]) -> None:
+def write_entries(run: Run, folder: Path, replaced: list[Found]) -> Entry:
     """A repeat to the letter takes the place of its first time, so the file does not grow."""
     own = entry_of(run)
     earlier = [each.entry for each in replaced if each.entry]
     kept = [each for each in earlier if _results(each) != _results(own)]
     (folder / TRIALS_FILE).write_text(_File(entries=[*kept, own]).model_dump_json(), "utf-8")
+    return own
 
 
-def _results(entry: Entry) -> tuple[Any, ...]:
-    return entry.bars, entry.forecasters, entry.backtests
+def keep_copy(entry: Entry, folder: Path) -> None:
+    """`folder` is its run's. That run is saved by now, and must not fail for want of a copy."""
+    if entry.maker is not Maker.COMPARE:
+        copy = folder.parent / COPIES / folder.name / f"{_results(entry)}.json"
+        with suppress(OSError), replacing(copy) as scratch:
+            scratch.write_text(entry.model_dump_json(), "utf-8")
 
 
-def runs_in(parent: Path, cache: Cache) -> Iterator[Found]:
-    """Those in its subfolders. One that is still being written is hidden."""
+def _results(entry: Entry) -> str:
+    return _digest(entry.model_dump_json(include={"bars", "forecasters", "backtests"}).encode())
+
+
+def runs_in(parent: Path, cache: Cache) -> list[Found]:
+    """Those in its subfolders, and those that once were."""
+    found = list(_present(parent, cache))
+    known = {_results(each.entry) for each in found if each.entry}
+    for copy in sorted((parent / COPIES).glob("*/*.json")):
+        if copy.stem not in known:
+            known.add(copy.stem)
+            with suppress(ValueError):
+                entry = Entry.model_validate_json(_read(copy))
+                found.append(Found(parent / copy.parent.name, State.DELETED, entry))
+    return found
+
+
+def _present(parent: Path, cache: Cache) -> Iterator[Found]:
+    """One that is still being written is hidden."""
     seen = set()
     for folder in sorted(parent.glob("[!.]*/"), key=lambda each: (each.is_symlink(), each.name)):
         if (real := folder.resolve()) not in seen:

@@ -58,7 +58,7 @@ def test_the_demo_prints_its_table_and_report_and_no_library_noise(tmp_path):
     process = start_command("demo", *shortened, cwd=tmp_path)
     out, err = process.communicate(timeout=300)
     assert process.returncode == 0, err
-    [folder] = (tmp_path / "runs").iterdir()
+    [folder] = (tmp_path / "runs").glob("[!.]*")
     assert f"Report: {folder / 'report.html'}" in out
     assert all(label in out for label in ("cnn_lstm", "svm", "har", "buy_and_hold"))
     assert "naive" in out

@@ -13,6 +13,7 @@ import foretest
 from foretest.core.errors import InputError, RunError
 from foretest.core.ledgers import LEDGER_TABLES
 from foretest.study.store.publishing import rebuild_report
+from foretest.study.trials.entries import COPIES
 
 COLUMNS = {
     "forecasts": "symbol forecaster time step fold close predicted p_up lower upper actual",
@@ -88,7 +89,7 @@ def test_an_earlier_run_is_replaced_only_when_asked(tmp_path):
     assert foretest.load_run(out).config["seed"] == 0
     foretest.run(config, out=out, overrides=["seed=5"], overwrite=True)
     assert foretest.load_run(out).config["seed"] == 5
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["A.csv", "out", "study.yaml"]
+    assert {path.name for path in tmp_path.iterdir()} == {"A.csv", "out", "study.yaml", COPIES}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_other_files_are_never_replaced(tmp_path, out, message):
 def test_default_folders_never_collide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     paths = {foretest.run(write_study(tmp_path)).path for _ in range(3)}
-    assert paths == set((tmp_path / "runs").iterdir()) and len(paths) == 3
+    assert paths == set((tmp_path / "runs").glob("[!.]*")) and len(paths) == 3
 
 
 def test_a_full_disk_leaves_the_earlier_run_and_nothing_else(tmp_path, monkeypatch):
@@ -119,7 +120,7 @@ def test_a_full_disk_leaves_the_earlier_run_and_nothing_else(tmp_path, monkeypat
     monkeypatch.setattr("foretest.study.store.publishing.write_report", full_disk)
     with pytest.raises(RunError, match="No space left"):
         foretest.run(config, out=out, overrides=["seed=5"], overwrite=True)
-    assert list(out.parent.iterdir()) == [out]
+    assert set(out.parent.iterdir()) == {out, out.with_name(COPIES)}
     assert foretest.load_run(out).config["seed"] == 0
 
 

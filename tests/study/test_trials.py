@@ -25,6 +25,7 @@ from foretest.study.run import IncompleteRunError
 from foretest.study.store import publishing
 from foretest.study.trials.bars import BarsSketch
 from foretest.study.trials.count import list_runs
+from foretest.study.trials.entries import COPIES
 
 PRICES = ["open", "high", "low", "close"]
 LONG = bars_from_returns(ar1_returns(800, 0.4))
@@ -164,7 +165,7 @@ def test_a_repeat_is_no_new_trial_on_longer_renamed_or_readjusted_data(tmp_path)
 def test_other_prices_under_the_same_name_are_not_counted_but_a_part_of_them_is(runs):
     other = bars_from_returns(ar1_returns(len(LONG), 0.4, seed=1))
     assert not counts(run(runs / "other", other))
-    assert counts(run(runs / "both", {"X": other, "Y": LONG[200:]})) == (4, 4)
+    assert counts(run(runs / "both", {"X": other, "Y": LONG[200:]}, noise=0.1)) == (4, 4)
 
 
 def test_overwritten_runs_are_remembered_and_so_is_a_folder_cut_down_to_its_trials(tmp_path):
@@ -176,6 +177,15 @@ def test_overwritten_runs_are_remembered_and_so_is_a_folder_cut_down_to_its_tria
         if file.name != "trials.json":
             file.unlink()
     assert counts(run(tmp_path / "next", noise=0.1)) == (3, 4)
+
+
+def test_a_deleted_run_still_counts_and_a_renamed_one_counts_once(runs):
+    shutil.rmtree(runs / "two")
+    (runs / "one").rename(runs / "first")
+    assert counts(run(runs / "two")) == (3, 3)
+    listed = list_runs(runs)
+    assert listed["run"].tolist() == ["first", "two", "again", "two"]
+    assert (listed["remark"] == "deleted").tolist() == [False, True, False, False]
 
 
 class Broken(Echo):
@@ -196,6 +206,8 @@ def test_what_failed_is_no_trial_and_nor_is_a_comparison(runs):
 def test_released_half_written_and_foreign_folders_do_not_trip_it(runs):
     shutil.copytree(SAVED_RUNS, runs, dirs_exist_ok=True)
     (runs / "one" / "trials.json").unlink()  # as an earlier release wrote it
+    for copy in (runs / COPIES).glob("*/*"):
+        copy.write_text("{")
     (runs / "two" / "summary.json").unlink()
     (runs / "again" / "trials.json").write_text("{")
     (runs / "again" / "equity.parquet").write_text("cut")
