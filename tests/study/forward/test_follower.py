@@ -159,6 +159,21 @@ def test_a_late_entry_is_traded_but_cannot_erase_a_loss_from_the_verdict(tmp_pat
     assert list(result.forward.entries["timing"] == "late") == [0, 0, 1, 0, 0]
 
 
+def test_a_late_forecast_is_shown_but_left_out_of_the_verdict(tmp_path):
+    config = {"data": {"files": {"A": BARS}}, "forecasters": {"drift": "drift"}}
+    days, late = BARS.index[FIRST:][:4], BARS.index[FIRST + 1]
+    config["walk_forward"] = {"train": FIRST}
+    said = keep(tmp_path, config, days, lambda time: EVENING + timedelta(days=time == late))
+    moves = np.log(BARS["close"]).diff().shift(-1)[days[:-1]].to_numpy()
+    rows = [rows_of(each.forecasts, forecaster="drift") for each in said[:-1]]
+    errors = moves - [np.log(row["predicted"] / row["close"]).item() for row in rows]
+    expected = [
+        np.linalg.norm(errors[at]) / np.linalg.norm(moves[at]) for at in ([0, 1, 2], [0, 2])
+    ]
+    [row] = rows_of(track(tmp_path).forward.results, strategy="").itertuples()
+    assert [row.live, row.on_time] == pytest.approx(expected)
+
+
 def test_a_renamed_ticker_stays_one_holding(tmp_path):
     bars = ohlc(100, 100, 110, 120, 130, 140)
     rows = bars.assign(symbol=["OLD"] * 3 + ["NEW"] * 3)
