@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from foretest.core.errors import ForetestError, fewer_notes
-from foretest.core.process import tune_own_process
+from foretest.core.process import importing_for_good, tune_own_process
 
 if TYPE_CHECKING:
     from foretest.study.config.study import Study
@@ -52,9 +52,10 @@ def main() -> None:
 
 def _study(config: Path, overrides: list[str] | None) -> "Study":
     """Called before the slow imports, so that a mistake in the config is reported at once."""
-    from foretest.study.config.resolve import resolve_study
+    with importing_for_good():
+        from foretest.study.config.resolve import resolve_study
 
-    return resolve_study(config, overrides or ())
+        return resolve_study(config, overrides or ())
 
 
 def _print_version(wanted: bool) -> None:
@@ -192,13 +193,13 @@ def signal(
     cluster: Cluster = None,
 ) -> None:
     """Show the forecasts and positions at the last bar, and the orders for a real account."""
-    from foretest.cli import display
-    from foretest.study import signal
-    from foretest.study.live.account import parse_aliases
-
     with redirect_stdout(sys.stderr):  # a user's print must not end up in the JSON
+        study = _study(config, set_)
+        from foretest.study import signal
+        from foretest.study.live.account import parse_aliases
+
         latest = signal.signal(
-            _study(config, set_),
+            study,
             holdings=holdings,
             equity=equity,
             aliases=parse_aliases(alias or ()),
@@ -213,6 +214,8 @@ def signal(
     if json:
         typer.echo(latest.to_json(), nl=False)
     else:
+        from foretest.cli import display
+
         display.show_signal(latest)
     latest.require_usable()
 

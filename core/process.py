@@ -139,6 +139,17 @@ def tune_own_process() -> None:
     atexit.register(gc.freeze)
 
 
+@contextmanager
+def importing_for_good() -> Iterator[None]:
+    """What is made meanwhile lasts as long as the command, so the collector never scans it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @cache
 def keep_freed_memory() -> None:
     """glibc hands large blocks back at once, so the system would clear the memory anew for every
