@@ -82,6 +82,7 @@ class EquityColumns(Columns):
     interest: float  # the part of that earned on idle cash
     cash_rate: float  # yearly
     intrabar_gain: float  # of the trades that its own prices set off, over trading at its close
+    currency_gain: float  # what foreign shares gained by the move of their exchange rate
 
 
 class FillColumns(Columns):

@@ -50,12 +50,18 @@ def with_instruments(config: Config, market: Market) -> tuple[Config, Market]:
             perpetuals.add(symbol)
         notes += [Note(symbol, text) for text in _on_prices(symbol, own, market.panel)]
     notes += [Note(symbol, SPLICED) for symbol in market.benchmark if symbol.endswith("=F")]
+    conversion: tuple[str, ...] = ()
+    for symbol in market.benchmark:
+        try:
+            conversion = _benchmark_currencies(symbol, config, market)
+        except DataError as error:
+            notes.append(Note(symbol, f"The benchmark's returns are not converted. {error}"))
     return config, replace(
         market,
         notes=(*market.notes, *notes),
         futures=frozenset(futures),
         perpetuals=frozenset(perpetuals),
-        benchmark_currencies=_benchmark_currencies(config, market),
+        benchmark_currencies=conversion,
     )
 
 
@@ -137,27 +143,21 @@ def _currency_notes(config: Config, market: Market) -> Iterator[Note]:
         if is_intraday(panel.calendar) and changes.mean() < FEWEST_CHANGES:
             text += (
                 " It changes less often than the bars, so a rule may earn currency moves that "
-                "prices have given away. Those count as gains inside bars. Give a rate for every "
-                "bar."
+                "prices have given away. They flatter its return, but earn no edge. Give a rate "
+                "for every bar."
             )
         yield Note("broker", f"{name} {text}")
 
 
-def _benchmark_currencies(config: Config, market: Market) -> tuple[str, ...]:
+def _benchmark_currencies(symbol: str, config: Config, market: Market) -> tuple[str, ...]:
     account = _account(config)
-    for symbol, bars in market.benchmark.items():
-        own, _ = major_unit(instrument_of(symbol, config.instruments).currency or account)
-        if own == account:
-            continue
-        otherwise = f"To leave it unconverted, set its currency to {account} under instruments."
-        try:
-            rates = exchange_rates(market.panel, own, account)
-        except DataError as error:
-            raise DataError(f"The benchmark {symbol}: {error} {otherwise}") from None
-        if np.isnan(rates[market.calendar <= bars.index[-1]]).all():
-            raise DataError(f"The benchmark {symbol} ends before its rate begins. {otherwise}")
-        return own, account
-    return ()
+    own, _ = major_unit(instrument_of(symbol, config.instruments).currency or account)
+    if own == account:
+        return ()
+    rates = exchange_rates(market.panel, own, account)
+    if np.isnan(rates[market.calendar <= market.benchmark[symbol].index[-1]]).all():
+        raise DataError(f"Its bars end before the rate from {own} to {account} begins.")
+    return own, account
 
 
 def _check_funding(symbol: str, column: str, market: Market) -> None:

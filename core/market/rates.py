@@ -13,19 +13,36 @@ from foretest.core.market.panel import Panel
 
 DEFAULT_CURRENCY = "USD"
 
-_PAIR = re.compile(r"([A-Z]{3})([A-Z]{3})(?:=X)?")
+_NATIONAL = frozenset(
+    """AED ARS AUD BRL CAD CHF CLP CNH CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK JPY KES
+    KRW KZT MXN MYR NGN NOK NZD PEN PHP PKR PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR
+    """.split()  # noqa: SIM905
+)
 
 
 def pair_of(symbol: str) -> tuple[str, str] | None:
-    """The base and the quote, if it is named as a pair might be. Yahoo's JPY=X is USDJPY."""
-    parts = _PAIR.fullmatch(f"USD{symbol}" if re.fullmatch("[A-Z]{3}=X", symbol) else symbol)
+    """The base and the quote, if it is named as a pair might be."""
+    parts = re.fullmatch("([A-Z]{3})([A-Z]{3})", _as_pair(symbol))
     return (parts[1], parts[2]) if parts else None
+
+
+def is_currency_pair(symbol: str) -> bool:
+    """Of two countries' currencies, unlike BTCUSD or EUROPE. Yahoo ends every such pair in =X."""
+    pair = pair_of(symbol)
+    return pair is not None and (symbol.endswith("=X") or _NATIONAL.issuperset(pair))
+
+
+def _as_pair(name: str) -> str:
+    """USDJPY for usd_jpy, USD/JPY and USDJPY=X, and for Yahoo's JPY=X too."""
+    name = re.sub("^([A-Z]{3})=X$", r"USD\1", name.upper())
+    return re.sub("[=_]X$|[/_.-]", "", name)
 
 
 def currency_of(symbol: str, instrument: Instrument, account: str) -> str:
     """In a dollar account, USDJPY is in yen without being told."""
     base, quote = pair_of(symbol) or ("", "")
-    return instrument.currency or (quote if base == account else account)
+    is_told = base == account and (quote in _NATIONAL or is_currency_pair(symbol))
+    return instrument.currency or (quote if is_told else account)
 
 
 def trades_as_future(symbol: str, instrument: Instrument, account: str) -> bool:
@@ -37,13 +54,10 @@ def trades_as_future(symbol: str, instrument: Instrument, account: str) -> bool:
 
 def rate_source(panel: Panel, currency: str, account: str) -> tuple[str, bool]:
     """The input or else the symbol that holds the rate, and whether it is upside down."""
-    spellings = {f"{currency}{account}": False, f"{account}{currency}": True}
-    if "USD" in (currency, account):
-        spellings[f"{currency if account == 'USD' else account}=X"] = account == "USD"
+    is_inverse = {f"{currency}{account}": False, f"{account}{currency}": True}
     for name in (*panel.columns, *panel.symbols):
-        for spelled in (name.upper(), name.upper().removesuffix("=X").removesuffix("_X")):
-            if spelled in spellings:
-                return name, spellings[spelled]
+        if (spelled := _as_pair(name)) in is_inverse:
+            return name, is_inverse[spelled]
     pair = f"{account}{currency}"
     raise DataError(
         f"Prices in {currency} need a rate to the account's {account}. Add it as an "

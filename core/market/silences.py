@@ -42,10 +42,10 @@ def silences(panel: Panel) -> list[Silence]:
     return found
 
 
-def last_trades(panel: Panel) -> dict[str, int]:
-    """For each symbol that is still delisted when the data ends, the row of its last trade."""
+def endings(panel: Panel) -> dict[str, Silence]:
+    """The silence of each symbol that is still delisted when the data ends."""
     final = (each for each in silences(panel) if each.stop == len(panel.calendar))
-    return {panel.symbols[each.symbol]: each.last_trade for each in final}
+    return {panel.symbols[each.symbol]: each for each in final}
 
 
 def _traded_rows(panel: Panel, symbol: str) -> Rows:
@@ -54,10 +54,12 @@ def _traded_rows(panel: Panel, symbol: str) -> Rows:
     repeats = np.flatnonzero(close[1:] == close[:-1]) + 1
     if not len(repeats):
         return rows
+    high, low, volume = (panel.values(symbol, name) for name in ("high", "low", "volume"))
+    is_copy = (high[repeats] == high[repeats - 1]) & (low[repeats] == low[repeats - 1])
+    is_idle = (is_copy | (high[repeats] == low[repeats])) & ~(volume[repeats] > 0)
     has_moved = repeats > np.arange(1, len(repeats) + 1)
-    lacks_volume = ~(panel.values(symbol, "volume")[repeats] > 0)
     is_halt = panel.fact(symbol, Fact.FLAWS)[repeats].astype(np.int64) & Flaw.NO_TRADE != 0
-    return np.delete(rows, repeats[is_halt | (lacks_volume & has_moved)])
+    return np.delete(rows, repeats[is_halt | (is_idle & has_moved)])
 
 
 def _trading_dates(all_rows: list[Rows], days: Floats) -> Rows:

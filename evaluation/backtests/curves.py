@@ -63,18 +63,18 @@ class EquityCurve:
         """The part of each bar's return that rests on its open, high and low being true."""
         return per_equity(self.column("intrabar_gain")[1:], self.equity)
 
-    def interest_on(self, amounts: Floats, yearly_rate: float) -> Floats:
-        """What those sums, one for each close, would add to the next bar's return."""
+    def interest_on_futures(self, yearly_rate: float) -> Floats:
+        """What their net notional would add to each bar's return. With it, a future's return
+        compares with a share's, whose price pays for the money that it ties up."""
+        if not yearly_rate:
+            return np.zeros(len(self.equity) - 1)
+        notional = self.column("exposure") * self.equity - (self.equity - self.column("cash"))
         years = np.diff(np.asarray(self.bars["time"])) / INTEREST_YEAR
-        return per_equity(amounts[:-1] * yearly_rate * years, self.equity)
+        return per_equity(notional[:-1] * yearly_rate * years, self.equity)
 
     @property
-    def interest_on_futures(self) -> Floats | float:
-        """On their net notional. With it, a future's return compares with a share's."""
-        if not (rate := self.column("cash_rate")[0]):
-            return 0.0
-        shares = self.equity - self.column("cash")
-        return self.interest_on(self.column("exposure") * self.equity - shares, rate)
+    def cash_rate(self) -> float:
+        return float(self.bars["cash_rate"][0])
 
     @cached_property
     def active_bars(self) -> int:

@@ -91,7 +91,7 @@ class Yardstick:
     def __init__(self, hold: EquityCurve, in_doubt: Floats | float = 0.0) -> None:
         self._hold, self._others = hold, dict[Doubt, Yardstick]()
         self.active_bars = hold.active_bars
-        self._returns = hold.trading_returns + hold.interest_on_futures - in_doubt
+        self._returns = hold.trading_returns + hold.interest_on_futures(hold.cash_rate) - in_doubt
         # Whole lots or a volume cap leave it partly in cash, so exposure is relative to its.
         exposure = _summed_exposure(hold)
         self._exposure = np.where(exposure > 0, exposure, np.inf)
@@ -115,7 +115,8 @@ class Yardstick:
         flatters contrarian rules. The mean so far lags, which flatters a rule that buys late into a
         rising market. Both miss what is held only between closes, and a taste for wild symbols.
         """
-        own, so_far = own + curve.interest_on_futures, _summed_exposure(curve) / self._exposure
+        own = own + curve.interest_on_futures(curve.cash_rate)
+        so_far = _summed_exposure(curve) / self._exposure
         excess = np.empty((len(own), len(MULTIPLES), len(so_far)))
         excess[:, 0] = own - so_far * self._returns
         excess[:, 1] = own - so_far[-1] * self._returns

@@ -1,8 +1,8 @@
-"""What a holder pays or earns that no price shows: a failed company's last loss, and interest."""
+"""What a holder pays or earns that no price shows: a last payout, exchange rates and interest."""
 
-import re
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,62 +11,107 @@ from foretest.core.arrays import Floats
 from foretest.core.backtest import frame_of
 from foretest.core.kinds import leading_column
 from foretest.core.market.calendar import YEAR
-from foretest.core.market.silences import last_trades
+from foretest.core.market.rates import is_currency_pair
+from foretest.core.market.silences import Silence, endings
 from foretest.core.run import Record
 from foretest.evaluation.backtests.curves import EquityCurve
 from foretest.evaluation.backtests.metrics import ROUNDING, per_equity
 from foretest.evaluation.doubts.base import Doubt
 
+NEAR_THE_HIGH = 0.8
+"""A symbol that ends below this share of its year's highest close may have failed."""
+LEAST_PREMIUM = 0.1
+"""A bid for a company lifts its price by at least so much in one bar."""
 USUAL_CASH_RATE = 0.05
-_CURRENCY = (
-    "(?:AED|ARS|AUD|BRL|CAD|CHF|CLP|CNH|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES"
-    "|KRW|KZT|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR)"
-)
-_CURRENCY_PAIR = re.compile(rf"{_CURRENCY}(?:[/_.-]?{_CURRENCY}(?:=X)?|=X)", re.IGNORECASE)
+
+
+class _Ending(NamedTuple):
+    last_trade: pd.Timestamp
+    paid_out: pd.Timestamp
+    close: float
+    has_failed: bool
+    """Under this reading."""
 
 
 class Delistings(Doubt):
-    """Unless the user says what holders got, a symbol that ended may have been worth nothing."""
+    """One `delisting_return` cannot be true of failures and takeovers alike. Without one, all but
+    the plain takeovers are worthless here. With one, only those that had fallen earn it."""
 
-    rests_on = "the last closes of symbols that ended"
+    rests_on = "what symbols paid when they ended"
 
     @property
     def advice(self) -> str:
         if self.record.market.delisting_return is None:
-            return "it shows none if they were then worthless. Set data.delisting_return."
-        return "it sold them on later bars that only repeat that close. Remove those bars."
+            return (
+                "it shows none if all but plain takeovers were worthless. Set "
+                "data.delisting_return."
+            )
+        return (
+            "it shows none if only symbols that had fallen earn data.delisting_return, from their "
+            "last trade. End each symbol's bars at what its holders got, and set it to 0."
+        )
 
     def returns(self, curve: EquityCurve) -> Floats | None:
         """Whoever held at the last trade takes the loss, even if a padded bar let them sell."""
-        market, stated = self.record.market, self.record.market.delisting_return
-        if stated == 0 or not self._ended:
+        if not self._endings:
             return None
+        stated = self.record.market.delisting_return or 0.0
         fills, times, amounts = _fills(self.record, curve), [], []
-        for symbol, own in fills[fills["symbol"].isin(self._ended)].groupby("symbol"):
-            row = self._ended[symbol]
-            is_before = own["time"] <= market.calendar[row]
-            is_paid_out = (own["reason"] == "delisting") & ~is_before & (stated is not None)
-            spared = own["size"][is_before | is_paid_out].sum()
-            value = market.panel.values(symbol, "close")[-1] * own["point_value"].iloc[-1]
-            times.append(market.calendar[row + 1])
-            amounts.append(spared * value * (1.0 if stated is None else -stated))
+        for symbol, own in fills[fills["symbol"].isin(self._endings)].groupby("symbol"):
+            ending = self._endings[symbol]
+            is_later = own["time"] > ending.last_trade
+            paid = -own["size"][is_later & (own["reason"] == "delisting")].sum() * stated
+            due = own["size"][~is_later].sum() * self._failure_return * ending.has_failed
+            times.append(ending.paid_out)
+            amounts.append((paid - due) * ending.close * own["point_value"].iloc[-1])
         part = _by_bar(curve, pd.DatetimeIndex(times), np.array(amounts))
         return np.where(np.abs(part) > ROUNDING, part, 0.0)
 
     def reread(self, label: str) -> Record | None:
-        """Only a ranking counts the payouts."""
-        market = self.record.market
-        if market.delisting_return is not None or not self._ended:
+        """Only a ranking counts the payouts. What has not failed is settled as a future is."""
+        if not (self._endings and leading_column(self.forecasts_of(label))[0].is_relative):
             return None
-        is_ranking = leading_column(self.forecasts_of(label))[0].is_relative
-        worthless = replace(market, delisting_return=-1.0)
-        return replace(self.record, market=worthless) if is_ranking else None
+        market = self.record.market
+        settled = market.futures | {s for s, each in self._endings.items() if not each.has_failed}
+        other = replace(market, delisting_return=self._failure_return, futures=settled)
+        return replace(self.record, market=other)
+
+    @property
+    def _failure_return(self) -> float:
+        return self.record.market.delisting_return or -1.0
 
     @cached_property
-    def _ended(self) -> dict[str, int]:
+    def _endings(self) -> dict[str, _Ending]:
+        """There are none to doubt if the user says that the last closes are what holders got."""
         market = self.record.market
-        ended = last_trades(market.panel)
-        return {symbol: row for symbol, row in ended.items() if symbol not in market.futures}
+        if market.delisting_return == 0:
+            return {}
+        ended = endings(market.panel).items()
+        return {name: self._ending(name, own) for name, own in ended if name not in market.futures}
+
+    def _ending(self, symbol: str, silence: Silence) -> _Ending:
+        market = self.record.market
+        last_trade, paid_out = market.calendar[[silence.last_trade, silence.start]]
+        in_last_year = market.panel.times(symbol) >= last_trade - YEAR
+        close = market.panel.values(symbol, "close")[in_last_year]
+        has_fallen = close[-1] < NEAR_THE_HIGH * close.max()
+        had_a_bid = (close[1:] >= (1 + LEAST_PREMIUM) * close[:-1]).any()
+        has_failed = has_fallen or (market.delisting_return is None and not had_a_bid)
+        return _Ending(last_trade, paid_out, close[-1], has_failed)
+
+
+class ExchangeRates(Doubt):
+    """A rate may be older than the prices that it converts, and they give away its next move."""
+
+    rests_on = "moves of exchange rates"
+    advice = (
+        "it shows none in each share's own currency. A rate that is older than the prices can be "
+        "foretold from them, but not traded."
+    )
+
+    def returns(self, curve: EquityCurve) -> Floats | None:
+        gains = curve.column("currency_gain")[1:]
+        return per_equity(gains, curve.equity) if gains.any() else None
 
 
 class Carry(Doubt):
@@ -93,7 +138,7 @@ class Carry(Doubt):
     def _drifts(self) -> dict[str, pd.Series]:
         """For each bar, in points: the mean return of the year around it."""
         market, drifts = self.record.market, {}
-        for symbol in filter(_CURRENCY_PAIR.fullmatch, market.panel.symbols):
+        for symbol in filter(is_currency_pair, market.panel.symbols):
             if symbol not in market.perpetuals:
                 close = pd.Series(market.panel.values(symbol, "close"), market.panel.times(symbol))
                 mean = close.pct_change().rolling(YEAR, center=True).mean()
@@ -111,9 +156,9 @@ class Interest(Doubt):
     def returns(self, curve: EquityCurve) -> Floats | None:
         market = self.record.market
         is_mixed = 0 < len(market.futures) < len(market.panel.symbols)
-        if not is_mixed or curve.column("cash_rate").any():
+        if not is_mixed or curve.cash_rate:
             return None
-        return curve.interest_on(curve.equity - curve.column("cash"), USUAL_CASH_RATE)
+        return -curve.interest_on_futures(USUAL_CASH_RATE)
 
 
 def _fills(record: Record, curve: EquityCurve) -> pd.DataFrame:

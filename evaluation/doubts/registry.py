@@ -2,7 +2,7 @@
 
 from foretest.core.run import Record
 from foretest.evaluation.doubts.base import Doubt
-from foretest.evaluation.doubts.holding import Carry, Delistings, Interest
+from foretest.evaluation.doubts.holding import Carry, Delistings, ExchangeRates, Interest
 from foretest.evaluation.doubts.prices import BadPrices, LateRanges, RollGaps, StaleOpens
 from foretest.evaluation.doubts.withheld import WholeGain
 
@@ -13,6 +13,7 @@ DOUBTS: tuple[type[Doubt], ...] = (
     RollGaps,
     LateRanges,
     Delistings,
+    ExchangeRates,
     Carry,
     Interest,
 )

@@ -9,7 +9,7 @@ from foretest.core.arrays import Floats, Rows
 from foretest.core.kinds import log_return
 from foretest.core.market.facts import Fact, Flaw
 from foretest.core.market.panel import Market, Panel
-from foretest.core.market.silences import last_trades
+from foretest.core.market.silences import Silence, endings
 
 UNTRADABLE = Flaw.NO_TRADE | Flaw.LOCKED_UP | Flaw.LOCKED_DOWN
 LEAST_PAYOUT = 1e-9
@@ -33,12 +33,13 @@ class _Path(NamedTuple):
     """How many of them are real. Any others repeat what its holders were paid."""
 
     @staticmethod
-    def of(symbol: str, market: Market, last_trade: int | None) -> "_Path":
+    def of(symbol: str, market: Market, ending: Silence | None) -> "_Path":
         """A symbol that has gone for good stays at its payout, so its last moves still count."""
         panel = market.panel
         rows, after = panel.calendar_rows(symbol), np.arange(0)
-        if last_trade is not None:
-            rows, after = rows[rows <= last_trade], np.arange(last_trade + 1, len(panel.calendar))
+        if ending:
+            rows = rows[rows <= ending.last_trade]
+            after = np.arange(ending.last_trade + 1, ending.stop)
         real = np.where(panel.fact(symbol, Fact.LIFT) > 0, np.nan, 1.0)  # or it has no return
         own = {start: (panel.values(symbol, start) * real)[: len(rows)] for start in Start}
         change = 0.0 if symbol in market.futures else market.delisting_return or 0.0
@@ -51,7 +52,7 @@ class ForwardReturns:
     """All symbols' paths lie end to end, so that any horizon takes one look-up."""
 
     def __init__(self, market: Market) -> None:
-        panel, ended = market.panel, last_trades(market.panel)
+        panel, ended = market.panel, endings(market.panel)
         paths = [_Path.of(symbol, market, ended.get(symbol)) for symbol in panel.symbols]
         count = len(panel.calendar)
         self._rows = np.concatenate([path.rows for path in paths], dtype=np.int32)

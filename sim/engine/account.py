@@ -45,6 +45,7 @@ class Curve(Record):
     financing: Array[float]
     interest: Array[float]
     intrabar_gain: Array[float]
+    currency_gain: Array[float]
 
 
 Fills = List[Fill]
@@ -128,7 +129,7 @@ class Account(Record):
         """A symbol with no fresh open stays at its last close."""
         for holding in self.foreign:
             if holding.terms.rates:
-                holding.rate = holding.terms.rates.at_open[self.clock.row]
+                self._convert(holding, holding.terms.rates.at_open[self.clock.row])
         for holding in self.held:
             if holding.history.is_fresh and holding.history.has_open:
                 holding.market_price = holding.history.open
@@ -139,7 +140,7 @@ class Account(Record):
         is_first, self.last_settled = self.last_settled != self.clock.row, self.clock.row
         for holding in self.foreign:
             if holding.terms.rates:
-                holding.rate = holding.terms.rates.at_close[self.clock.row]
+                self._convert(holding, holding.terms.rates.at_close[self.clock.row])
         for holding in self.held:
             holding.market_price = holding.history.close
             if is_first and holding.terms.is_future:
@@ -179,6 +180,12 @@ class Account(Record):
 
     def _share_of_equity(self, value: float) -> float:
         return value / self.equity if self.equity > 0 else 0.0
+
+    def _convert(self, holding: Holding, rate: float) -> None:
+        if holding.size and not holding.terms.is_future:
+            stake = holding.size * holding.market_price * holding.terms.multiplier
+            self.curve.currency_gain[self.clock.elapsed] += stake * (rate - holding.rate)
+        holding.rate = rate
 
     def _add_up(self) -> None:
         if self.has_closed_any:

@@ -163,7 +163,6 @@ def add_intrabar_gains(account: Account) -> None:
         close = holding.history.bars.close[fill.bar]
         units = _units_decided(fill, equity_before=account.curve.equity[row - 1])
         gain = units * ((close - fill.price) * fill.point + fill.slippage / fill.size)
-        gain += close * _unseen_rate_move(fill, units)
         if holding.terms.is_perpetual:  # whoever trades at the close has settled its funding
             gain -= units * abs(close) * fill.point * holding.terms.funding[fill.bar]
         account.curve.intrabar_gain[row] += gain - min(fill.fee, 0.0)  # a resting order's rebate
@@ -178,19 +177,6 @@ def _units_decided(fill: Fill, equity_before: float) -> float:
     if is_met and last_close and fill.position * (fill.position - fill.size) > 0:
         return fill.position - order.target * equity_before / (abs(last_close) * fill.point)
     return fill.size if _waits_for_a_price(order) else 0.0
-
-
-def _unseen_rate_move(fill: Fill, units: float) -> float:
-    """What a fill of foreign shares gained, for each point of its price, by the rate's next value.
-
-    It is converted at an earlier rate, and a price can give away how that has moved since. The
-    `units` that the bar decided can use that, and so can any if the rate missed the bar before.
-    """
-    terms = fill.order.holding.terms
-    if not terms.rates or terms.is_future:
-        return 0.0
-    informed = fill.size if terms.rates.is_stale(fill.row) else units
-    return informed * (terms.multiplier * terms.rates.next_change[fill.row] - fill.point)
 
 
 def _waits_for_a_price(order: Order) -> bool:

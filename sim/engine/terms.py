@@ -37,12 +37,6 @@ class Rates(Record):
 
     at_open: Array[float]
     at_close: Array[float]
-    next_change: Array[float]
-    """The first later rate that differs from that at the open."""
-
-    def is_stale(self, row: int) -> bool:
-        """It missed the bar before."""
-        return self.at_open[row] == self.at_open[row - 1]
 
 
 class Quote(NamedTuple):

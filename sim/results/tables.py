@@ -19,7 +19,7 @@ from foretest.sim.venue.venue import Desk
 KINDS = tuple(kind.name.lower() for kind in OrderKind)
 STATUSES = tuple(status.name.lower() for status in Status)
 FILL_REASONS = ("ruin", *("signal" if kind == "target" else kind for kind in KINDS))
-OFTEN_ZERO = ("long_futures", "financing", "interest", "intrabar_gain")
+OFTEN_ZERO = ("long_futures", "financing", "interest", "intrabar_gain", "currency_gain")
 NO_TIME = np.datetime64("NaT", "us")
 
 

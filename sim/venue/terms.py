@@ -31,7 +31,11 @@ def terms_of(
     """One for each of the panel's symbols."""
     account = broker.currency or DEFAULT_CURRENCY
     plain = _terms(memory, PLAIN, broker, is_future=False, unit=1.0)
-    rates = cache(lambda currency: _rates(memory, panel, currency, account))
+
+    @cache
+    def rates(currency: str) -> Rates:
+        pair = panel, currency, account
+        return Rates(memory, opening_rates(*pair), exchange_rates(*pair))
 
     def of(symbol: str) -> Terms:
         own = instrument_of(symbol, instruments)
@@ -82,11 +86,3 @@ def _terms(
         maintenance=setting("maintenance") * kept,
         overshoot=share("stop_overshoot_bps"),
     )
-
-
-def _rates(memory: Memory, panel: Panel, currency: str, account: str) -> Rates:
-    at_open, at_close = (at(panel, currency, account) for at in (opening_rates, exchange_rates))
-    rates = np.r_[at_open, at_close[-1]]
-    changes = np.r_[np.flatnonzero(np.diff(rates)) + 1, len(at_open)]
-    following = changes[changes.searchsorted(np.arange(len(at_open)), side="right")]
-    return Rates(memory, at_open, at_close, rates[following])

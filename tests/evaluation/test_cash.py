@@ -29,7 +29,7 @@ class Weights(bt.Strategy):
 
 
 def run_at(cash_rate, bars=BARS, rule=None, **more):
-    broker = {"cash_rate": cash_rate, "max_leverage": 2}
+    broker = {"cash_rate": cash_rate, "margin_rate": 0.1, "max_leverage": 2}
     return run(
         bars, {}, strategies={"it": {"rule": Weights, **(rule or {})}}, broker=broker, **more
     )

@@ -83,6 +83,7 @@ def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, cas
             "strategy": strategy,
             "time": bars.index[first:],
             "equity": equity,
+            "cash": equity * (1 - np.r_[0, held]),
             "exposure": np.r_[0, held],
             "gross_exposure": np.abs(np.r_[0, held]),
             "traded": traded,
@@ -91,6 +92,7 @@ def equity_rows(bars, forecaster, strategy, first, weights, *, cost_bps=0.0, cas
             "interest": np.r_[0, earned * equity[:-1]],
             "cash_rate": cash_rate,
             "intrabar_gain": 0.0,
+            "currency_gain": 0.0,
         }
     )
 
