@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from small_studies import rows_of, run
+from small_studies import rows_of, run, study
 from synthetic import random_walk
 
 import foretest
@@ -55,3 +55,33 @@ def test_a_comparison_judges_it_on_the_common_bars(train, is_whole):
     assert np.isfinite(row["total_return"]) == is_whole
     notes = [note.text for note in both.notes if note.subject == "INDEX"]
     assert notes == ([] if is_whole else [row["reason"]])
+
+
+def in_yen(**data):
+    files = {"A": BARS, "INDEX": random_walk(500, seed=1)}
+    instruments = {"INDEX": {"currency": "JPY"}}
+    return study(data={"files": files, **data}, benchmark="INDEX", instruments=instruments)
+
+
+def gain_of_benchmark(result):
+    return rows_of(result.scores.backtests, strategy="benchmark")["total_return"].item()
+
+
+def test_a_foreign_one_is_converted_where_there_is_a_rate(tmp_path):
+    rate = random_walk(500, seed=2)[["close"]]
+    result = foretest.run(in_yen(inputs={"USDJPY": rate}), out=tmp_path / "run", jobs=1)
+    dollars = (random_walk(500, seed=1)["close"] / rate["close"].shift())[
+        result.equity["time"].min() :
+    ]
+    expected = pytest.approx(dollars.iloc[-1] / dollars.iloc[0] - 1)
+    assert gain_of_benchmark(result) == expected
+    saved = foretest.load_run(tmp_path / "run")
+    assert gain_of_benchmark(foretest.compare([saved, result], save=False)) == expected
+
+
+def test_without_a_rate_it_stays_in_its_own_currency():
+    result = foretest.run(in_yen(), save=False, jobs=1)
+    yen = random_walk(500, seed=1)["close"][result.equity["time"].min() :]
+    assert gain_of_benchmark(result) == pytest.approx(yen.iloc[-1] / yen.iloc[0] - 1)
+    [note] = [each.text for each in result.notes if each.subject == "INDEX"]
+    assert "not converted" in note and "USDJPY" in note

@@ -77,6 +77,13 @@ def test_borrowed_cash_pays_interest():
     assert equity(result) == [100_000, 100_000, 99_900, 99_799.9]
 
 
+def test_borrowing_never_costs_less_than_cash_earns():
+    broker = FREE | {"max_leverage": 2, "margin_rate": 0.05, "cash_rate": 0.365}
+    result = run(script(lambda self: self.buy(size=1500)), ohlc(100, 100, 100), broker=broker)
+    assert result.equity["financing"][2] == pytest.approx(0.001 * -result.equity["cash"][1])
+    assert result.equity["cash"][1] < 0
+
+
 def test_idle_cash_earns_interest_but_the_proceeds_of_a_short_do_not():
     idle = trade(Threshold, ohlc(100, 100, 100), 0, cash_rate=0.365)
     short = trade(Threshold, ohlc(100, 100, 100), DOWN, cash_rate=0.365)

@@ -8,6 +8,8 @@ from replays import FREE, ohlc, rows, run, script
 from synthetic import bars_from_returns
 
 import foretest
+from foretest.core.market.panel import Panel
+from foretest.core.market.silences import silences
 from foretest.strategies.rules import BuyAndHold, Proportional, Threshold, TopK
 
 UP, DOWN = 0.01, -0.01
@@ -107,6 +109,36 @@ def test_an_ordinary_silence_is_no_delisting(quiet, busy):
     assert result.equity["equity"].min() == pytest.approx(100_000)
 
 
+def closes(values):
+    return ohlc(*values, freq="D", volume=np.nan)
+
+
+@pytest.mark.parametrize(
+    "gone",
+    [closes([9, 11] + [10] * 23), ohlc(9, (9, 11, 9, 11), *[10] * 23, freq="D", volume=1e6)],
+    ids=["closes alone", "no volume"],
+)
+def test_bars_that_only_repeat_the_last_close_hide_no_delisting(gone):
+    gone = gone.assign(volume=gone["volume"] * (np.arange(25) < 3))
+    result = run(BuyAndHold, ended() | {"GONE": gone}, delisting_return=-0.3)
+    assert rows(result.fills.query("reason == 'delisting'"), "time", "price") == [(23, 7)]
+
+
+@pytest.mark.parametrize(
+    "quiet",
+    [
+        closes([1] * 200),
+        closes(np.repeat(10 + np.arange(5) / 10, [2, 8, 20, 50, 120]).tolist()),
+        closes([9, 11] + [10] * 198).assign(volume=5.0),
+        closes([9, 11] + [10] * 198).assign(high=11 + np.arange(200) % 2),
+    ],
+    ids=["cash", "seldom priced", "traded at one price", "a peg with a range"],
+)
+def test_a_price_that_stands_still_need_be_no_delisting(quiet):
+    result = run(BuyAndHold, {"QUIET": quiet, "BUSY": flat(1, 200)}, delisting_return=-1)
+    assert set(result.fills["reason"]) == {"signal"}
+
+
 @pytest.mark.parametrize("assumed", [0, -0.3, -1])
 @pytest.mark.parametrize("price", [4, 15])
 def test_a_halt_spares_no_loss_and_costs_no_gain(assumed, price):
@@ -160,6 +192,19 @@ def test_cutting_the_data_at_any_bar_changes_no_earlier_fill(rule):
         earlier = run(rule, past, known, delisting_return=-0.3)
         pd.testing.assert_frame_equal(earlier.fills, full.fills[full.fills["time"] <= cut])
         assert len(earlier.orders) == (full.orders["time"] <= cut).sum()
+
+
+def test_a_silence_is_known_from_the_bars_so_far():
+    bars = ragged(np.random.default_rng(3), 6, 60)
+    for name in ("S0", "S3"):
+        close = bars[name]["close"].reindex(flat(1, 60, start="2000-01-03").index).ffill()
+        bars[name] = closes(close.tolist()).set_axis(close.index)
+    panel = Panel.of(bars)
+    whole = silences(panel)
+    assert {0, 3} <= {each.symbol for each in whole}
+    for size, time in enumerate(panel.calendar, 1):
+        known = [each._replace(stop=min(each.stop, size)) for each in whole if each.start < size]
+        assert silences(panel.until(time)) == known
 
 
 def test_a_study_passes_the_setting_on_and_saves_it(tmp_path):

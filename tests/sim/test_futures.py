@@ -226,6 +226,22 @@ def test_below_zero_a_long_is_still_long_and_pays_its_costs():
     assert result.equity["exposure"][1] > 0.97
 
 
+@pytest.mark.parametrize(("kind", "size"), [(bt.Order.Limit, 1), (bt.Order.Stop, -1)])
+def test_an_order_can_rest_at_zero(kind, size):
+    def order(self):
+        (self.buy if size > 0 else self.sell)(size=1, price=0, exectype=kind)
+
+    bars = ohlc((5, 6, 4, 5), (5, 6, 3, 4), (4, 5, -2, 1))
+    assert fills(run(script(order), bars, instruments=GOLD)) == [(8, size, 0)]
+
+
+def test_a_fill_says_what_a_point_of_its_price_was_worth():
+    bars = {"A": ohlc(*[(10, 12, 9, 11)] * 2), "USDJPY": ohlc(125, 100)}
+    instruments = {"A": {"multiplier": 500, "currency": "JPY"}}
+    result = run(script(lambda self: self.buy(size=1)), bars, instruments=instruments)
+    assert result.fills["point_value"].tolist() == [500 / 125]
+
+
 def test_at_a_price_of_zero_a_target_waits():
     result = run(BuyAndHold, ohlc(5, 0, 10, 11), instruments={"A": {"multiplier": 100}})
     assert fills(result) == [(8, 100, 10)]

@@ -75,3 +75,11 @@ def test_of_a_rebalance_only_what_the_open_added_counts():
 
 def test_market_orders_that_open_close_or_reverse_a_position_owe_nothing():
     assert not run(Threshold, BARS, SIDES, short=True, broker={}).equity["intrabar_gain"].any()
+
+
+def test_a_limit_owes_the_funding_that_a_trade_at_the_close_would_have_missed():
+    bars = ohlc((100, 101, 99, 100), (100, 102, 97, 101)).assign(f=-0.01)
+    buy = script(lambda self: self.buy(size=10, price=98, exectype=bt.Order.Limit))
+    table = run(buy, bars, instruments={"A": {"funding": "f"}}).equity
+    assert table["intrabar_gain"][1] == pytest.approx(10 * (101 - 98) + 10.1)
+    assert table["intrabar_gain"][1] == pytest.approx(table["equity"].diff()[1])

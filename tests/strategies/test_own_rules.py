@@ -10,6 +10,7 @@ from replays import fills, ohlc, rows, run
 import foretest
 from foretest.core.errors import ConfigError, RunError
 from foretest.strategies.checks import settings_class
+from foretest.strategies.rules import Threshold
 
 
 class AboveAverage(foretest.Strategy):
@@ -100,3 +101,12 @@ def test_params_that_hold_classes_and_dates_survive_being_saved():
 def test_a_class_of_the_wrong_kind_is_refused(strategy, message):
     with pytest.raises(ConfigError, match=message):
         settings_class(strategy)
+
+
+def test_a_built_in_rules_weights_are_refused_before_the_first_bar():
+    class Eager(Threshold):
+        def start(self):
+            self.weights(self.datas)
+
+    with pytest.raises(RunError, match="before the first bar"):
+        run(Eager, ohlc(100, 100), 0.01)

@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 from coin_tosses import FREE, ORDERS, SWING, TESTED, TRAIN, toss_study
 from known_studies import scores_of
-from synthetic import martingale, random_walk
+from synthetic import ar1_returns, bars_from_returns, martingale, random_walk
 
 import foretest
 from foretest.core.errors import ConfigError, DataError
 from foretest.core.market.instruments import Instrument, instrument_of
-from foretest.evaluation.backtests.edge import RESTS_INSIDE_BARS
+from foretest.core.market.rates import currency_of, is_currency_pair
+from foretest.evaluation.doubts.holding import ExchangeRates
 from foretest.strategies.rules import BuyAndHold
 
 PRICES = ["open", "high", "low", "close"]
@@ -108,7 +109,7 @@ def test_long_bars_keep_real_prices_and_add_up_their_funding():
     np.testing.assert_allclose(market.bars["A"]["carry"], 5e-4)
 
 
-@pytest.mark.parametrize("name", ["USDJPY", "JPYUSD", "USDJPY=X", "JPY=X"])
+@pytest.mark.parametrize("name", ["USDJPY", "JPYUSD", "USDJPY=X", "JPY=X", "usd_jpy"])
 def test_a_foreign_share_is_worth_its_price_at_the_last_known_rate(name):
     rate = 1 / RATE if name == "JPYUSD" else RATE
     from_the_first_bar = {"forecasters": {}, "walk_forward": None}
@@ -181,17 +182,44 @@ class Fades(foretest.Forecaster):
         return bars["close"].to_numpy()[origins - 1]
 
 
-def test_a_rate_known_a_day_late_cannot_be_traded_on():
-    """The share is a martingale in dollars, so its price in yen gives away the rate's move."""
-    dollars = martingale(800, seed=1)
+def fading(dollars, days_late=0):
+    """The row of a rule that sees the share in yen, whose price gives away the rate's move."""
     rate = martingale(800, seed=2)["close"]
     yen = dollars.assign(
         open=dollars["open"] * rate.shift().bfill(), close=dollars["close"] * rate
     ).drop(columns=["high", "low"])
-    config = study(yen, {"USDJPY": rate.to_frame()}, instruments=YEN, walk_forward={"holdout": 700})
+    given = rate.shift(days_late).bfill().to_frame()
+    config = study(yen, {"USDJPY": given}, instruments=YEN, walk_forward={"holdout": 700})
     config |= {"forecasters": {"fades": Fades}, "strategies": {"swing": SWING}}
-    fades = run(config).scores.backtests.set_index("forecaster").loc["fades"]
+    return run(config).scores.backtests.set_index("forecaster").loc["fades"]
+
+
+def test_a_rate_known_a_day_late_cannot_be_traded_on():
+    fades = fading(martingale(800, seed=1))
     assert fades["trades"] > 200 and fades["verdict"] != "edge"
+    assert "rests on" not in fades["reason"]
+
+
+def test_a_rate_that_is_a_day_older_than_its_date_gives_no_edge():
+    assert ExchangeRates.rests_on in fading(martingale(800, seed=1), days_late=1)["reason"]
+
+
+def test_real_skill_in_a_foreign_share_keeps_its_edge():
+    assert fading(bars_from_returns(ar1_returns(800, -0.5), gap=0.001))["verdict"] == "edge"
+
+
+def test_a_foreign_share_that_stands_still_gains_only_by_its_currency():
+    still = BARS.assign(open=100.0, high=101.0, low=99.0, close=100.0)
+    config = study({"A": still, "USDJPY": random_walk(120, seed=9)}, instruments=YEN)
+    config |= {"forecasters": {}, "walk_forward": None, "strategies": {"s": {"rule": Swings}}}
+    table = run(config).equity.query("strategy == 's'")
+    assert np.count_nonzero(table["currency_gain"]) > 100
+    np.testing.assert_allclose(table["equity"].diff()[1:], table["currency_gain"][1:], atol=1e-8)
+
+
+class Swings(bt.Strategy):
+    def next(self):
+        self.order_target_percent(self.getdatabyname("A"), (0.5, -0.3, 0.8)[len(self) % 3])
 
 
 class Straddles(bt.Strategy):
@@ -227,7 +255,7 @@ def test_limits_earn_no_edge_from_a_rate_that_stands_still_inside_the_bar(is_inp
     config |= {"instruments": YEN, "forecasters": {}, "strategies": {"s": {"rule": Straddles}}}
     del config["walk_forward"]
     row = scores_of(**config).backtests.set_index("strategy").loc["s"]
-    assert (row["verdict"], row["reason"]) == ("no_evidence", RESTS_INSIDE_BARS)
+    assert row["verdict"] == "no_evidence" and ExchangeRates.rests_on in row["reason"]
 
 
 class FadesTheWeek(bt.Strategy):
@@ -252,7 +280,7 @@ def test_a_weekly_rate_gives_daily_orders_no_edge():
         strategies={"s": {"rule": FadesTheWeek}},
         broker=FREE,
     ).backtests.iloc[0]
-    assert (row["verdict"], row["reason"]) == ("no_evidence", RESTS_INSIDE_BARS)
+    assert row["verdict"] == "no_evidence" and ExchangeRates.rests_on in row["reason"]
 
 
 class BuysAtOnce(bt.Strategy):
@@ -266,3 +294,36 @@ def test_a_strategy_starts_once_the_first_rate_is_known(own):
     del config["walk_forward"], config["forecasters"]
     fills = run(config | {"strategies": {"s": {"rule": BuysAtOnce}}}).fills
     assert fills[fills["strategy"] == "s"]["time"].tolist() == [BARS.index[2]]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "account", "currency", "is_pair"),
+    [
+        *((name, "USD", "JPY", True) for name in ("USDJPY", "usd_jpy", "USD/JPY", "JPY=X")),
+        ("LKR=X", "USD", "LKR", True),
+        ("EURUSD", "USD", "USD", True),
+        ("BTC-USD", "BTC", "USD", False),
+        ("EUROPE", "EUR", "EUR", False),
+    ],
+)
+def test_what_a_name_says(symbol, account, currency, is_pair):
+    assert currency_of(symbol, Instrument(), account) == currency
+    assert is_currency_pair(symbol) == is_pair
+
+
+@pytest.mark.parametrize(
+    ("freq", "apart", "fills_between", "is_refused"),
+    [("h", 8, True, True), ("h", 8, False, False), ("h", 1, True, False), ("8h", 1, True, False)],
+)
+def test_funding_that_is_copied_to_every_bar_is_refused(freq, apart, fills_between, is_refused):
+    """A third of the payments are at the exchange's base rate, so that they repeat by chance."""
+    bars, rng = random_walk(240, freq=freq), np.random.default_rng(0)
+    rates = np.where(rng.random(240) < 1 / 3, 1e-4, rng.normal(0, 1e-4, 240))
+    paid = pd.Series(rates, bars.index)[::apart].reindex(bars.index)
+    bars["f"] = paid.ffill() if fills_between else paid
+    config = study(bars, instruments={"A": {"funding": "f"}})
+    if is_refused:
+        with pytest.raises(DataError, match="repeats on every bar for 8 hours"):
+            run(config)
+    else:
+        assert held(run(config))["financing"].any()
