@@ -75,8 +75,9 @@ def test_a_foreign_one_is_converted_where_there_is_a_rate(tmp_path):
     ]
     expected = pytest.approx(dollars.iloc[-1] / dollars.iloc[0] - 1)
     assert gain_of_benchmark(result) == expected
-    saved = foretest.load_run(tmp_path / "run")
-    assert gain_of_benchmark(foretest.compare([saved, result], save=False)) == expected
+    assert foretest.load_run(tmp_path / "run").market.benchmark_currencies == ("JPY", "USD")
+    again = foretest.run(tmp_path / "run/config.yaml", save=False, jobs=1)
+    assert gain_of_benchmark(again) == expected
 
 
 def test_without_a_rate_it_stays_in_its_own_currency():

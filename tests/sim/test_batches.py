@@ -12,7 +12,7 @@ from foretest.core.kinds import RETURN, SymbolForecasts
 from foretest.sim import replay as replaying
 from foretest.sim.replay import Variant, replay, replay_all, runs_in_batches
 from foretest.strategies import batch
-from foretest.strategies.rules import Quantile, Threshold
+from foretest.strategies.rules import Quantile, Threshold, TopK
 
 
 @cache
@@ -57,6 +57,26 @@ def test_a_variant_in_a_batch_owes_nothing_to_those_before_it_or_to_later_bars(r
         pd.testing.assert_frame_equal(cut.equity, last.equity[: len(cut.equity)], check_exact=True)
         fills += len(cut.fills)
     assert fills > 10
+
+
+@pytest.mark.parametrize("is_forecast", [False, True])
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [(Threshold, {}), (TopK, {"k": 2}), (Quantile, {"share": 0.5, "neutral": True})],
+)
+def test_the_last_decision_is_the_same_without_the_next_bar(rule, settings, is_forecast):
+    """Cerebro reads the same tables as a batch, so their agreeing would show no leak in those."""
+    settings, last_orders = rule.Settings(target_volatility=0.05, **settings), 0
+    for seed in (0, 5, 9):
+        market = wild.market(seed)
+        panel = market["panel"]
+        market["volatility"] = wild.volatility(panel, seed) if is_forecast else None
+        whole = replay(rule, settings, **market).orders[["time", "symbol", "target"]]
+        for time in panel.calendar[[wild.BARS // 2 - 1, 70]]:  # the groups change after the first
+            cut = replay(rule, settings, **market | {"panel": panel.until(time)}).orders
+            pd.testing.assert_frame_equal(cut[whole.columns], whole[whole["time"] <= time])
+            last_orders += (cut["time"] == time).sum()
+    assert last_orders > 3
 
 
 def test_a_batch_builds_no_feed(monkeypatch):

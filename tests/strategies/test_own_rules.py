@@ -10,7 +10,7 @@ from replays import fills, ohlc, rows, run
 import foretest
 from foretest.core.errors import ConfigError, RunError
 from foretest.strategies.checks import settings_class
-from foretest.strategies.rules import Threshold
+from foretest.strategies.rules import TopK
 
 
 class AboveAverage(foretest.Strategy):
@@ -104,7 +104,7 @@ def test_a_class_of_the_wrong_kind_is_refused(strategy, message):
 
 
 def test_a_built_in_rules_weights_are_refused_before_the_first_bar():
-    class Eager(Threshold):
+    class Eager(TopK):
         def start(self):
             self.weights(self.datas)
 
