@@ -23,6 +23,7 @@ from foretest.marketdata.cleaning import OFFSET, clean
 from foretest.marketdata.extras.market import market_of, ready_for_extras
 from foretest.marketdata.flaw_notes import notes_on_flaws
 from foretest.marketdata.flaws import with_flaws
+from foretest.marketdata.funding import refuse_copied_funding
 from foretest.marketdata.joining import Part, join
 from foretest.marketdata.lifting import lifted, lifted_quotes, lowered
 from foretest.marketdata.reading.quotes import Quotes, read_quotes
@@ -165,13 +166,15 @@ def _check_names(settings: DataSettings, benchmark: str | None, offered: Collect
 def _finish(
     symbol: str, bars: pd.DataFrame, own: Instrument, settings: DataSettings, notes: list[Note]
 ) -> pd.DataFrame:
+    if (funding := plain_name(own.funding or "")) in bars:
+        refuse_copied_funding(symbol, bars[funding])
     bars = with_offsets(bars, settings)
     if is_lifted := Fact.LIFT in bars and (settings.resample or settings.interval in PERIODS):
         bars = lowered(bars)
     if settings.interval in PERIODS:
         bars = into_periods(bars, settings.interval)
     if settings.resample:
-        bars = resample(symbol, bars, settings, notes, summed=plain_name(own.funding or ""))
+        bars = resample(symbol, bars, settings, notes, summed=funding)
     if is_lifted:
         bars = lifted(bars)
     elif Fact.LIFT in bars:

@@ -108,8 +108,8 @@ class DataSettings(TableOptions):
     )
     """Read only the rows with these values in these columns, such as `{BOARDID: TQBR}`."""
     delisting_return: float | None = Field(default=None, ge=-1, le=10)
-    """Earned on its last close when a held symbol's bars end for good. -0.3 loses 30%.
-    Default: 0, but a good verdict must then also hold at -1."""
+    """Earned on its last close when a held symbol's bars end for good. -0.3 loses 30%. Default: 0,
+    but a good verdict must then also hold if all but plain takeovers were worthless."""
 
     key_prefix: ClassVar[str] = "data."
 

@@ -29,7 +29,6 @@ STALE_RATE = pd.Timedelta(days=14)
 FEWEST_CHANGES = 0.5
 """The share of intraday bars on which a rate must move."""
 MOST_FUNDING = 0.5
-FUNDING_HOURS = (1, 2, 4, 8)
 SPLICED = (
     "Yahoo splices this series from one contract after another, with no adjustment. So each gap "
     "at a roll counts as a profit or a loss that no holder had. Use back-adjusted prices instead."
@@ -178,23 +177,6 @@ def _check_funding(symbol: str, column: str, market: Market) -> None:
             f"The funding of {symbol} is {bars[column][rates.idxmax()]:g} on "
             f"{format_time(rates.idxmax())}. Give it as a share of the notional: 0.0001 is 0.01%."
         )
-    if hours := _hours_repeated(bars[column]):
-        raise DataError(
-            f"The funding of {symbol} repeats on every bar for {hours} hours, and each would be "
-            "paid. Leave it blank between payments."
-        )
-
-
-def _hours_repeated(funding: pd.Series) -> int:
-    """The usual time between payments, if each rate is copied to the bars that lie between."""
-    rates = funding.fillna(0.0).to_numpy()
-    changes = np.flatnonzero(np.diff(rates)) + 1
-    is_run = (rates[changes[:-1]] != 0) & (np.diff(changes) > 1)
-    hours = np.diff(funding.index.to_numpy()[changes]) / np.timedelta64(1, "h")
-    for usual in FUNDING_HOURS:
-        if np.count_nonzero(is_run & (hours == usual)) > max(len(hours) / 2, 2):
-            return usual
-    return 0
 
 
 def _on_prices(symbol: str, own: Instrument, panel: Panel) -> Iterator[str]:

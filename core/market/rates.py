@@ -18,16 +18,19 @@ _NATIONAL = frozenset(
     KRW KZT MXN MYR NGN NOK NZD PEN PHP PKR PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR
     """.split()  # noqa: SIM905
 )
+_QUOTES = _NATIONAL | {"BTC", "ETH"}
 
 
 def pair_of(symbol: str) -> tuple[str, str] | None:
-    """The base and the quote, if it is named as a pair might be."""
+    """The base and the quote, if it is named as a pair. Yahoo ends its own in =X."""
     parts = re.fullmatch("([A-Z]{3})([A-Z]{3})", _as_pair(symbol))
-    return (parts[1], parts[2]) if parts else None
+    if parts and (parts[2] in _QUOTES or symbol.endswith("=X")):
+        return parts[1], parts[2]
+    return None
 
 
 def is_currency_pair(symbol: str) -> bool:
-    """Of two countries' currencies, unlike BTCUSD or EUROPE. Yahoo ends every such pair in =X."""
+    """Of two countries' currencies, unlike BTCUSD."""
     pair = pair_of(symbol)
     return pair is not None and (symbol.endswith("=X") or _NATIONAL.issuperset(pair))
 
@@ -35,14 +38,13 @@ def is_currency_pair(symbol: str) -> bool:
 def _as_pair(name: str) -> str:
     """USDJPY for usd_jpy, USD/JPY and USDJPY=X, and for Yahoo's JPY=X too."""
     name = re.sub("^([A-Z]{3})=X$", r"USD\1", name.upper())
-    return re.sub("[=_]X$|[/_.-]", "", name)
+    return re.sub("[=_]X$|[/_-]", "", name)
 
 
 def currency_of(symbol: str, instrument: Instrument, account: str) -> str:
     """In a dollar account, USDJPY is in yen without being told."""
     base, quote = pair_of(symbol) or ("", "")
-    is_told = base == account and (quote in _NATIONAL or is_currency_pair(symbol))
-    return instrument.currency or (quote if is_told else account)
+    return instrument.currency or (quote if base == account else account)
 
 
 def trades_as_future(symbol: str, instrument: Instrument, account: str) -> bool:

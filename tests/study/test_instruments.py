@@ -324,6 +324,6 @@ def test_funding_that_is_copied_to_every_bar_is_refused(freq, apart, fills_betwe
     config = study(bars, instruments={"A": {"funding": "f"}})
     if is_refused:
         with pytest.raises(DataError, match="repeats on every bar for 8 hours"):
-            run(config)
+            run(config | {"data": config["data"] | {"resample": "1d"}})
     else:
         assert held(run(config))["financing"].any()
