@@ -13,13 +13,32 @@ from foretest.core.market.panel import Panel
 
 DEFAULT_CURRENCY = "USD"
 
-_PAIR = re.compile(r"([A-Z]{3})([A-Z]{3})(?:=X)?")
+_NATIONAL = frozenset(
+    """AED ARS AUD BRL CAD CHF CLP CNH CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK JPY KES
+    KRW KZT MXN MYR NGN NOK NZD PEN PHP PKR PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR
+    """.split()  # noqa: SIM905
+)
+_QUOTES = _NATIONAL | {"BTC", "ETH"}
 
 
 def pair_of(symbol: str) -> tuple[str, str] | None:
-    """The base and the quote, if it is named as a pair might be. Yahoo's JPY=X is USDJPY."""
-    parts = _PAIR.fullmatch(f"USD{symbol}" if re.fullmatch("[A-Z]{3}=X", symbol) else symbol)
-    return (parts[1], parts[2]) if parts else None
+    """The base and the quote, if it is named as a pair. Yahoo ends its own in =X."""
+    parts = re.fullmatch("([A-Z]{3})([A-Z]{3})", _as_pair(symbol))
+    if parts and (parts[2] in _QUOTES or symbol.endswith("=X")):
+        return parts[1], parts[2]
+    return None
+
+
+def is_currency_pair(symbol: str) -> bool:
+    """Of two countries' currencies, unlike BTCUSD."""
+    pair = pair_of(symbol)
+    return pair is not None and (symbol.endswith("=X") or _NATIONAL.issuperset(pair))
+
+
+def _as_pair(name: str) -> str:
+    """USDJPY for usd_jpy, USD/JPY and USDJPY=X, and for Yahoo's JPY=X too."""
+    name = re.sub("^([A-Z]{3})=X$", r"USD\1", name.upper())
+    return re.sub("[=_]X$|[/_-]", "", name)
 
 
 def currency_of(symbol: str, instrument: Instrument, account: str) -> str:
@@ -37,13 +56,10 @@ def trades_as_future(symbol: str, instrument: Instrument, account: str) -> bool:
 
 def rate_source(panel: Panel, currency: str, account: str) -> tuple[str, bool]:
     """The input or else the symbol that holds the rate, and whether it is upside down."""
-    spellings = {f"{currency}{account}": False, f"{account}{currency}": True}
-    if "USD" in (currency, account):
-        spellings[f"{currency if account == 'USD' else account}=X"] = account == "USD"
+    is_inverse = {f"{currency}{account}": False, f"{account}{currency}": True}
     for name in (*panel.columns, *panel.symbols):
-        for spelled in (name.upper(), name.upper().removesuffix("=X").removesuffix("_X")):
-            if spelled in spellings:
-                return name, spellings[spelled]
+        if (spelled := _as_pair(name)) in is_inverse:
+            return name, is_inverse[spelled]
     pair = f"{account}{currency}"
     raise DataError(
         f"Prices in {currency} need a rate to the account's {account}. Add it as an "
