@@ -80,6 +80,16 @@ class FeatureSet:
             if isinstance(definition := self.definitions.get(name), PythonFeature):
                 definition.check(layout, cuts)
 
+    def sources(self, panel: Panel, wanted: Iterable[str]) -> set[str]:
+        """The columns that those features may read, and `Fact.GROUP` if they compare in groups."""
+        known, plan = self._known(panel), Plan(Layout(panel))
+        parts = _in_order(known, wanted)
+        if any(isinstance(known.get(part), PythonFeature) for part in parts):
+            return {*panel.columns, Fact.GROUP}
+        for part in parts:
+            _add(plan, part, known.get(part))
+        return {*parts, *[Fact.GROUP] * plan.needs_groups()}.difference(known)
+
     def _known(self, panel: Panel) -> dict[str, Definition]:
         """Every name but those of the columns, once it is sure that each formula can be read."""
         ready = {name: each for name, each in _ready().items() if name not in panel.columns}

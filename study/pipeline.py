@@ -67,7 +67,8 @@ def load_data(study: Study) -> tuple[Study, Market, list[Fold]]:
     for strategy in study.strategies:
         with study.source.at("strategies", strategy.variant.family):
             check_calendar(strategy.settings, market.calendar)
-            check_groups(strategy.settings, market.panel)
+            for settings in strategy.extremes:
+                check_groups(settings, market.panel)
     pinned = config.model_copy(update={"walk_forward": pin_holdout(market, config.walk_forward)})
     folds = make_folds(market, pinned.walk_forward, study.takes_new_symbols)
     _require_members(market, folds)

@@ -15,7 +15,7 @@ from foretest.study.config.resolve import resolve_study
 from foretest.study.config.source import ConfigLike
 from foretest.study.config.study import Study
 from foretest.study.folds import fold_table
-from foretest.study.foresight import foreseen
+from foretest.study.foresight.second_run import foreseen
 from foretest.study.jobs.memory import minding_memory
 from foretest.study.jobs.scheduler import Scheduler, start_scheduler
 from foretest.study.pipeline import (
@@ -95,7 +95,7 @@ def _judge(stages: Stages, scheduler: Scheduler) -> tuple[Stages, Scores]:
         shown = without_twins(stages)
         scores = judge(shown.record, shown.study.config.seed)
         if claims.hold(stages, scores):
-            if withheld := tuple(foreseen(stages, scores, scheduler)):
+            if withheld := tuple(foreseen(shown, scores, scheduler)):
                 scores = judge(replace(shown.record, withheld=withheld), shown.study.config.seed)
             return shown, scores
         stages = without_failures(stages, scheduler)

@@ -190,6 +190,12 @@ class Resolved:
         return self.entry.search
 
     @property
+    def extremes(self) -> list[Settings]:
+        """Its settings as they stand, and with each choice of its search."""
+        picks = self.search.extremes() if self.search else ()
+        return [self.settings, *(revised(self.settings, {name: value}) for name, value in picks)]
+
+    @property
     def volatility_from(self) -> str:
         """The forecaster that a strategy sizes by, if any."""
         return (isinstance(self.settings, FeedSettings) and self.settings.volatility_from) or ""

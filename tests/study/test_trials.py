@@ -162,7 +162,7 @@ def test_a_repeat_is_no_new_trial_on_longer_renamed_or_readjusted_data(tmp_path)
 
 
 def test_other_prices_under_the_same_name_are_not_counted_but_a_part_of_them_is(runs):
-    other = bars_from_returns(ar1_returns(700, 0.4, seed=1))
+    other = bars_from_returns(ar1_returns(len(LONG), 0.4, seed=1))  # or it would seem delisted
     assert not counts(run(runs / "other", other))
     assert counts(run(runs / "both", {"X": other, "Y": LONG[200:]})) == (4, 4)
 

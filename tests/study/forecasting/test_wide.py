@@ -79,13 +79,14 @@ def test_a_pooled_ridge_takes_little_more_than_its_table():
     assert fitted.estimators[0].copy_X
 
 
-def test_neutral_without_groups_is_refused_before_any_fit(monkeypatch):
+@pytest.mark.parametrize("neutral", [{"neutral": True}, {"search": {"neutral": [False, True]}}])
+def test_neutral_without_groups_is_refused_before_any_fit(monkeypatch, neutral):
     monkeypatch.setattr(Estimator, "learn", lambda *_: pytest.fail("it was fitted"))
     with pytest.raises(ConfigError, match=r"strategies\.even.*data\.groups"):
         run(
             RAGGED,
             {"ridge": Estimator()},
-            strategies={"even": {"rule": "quantile", "neutral": True}},
+            strategies={"even": {"rule": "quantile", **neutral}},
         )
 
 

@@ -1,49 +1,37 @@
-"""The data itself may show the future, where no cut of later bars can find it. If it seems to, a
-good verdict must also hold in a second run, on a market that is rid of that foresight.
-
-Finding it takes hindsight, so it changes no forecast and no fill of the study's own.
-"""
+"""Each way for data to show the future: how to tell, whom it may help, and how to be rid of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from foretest.core.arrays import Flags, Floats
-from foretest.core.errors import ForetestError
-from foretest.core.labels import HOLDING, NAIVE, Pair, Verdict
+from foretest.core.labels import Pair
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import BAR_COLUMNS, Panel
 from foretest.core.market.rates import pair_of
 from foretest.core.ranks import centred_ranks, correlation_of_ranks
-from foretest.core.run import Withheld
-from foretest.core.scores import Scores
-from foretest.evaluation.backtests.sessions import following, keep_other_clocks, may_overlap
-from foretest.evaluation.publication import judge
 from foretest.features.levels import level_readers, rescaled
 from foretest.marketdata.extras.leaks import FARTHEST_LEAD
 from foretest.marketdata.extras.lists import some_of
 from foretest.study.claims import fitted_behind
-from foretest.study.config.study import ResolvedForecaster
-from foretest.study.forecasting.stage import forecast_all
-from foretest.study.jobs.scheduler import Scheduler
-from foretest.study.pipeline import Stages, tabulate
-from foretest.study.trading import replay_each, replay_jobs
+from foretest.study.config.study import Resolved, ResolvedForecaster
+from foretest.study.foresight.hours import closing_order, keep_other_clocks, may_overlap
+from foretest.study.pipeline import Stages
 
+HINT = 1.0
+"""In standard errors. A flaw that is enough for a false verdict may show no more clearly, and a
+needless second run mostly costs only time."""
+CLEAR_SIGN = 2.5
 SMALLEST_SPLIT = 1.4
 """No dividend takes as much of a price."""
-CLOSING_TIMES = 6
 LEAST_COVERED = 0.25
 """A table of a smaller share of the symbols is about those few, and is no list of survivors."""
-
-Wins = dict[Pair, float]
-"""How many good verdicts each backtest has, and each forecaster, with no strategy. Those on single
-symbols count for a half together."""
+HOUR = 3600
 
 
 class Foresight(ABC):
@@ -62,23 +50,31 @@ class Foresight(ABC):
     def is_suspected(self) -> bool: ...
 
     @abstractmethod
-    def without(self) -> Panel | None: ...
+    def without(self) -> Panel | None:
+        """The bars rid of it, if there is a way."""
 
+    @abstractmethod
     def reaches(self, forecaster: ResolvedForecaster) -> bool:
-        """Whether it must be fitted again."""
-        return True
+        """Whether it must be fitted again on those bars."""
 
     def helps(self, contender: Pair) -> bool:
         """Whether it may help even if no fit is reached."""
-        return True
+        return any(each.plugin.is_outside_code for each in _strategy_of(contender, self.stages))
+
+    def refitted_behind(self, contenders: Collection[Pair]) -> set[str]:
+        return {each.label for each in self._forecasters_behind(contenders) if self.reaches(each)}
+
+    def _forecasters_behind(self, contenders: Collection[Pair]) -> list[ResolvedForecaster]:
+        labels = set().union(*(fits_behind(each, self.stages) for each in contenders))
+        return [each for each in self.stages.study.forecasters if each.label in labels]
+
+    def _may_read(self, forecaster: ResolvedForecaster, columns: Collection[str]) -> bool:
+        sources = self.stages.study.features.sources(self.panel, _named_by(forecaster))
+        return forecaster.plugin.is_outside_code or not sources.isdisjoint(columns)
 
     def _with(self, columns: Callable[[str, pd.DataFrame], Mapping[str, Any]]) -> Panel:
         frames = self.panel.bars_with_facts().items()
         return Panel.of({symbol: bars.assign(**columns(symbol, bars)) for symbol, bars in frames})
-
-    def _has_own_strategy(self, contender: Pair) -> bool:
-        strategies = self.stages.study.strategies
-        return any(e.label == contender.strategy and e.plugin.is_outside_code for e in strategies)
 
 
 class ForetellingColumns(Foresight):
@@ -101,6 +97,9 @@ class ForetellingColumns(Foresight):
 
         return self._with(held_back)
 
+    def reaches(self, forecaster: ResolvedForecaster) -> bool:
+        return self._may_read(forecaster, self.stages.market.foretelling)
+
 
 class SurvivorsTables(Foresight):
     """A table of earnings or sectors that is made today lacks the companies that failed."""
@@ -109,8 +108,9 @@ class SurvivorsTables(Foresight):
 
     @property
     def advice(self) -> str:
+        names = ["a group" if name == Fact.GROUP else name for name in self._covered]
         return (
-            f"those without {some_of([*self._covered])} went on to do worse, and it shows none "
+            f"those without {some_of(names)} went on to do worse, and it shows none "
             "among the others. Add their values, or leave them out of the study."
         )
 
@@ -127,25 +127,27 @@ class SurvivorsTables(Foresight):
         return False
 
     def helps(self, contender: Pair) -> bool:
-        labels = _fits_behind(contender, self.stages)
-        fits = (each for each in self.stages.study.forecasters if each.label in labels)
-        reads_columns = (_columns_read(each) or each.plugin.is_outside_code for each in fits)
-        return any(reads_columns) or self._has_own_strategy(contender)
+        fits, rules = self._forecasters_behind([contender]), _strategy_of(contender, self.stages)
+        is_neutral = any(getattr(each, "neutral", 0) for rule in rules for each in rule.extremes)
+        return (
+            super().helps(contender)
+            or any(self._may_read(each, self._covered) for each in fits)
+            or (is_neutral and Fact.GROUP in self._covered)
+        )
 
     @cached_property
     def _covered(self) -> dict[str, Flags]:
-        """For each table that foretells so, which symbols it has."""
+        """For each column whose absence foretells losses, which symbols have it."""
         panel, symbols = self.panel, self.panel.symbols
         starts = np.cumsum([0, *map(panel.size, symbols[:-1])])
-        tables: dict[str, str] = {name: name for name in panel.columns[len(BAR_COLUMNS) :]}
         covered = {
-            name: np.logical_or.reduceat(~np.isnan(panel.column(column)), starts)
-            for name, column in (tables | {"a group": Fact.GROUP}).items()
+            name: np.logical_or.reduceat(~np.isnan(panel.column(name)), starts)
+            for name in (*panel.columns[len(BAR_COLUMNS) :], Fact.GROUP)
         }
         return {
             name: own
             for name, own in covered.items()
-            if LEAST_COVERED <= own.mean() < 1 and _foretells(1.0 * own, panel, symbols) > 1.3
+            if LEAST_COVERED <= own.mean() < 1 and _foretells(1.0 * own, panel, symbols) > HINT
         }
 
 
@@ -175,15 +177,12 @@ class AdjustedLevels(Foresight):
 
     def reaches(self, forecaster: ResolvedForecaster) -> bool:
         """Built-in models scale each symbol's prices, but a pooled one not its extra columns."""
-        features, read = self.stages.study.features, _columns_read(forecaster)
+        features, read = self.stages.study.features, _named_by(forecaster)
         return (
             forecaster.plugin.is_outside_code
             or not features.outside_code.isdisjoint(read)
             or any(level_readers(features, self.panel, read, keeps_quotes=not self._hides_splits))
         )
-
-    def helps(self, contender: Pair) -> bool:
-        return self._has_own_strategy(contender)
 
     @cached_property
     def _shares(self) -> list[str]:
@@ -197,13 +196,14 @@ class AdjustedLevels(Foresight):
 
     @cached_property
     def _hides_splits(self) -> bool:
-        """The data states no split, yet the symbols that began cheapest tended to gain most."""
+        """The symbols that began cheapest tended to gain most. Data that states some splits may
+        still hide others, but that takes a clearer sign."""
         if len(self._shares) < 3 or np.ptp(np.log(self._first_quotes)) < np.log(SMALLEST_SPLIT):
             return False
         factors = (np.log(self.panel.fact(symbol, Fact.FACTOR)) for symbol in self._shares)
-        if any((np.abs(np.diff(each)) > np.log(SMALLEST_SPLIT)).any() for each in factors):
-            return False
-        return _foretells(-self._first_quotes, self.panel, self._shares) > 1
+        states_some = any((np.abs(np.diff(f)) > np.log(SMALLEST_SPLIT)).any() for f in factors)
+        sign = _foretells(-self._first_quotes, self.panel, self._shares)
+        return sign > (CLEAR_SIGN if states_some else HINT)
 
 
 class OverlappingBars(Foresight):
@@ -219,14 +219,13 @@ class OverlappingBars(Foresight):
     def without(self) -> Panel | None:
         """Each bar opens before any of the date before has closed. Symbols close in the order in
         which they follow the others, but first of all those that the user says close no later."""
-        symbols, calendar = self.panel.symbols, self.panel.calendar
-        places = np.argsort(np.argsort(-following(self.panel).sum(axis=1)))
-        hours = dict(zip(symbols, 2 + places * CLOSING_TIMES // len(symbols), strict=True))
+        calendar = self.panel.calendar
+        hours = dict(zip(self.panel.symbols, 2 + closing_order(self.panel), strict=True))
         for each in self.stages.study.forecasters:
             hours |= dict.fromkeys(each.settings.closes_no_later, 1)
         gaps = np.diff(calendar.asi8, prepend=calendar.asi8[0]) / 1e6
         rows = self.panel.calendar_rows
-        return self._with(lambda s, _: {Fact.OPENS: -gaps[rows(s)], Fact.CLOSES: 3600 * hours[s]})
+        return self._with(lambda s, _: {Fact.OPENS: -gaps[rows(s)], Fact.CLOSES: HOUR * hours[s]})
 
     def reaches(self, forecaster: ResolvedForecaster) -> bool:
         """A score may read any close of its date, as it must also hold from the open after all."""
@@ -244,7 +243,7 @@ class OverlappingBars(Foresight):
 class OtherClocks(OverlappingBars):
     """Nobody can say which clock is right, so there is no market to try again on."""
 
-    rests_on = "bars that are stamped by different clocks"
+    rests_on = "bars that seem to be stamped by different clocks"
     advice = (
         "one symbol moves with another's earlier bars more than with those of the same time. Give "
         "each file's times with their zone, and stamp all bars alike. If they are right, set "
@@ -263,36 +262,30 @@ class OtherClocks(OverlappingBars):
 
 
 KINDS: tuple[type[Foresight], ...] = (
-    ForetellingColumns,
-    SurvivorsTables,
-    AdjustedLevels,
-    OverlappingBars,
     OtherClocks,
+    ForetellingColumns,
+    OverlappingBars,
+    AdjustedLevels,
+    SurvivorsTables,
 )
+"""Survivors come last: fewer symbols weaken every verdict, and a later kind would get the blame."""
 
 
-def foreseen(stages: Stages, scores: Scores, scheduler: Scheduler) -> Iterator[Withheld]:
-    """Each market is also rid of the foresight before it, or one kind could cover for another."""
-    wins = _wins(scores)
-    for kind in KINDS:
-        if not (wins and (foresight := kind(stages)).is_suspected()):
-            continue
-        behind = {contender: _fits_behind(contender, stages) for contender in wins}
-        needed = set().union(*behind.values())
-        fits = (each for each in stages.study.forecasters if each.label in needed)
-        refitted = {each.label for each in fits if foresight.reaches(each)}
-        if not (doubted := [c for c in wins if behind[c] & refitted or foresight.helps(c)]):
-            continue
-        scheduler.progress.say(f"Checking whether a gain rests on {kind.rests_on}.")
-        kept: Wins = {}
-        with suppress(ForetestError):
-            if panel := foresight.without():
-                stages = _run_again(stages, panel, wins, refitted, scheduler)
-                kept = _wins(judge(stages.record, stages.study.config.seed))
-        if lost := [each for each in doubted if kept.get(each, 0) < wins[each]]:
-            forecasters = [each.forecaster for each in lost if not each.strategy]
-            yield Withheld(kind.rests_on, foresight.advice, forecasters, lost)
-            wins = {each: count for each, count in wins.items() if each not in lost}
+def fits_behind(contender: Pair, stages: Stages) -> set[str]:
+    sizers = (each.volatility_from for each in _strategy_of(contender, stages))
+    labels = [contender.forecaster, *sizers]
+    return {each for label in labels for each in fitted_behind(label, stages.study)}
+
+
+def _strategy_of(contender: Pair, stages: Stages) -> list[Resolved]:
+    """A forecaster alone has none."""
+    return [each for each in stages.study.strategies if each.label == contender.strategy]
+
+
+def _named_by(forecaster: ResolvedForecaster) -> list[str]:
+    """The features and extra columns that it reads, under any pick of its search."""
+    picks = (getattr(each, "extra_columns", ()) for each in forecaster.extremes)
+    return [*forecaster.features, *chain.from_iterable(picks)]
 
 
 def _foretells(values: Floats, panel: Panel, symbols: list[str]) -> float:
@@ -300,50 +293,3 @@ def _foretells(values: Floats, panel: Panel, symbols: list[str]) -> float:
     closes = (panel.values(symbol, "close") for symbol in symbols)
     ranks = centred_ranks(np.array([values, [each[-1] / each[0] for each in closes]]))
     return float(correlation_of_ranks(ranks[:1], ranks[1:])[0] * np.sqrt(len(symbols) - 1))
-
-
-def _wins(scores: Scores) -> Wins:
-    steps, backtests = scores.forecasts, scores.backtests
-    overall = scores.forecasters.set_index("forecaster")[["verdict", "volatility_verdict"]]
-    counts = overall.eq(Verdict.BETTER).sum(axis=1)
-    partly = steps.loc[steps["verdict"] == Verdict.BETTER, "forecaster"]
-    edges = backtests[backtests["verdict"] == Verdict.EDGE]
-    return {
-        **{Pair(label, ""): 0.5 for label in partly},
-        **{Pair(label, ""): count for label, count in counts[counts > 0].items()},
-        **dict.fromkeys(map(Pair, edges["forecaster"], edges["strategy"]), 1),
-    }
-
-
-def _columns_read(forecaster: ResolvedForecaster) -> list[str]:
-    return [*forecaster.features, *getattr(forecaster.settings, "extra_columns", ())]
-
-
-def _fits_behind(contender: Pair, stages: Stages) -> set[str]:
-    strategies = (each for each in stages.study.strategies if each.label == contender.strategy)
-    labels = [contender.forecaster, *(each.volatility_from for each in strategies)]
-    return {each for label in labels for each in fitted_behind(label, stages.study)}
-
-
-def _run_again(
-    stages: Stages, panel: Panel, wins: Wins, refitted: Collection[str], scheduler: Scheduler
-) -> Stages:
-    """Only the winners, and what they are made of. What fails here loses no more than its win."""
-    scheduler = Scheduler(scheduler.workers, scheduler.cache, scheduler.progress)
-    study, market, folds = stages.study, replace(stages.market, panel=panel), stages.folds
-    needed = {NAIVE}.union(*(_fits_behind(each, stages) for each in wins))
-    study = replace(
-        study,
-        forecasters=tuple(each for each in study.forecasters if each.label in needed),
-        ensembles=tuple(e for e in study.ensembles if needed >= {*fitted_behind(e.label, study)}),
-    )
-    kept = [fit for fit in stages.joined.fits if fit[0].subject in needed.difference(refitted)]
-    joined = forecast_all(study, market, folds, scheduler, kept)
-    forecasts, tables = tabulate(study, market, folds, joined.by_label)
-    traded = {pair for pair in stages.backtests if pair in wins or pair == HOLDING}
-    jobs = [
-        replace(job, picks=stages.backtests[job.pair].picks, is_quiet=True)
-        for job in replay_jobs(study, market, folds, forecasts)
-        if job.pair in traded
-    ]
-    return Stages(study, market, folds, joined, forecasts, tables, replay_each(jobs, scheduler))

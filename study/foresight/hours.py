@@ -2,19 +2,16 @@
 
 import numpy as np
 
-from foretest.core.arrays import Floats
+from foretest.core.arrays import Floats, Rows
 from foretest.core.market.calendar import is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import Panel
 from foretest.features.layout import Layout
 
-ASSUMPTION = (
-    "This assumes that no bar opens before another symbol's bar of the date before has closed. "
-    "If the symbols keep different hours, set instruments.SYMBOL.session for each."
-)
 FALSE_ALARMS = 0.01
 """Of studies whose symbols all keep the same hours."""
 MOST_LEADERS = 12
+CLOSING_TIMES = 6
 CLIP = 4
 """In mean absolute moves."""
 CLEAR_T_VALUE = 6
@@ -24,6 +21,7 @@ DAY_OF_MINUTES = 1440
 
 
 def may_overlap(panel: Panel) -> bool:
+    """Whether daily or longer bars keep different holidays, or some follow the others."""
     if len(panel.symbols) < 2 or is_intraday(panel.calendar):
         return False
     if not np.isnan(panel.column(Fact.CLOSES)).any():
@@ -32,12 +30,19 @@ def may_overlap(panel: Panel) -> bool:
         return True
     from scipy.special import ndtri
 
-    t_values = following(panel)
+    t_values = _following(panel)
     pairs = min(t_values.size, len(t_values) * (len(t_values) + 1) // 2)
     return bool(np.abs(t_values).max() > -ndtri(FALSE_ALARMS / 2 / pairs))
 
 
-def following(panel: Panel) -> Floats:
+def closing_order(panel: Panel) -> Rows:
+    """For each symbol a place from 0, lowest for those that follow the others most. The places are
+    equally wide, and not equally full, so that two markets do not meet in one."""
+    leading = -_following(panel).sum(axis=1)
+    return np.digitize(leading, np.linspace(leading.min(), leading.max(), CLOSING_TIMES + 1)[1:-1])
+
+
+def _following(panel: Panel) -> Floats:
     """A row a symbol: t-values for its following the market, and some single symbols, by a bar.
 
     A market that closes early shares a part of its next move with those that closed after it. It
