@@ -58,6 +58,7 @@ class ForwardReturns:
         self._stops = np.cumsum([len(path.rows) for path in paths])
         self._prices = {at: np.concatenate([path.prices[at] for path in paths]) for at in Start}
         self._market = {at: _market_level(paths, at, count) for at in Start}
+        self._unseen = {Start.CLOSE: np.arange(count), Start.OPEN: _first_unseen_rows(panel)}
         self._entries = {
             at: np.full((count, len(paths)), len(self._rows), np.int32) for at in Start
         }
@@ -79,7 +80,10 @@ class ForwardReturns:
         ends = entries, entries + step
         first, last = (self._rows.take(each, mode="clip") for each in ends)
         is_known, level = ends[1] < self._stops, self._market[start]
-        market = np.where(is_known, level.take(last) - level.take(first), np.nan)
+        # Where markets overlap, the scores have seen a part of the market's next move.
+        wait = np.maximum(self._unseen[start][rows, None] - first, 0)
+        before, after = (level.take(each + wait, mode="clip") for each in (first, last))
+        market = np.where(is_known, after - before, np.nan)
         own = log_return(*(self._prices[start].take(each, mode="clip") for each in ends))
         return own - (market - row_means(market)[:, None]), np.where(is_known, last - first, np.nan)
 
@@ -87,12 +91,25 @@ class ForwardReturns:
 def _first_fills(symbol: str, panel: Panel) -> Rows:
     """For each of its bars, the first on which an order placed at that close could trade."""
     rows = panel.calendar_rows(symbol)
-    # A market in the east may open again before the date's last market has closed.
-    missed = panel.moments(symbol, Fact.OPENS)[1:] < panel.last_closes[rows[:-1]]
-    earliest = np.arange(len(rows)) + 1 + np.append(missed, False)
+    earliest = _first_opens_after(panel.moments(symbol, Fact.OPENS), panel.last_closes[rows])
     flaws = panel.fact(symbol, Fact.FLAWS).astype(np.int64)
     tradable = np.append(np.flatnonzero(flaws & int(UNTRADABLE) == 0), len(rows))
     return np.asarray(tradable[tradable.searchsorted(earliest)])
+
+
+def _first_unseen_rows(panel: Panel) -> Rows:
+    """For each row of the calendar, the first in which every bar opens after all of its closes."""
+    opens = np.full(len(panel.calendar), np.nan)
+    for symbol in panel.symbols if Fact.OPENS in panel.facts else ():
+        np.fmin.at(opens, panel.calendar_rows(symbol), panel.moments(symbol, Fact.OPENS))
+    return _first_opens_after(opens, panel.last_closes)
+
+
+def _first_opens_after(opens: Floats, closes: Floats) -> Rows:
+    """The next, unless that opens before the date's last market has closed, as the east may."""
+    earliest = np.minimum.accumulate(np.where(np.isnan(opens), np.inf, opens)[::-1])[::-1]
+    waited = earliest.searchsorted(np.where(np.isnan(closes), -np.inf, closes))
+    return np.asarray(np.maximum(np.arange(len(opens)) + 1, waited))
 
 
 def _market_level(paths: list[_Path], start: Start, count: int) -> Floats:

@@ -18,6 +18,8 @@ from foretest.tables.zones import DAY, comes_daily
 INSTANT = 1
 """A date stands for the instant after its midnight: no bar of the day before reaches that."""
 
+WORKING_WEEK, FRIDAY = 5 * DAY, 4
+
 CLOSING_COLUMNS = _LOCAL, _UTC, _LENGTH = "closes locally", "closes in utc", "bar length"
 
 
@@ -29,12 +31,21 @@ class Closes:
     """If the bars have times of day in a known zone."""
     length: int
     """Of the bars before resampling, or 0 if they have only dates."""
+    soonest: Microseconds
+    """For a value that has only a date. That may be New York's, whose close comes after midnight
+    in the east. And a week that is stamped on a Sunday may have closed on the Friday."""
 
     @classmethod
     def of(cls, bars: pd.DataFrame) -> Self:
         """From the columns that `with_closes` added."""
-        utc = bars[_UTC].to_numpy(np.int64) if _UTC in bars else None
-        return cls(bars[_LOCAL].to_numpy(np.int64), utc, int(bars[_LENGTH].iloc[0]))
+        local, length = bars[_LOCAL].to_numpy(np.int64), int(bars[_LENGTH].iloc[0])
+        if _UTC in bars:
+            utc = bars[_UTC].to_numpy(np.int64)
+            return cls(local, utc, length, np.minimum(local, utc))
+        is_long = np.diff(local, prepend=local[0]) >= WORKING_WEEK
+        is_own_stamp = local == bars.index.asi8 + INSTANT
+        since_friday = np.maximum(bars.index.day_of_week.to_numpy(np.int64) - FRIDAY, 0) * DAY
+        return cls(local, None, length, local - since_friday * (is_long & is_own_stamp))
 
 
 def with_closes(bars: Bars, settings: DataSettings) -> dict[str, pd.DataFrame]:

@@ -159,9 +159,8 @@ def _as_of(series: Series | None, closes: Closes, own: InputSettings) -> Floats:
     known = np.maximum.accumulate(stamps) + lag  # local time runs back when the clocks do
     if series.is_dated and not lag % DAY:
         known += INSTANT
-        if lag and series.utc is None and closes.utc is not None:
-            # Its date may be New York's, whose close comes after midnight in the east.
-            moments = np.minimum(moments, closes.utc)
+        if lag and (series.utc is None or closes.utc is None):
+            moments = closes.soonest
     rows = known.searchsorted(moments, side="right") - 1
     held = rows >= 0
     if own.expires:

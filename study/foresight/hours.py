@@ -16,6 +16,8 @@ CLIP = 4
 """In mean absolute moves."""
 CLEAR_T_VALUE = 6
 """Luck gives this at none of the lags of thousands of symbols."""
+MARGIN = 3
+"""A symbol that seldom trades moves with the last few bars almost as much as with this one."""
 MOST_ROWS, MOST_SYMBOLS = 20_000, 50
 DAY_OF_MINUTES = 1440
 
@@ -76,7 +78,7 @@ def keep_other_clocks(panel: Panel) -> bool:
 
     busiest = np.count_nonzero(moves, axis=0).argmax()
     t_values = np.abs(sums(moves)) / np.sqrt(np.maximum(sums(moves**2), 1))
-    return bool((t_values[1:] > np.maximum(t_values[0], CLEAR_T_VALUE)).any())
+    return bool((t_values[1:] > np.maximum(t_values[0] + MARGIN, CLEAR_T_VALUE)).any())
 
 
 def _moves(panel: Panel) -> Floats:

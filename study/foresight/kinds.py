@@ -23,9 +23,9 @@ from foretest.study.config.study import Resolved, ResolvedForecaster
 from foretest.study.foresight.hours import closing_order, keep_other_clocks, may_overlap
 from foretest.study.pipeline import Stages
 
-HINT = 1.0
-"""In standard errors. A flaw that is enough for a false verdict may show no more clearly, and a
-needless second run mostly costs only time."""
+HINT = 1.5
+"""In standard errors. A flaw that is enough for a false verdict often shows less clearly than the
+verdict does. At 2, up to 8% of flawed markets kept a false one."""
 CLEAR_SIGN = 2.5
 SMALLEST_SPLIT = 1.4
 """No dividend takes as much of a price."""
