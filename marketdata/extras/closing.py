@@ -42,7 +42,7 @@ class Closes:
         if _UTC in bars:
             utc = bars[_UTC].to_numpy(np.int64)
             return cls(local, utc, length, np.minimum(local, utc))
-        is_long = np.diff(local, prepend=local[0]) >= WORKING_WEEK
+        is_long = np.diff(local, prepend=local[0] - WORKING_WEEK) >= WORKING_WEEK
         is_own_stamp = local == bars.index.asi8 + INSTANT
         since_friday = np.maximum(bars.index.day_of_week.to_numpy(np.int64) - FRIDAY, 0) * DAY
         return cls(local, None, length, local - since_friday * (is_long & is_own_stamp))

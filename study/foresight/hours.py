@@ -11,13 +11,15 @@ from foretest.features.layout import Layout
 FALSE_ALARMS = 0.01
 """Of studies whose symbols all keep the same hours."""
 MOST_LEADERS = 12
+PORTFOLIOS = 6
+"""The first principal components: the market, and the chief ways in which symbols part."""
 CLOSING_TIMES = 6
 CLIP = 4
 """In mean absolute moves."""
 CLEAR_T_VALUE = 6
 """Luck gives this at none of the lags of thousands of symbols."""
 MARGIN = 3
-"""A symbol that seldom trades moves with the last few bars almost as much as with this one."""
+"""By so much must one t-value stand out from others."""
 MOST_ROWS, MOST_SYMBOLS = 20_000, 50
 DAY_OF_MINUTES = 1440
 
@@ -28,13 +30,32 @@ def may_overlap(panel: Panel) -> bool:
         return False
     if not np.isnan(panel.column(Fact.CLOSES)).any():
         return False
-    if Layout(panel).strays.any():
-        return True
+    return bool(Layout(panel).strays.any()) or _one_follows(panel) or _a_gap_closes(panel)
+
+
+def _one_follows(panel: Panel) -> bool:
     from scipy.special import ndtri
 
     t_values = _following(panel)
     pairs = min(t_values.size, len(t_values) * (len(t_values) + 1) // 2)
     return bool(np.abs(t_values).max() > -ndtri(FALSE_ALARMS / 2 / pairs))
+
+
+def _a_gap_closes(panel: Panel) -> bool:
+    """An overlap of an hour or two shows best in the gap between the markets, which opens in those
+    hours and closes on the next bar. Under bounce or true reversal, other portfolios revert too."""
+    moves = _moves(_some_of(panel))
+    portfolios = moves @ np.linalg.eigh(moves.T @ moves).eigenvectors[:, ::-1][:, :PORTFOLIOS]
+    trends = _t_values(portfolios[1:] * portfolios[:-1])
+    place = 1 + trends[1:].argmin()
+    market, gap = portfolios[:, 0], portfolios[:, place]
+    reverts_alone = trends[place] < min(np.median(np.delete(trends, place)), 0) - MARGIN
+    is_one_sided = abs(_t_values(gap[1:] * market[:-1] - gap[:-1] * market[1:])) > 1
+    return bool(reverts_alone and is_one_sided)
+
+
+def _t_values(products: Floats) -> Floats:
+    return np.asarray(products.sum(axis=0) / np.sqrt(np.maximum((products**2).sum(axis=0), 1)))
 
 
 def closing_order(panel: Panel) -> Rows:
@@ -62,11 +83,11 @@ def _following(panel: Panel) -> Floats:
 
 def keep_other_clocks(panel: Panel) -> bool:
     """Whether an intraday symbol moves with another's at some lag, more than at none. So it does if
-    the files are in different local times, or one is stamped at its bars' ends."""
+    the files are in different local times, or one is stamped at its bars' ends. One that seldom
+    trades moves almost as much with the last few bars as with this one, which is no sign."""
     if len(panel.symbols) < 2 or not is_intraday(panel.calendar):
         return False
-    sample = panel.symbols[:: -(-len(panel.symbols) // MOST_SYMBOLS)]
-    panel = panel.part(dict.fromkeys(sample, slice(None)))
+    panel = _some_of(panel)
     moves = _moves(panel.since(panel.calendar[-MOST_ROWS:][0]))
     lags = min(DAY_OF_MINUTES, len(moves) // 4)
 
@@ -79,6 +100,11 @@ def keep_other_clocks(panel: Panel) -> bool:
     busiest = np.count_nonzero(moves, axis=0).argmax()
     t_values = np.abs(sums(moves)) / np.sqrt(np.maximum(sums(moves**2), 1))
     return bool((t_values[1:] > np.maximum(t_values[0] + MARGIN, CLEAR_T_VALUE)).any())
+
+
+def _some_of(panel: Panel) -> Panel:
+    sample = panel.symbols[:: -(-len(panel.symbols) // MOST_SYMBOLS)]
+    return panel.part(dict.fromkeys(sample, slice(None)))
 
 
 def _moves(panel: Panel) -> Floats:

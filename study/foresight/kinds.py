@@ -101,6 +101,37 @@ class ForetellingColumns(Foresight):
         return self._may_read(forecaster, self.stages.market.foretelling)
 
 
+class EarlyMembers(Foresight):
+    """If a year's members are picked by their size at its end, the smallest of them will rise."""
+
+    rests_on = "a universe that seems to be known early"
+    advice = (
+        "its members went on to beat the other symbols, and it shows none with the members of "
+        f"{FARTHEST_LEAD} bars before. Date each member from the day when its place was known."
+    )
+
+    def is_suspected(self) -> bool:
+        if Fact.MEMBER not in self.panel.facts:
+            return False
+        returns = self.panel["close"].pct_change(fill_method=None).shift(-1)
+        members = self.panel.members
+        lead = returns.where(members).mean(axis=1) - returns.mask(members).mean(axis=1)
+        return bool(lead.mean() > CLEAR_SIGN * lead.sem())
+
+    def without(self) -> Panel:
+        def earlier(_: str, bars: pd.DataFrame) -> dict[str, pd.Series]:
+            member = bars[Fact.MEMBER]
+            return {Fact.MEMBER: member.shift(FARTHEST_LEAD, fill_value=member.iloc[0])}
+
+        return self._with(earlier)
+
+    def reaches(self, forecaster: ResolvedForecaster) -> bool:
+        return True
+
+    def helps(self, contender: Pair) -> bool:
+        return True
+
+
 class SurvivorsTables(Foresight):
     """A table of earnings or sectors that is made today lacks the companies that failed."""
 
@@ -127,13 +158,8 @@ class SurvivorsTables(Foresight):
         return False
 
     def helps(self, contender: Pair) -> bool:
-        fits, rules = self._forecasters_behind([contender]), _strategy_of(contender, self.stages)
-        is_neutral = any(getattr(each, "neutral", 0) for rule in rules for each in rule.extremes)
-        return (
-            super().helps(contender)
-            or any(self._may_read(each, self._covered) for each in fits)
-            or (is_neutral and Fact.GROUP in self._covered)
-        )
+        fits = self._forecasters_behind([contender])
+        return super().helps(contender) or any(self._may_read(each, self._covered) for each in fits)
 
     @cached_property
     def _covered(self) -> dict[str, Flags]:
@@ -157,7 +183,8 @@ class AdjustedLevels(Foresight):
     rests_on = "the level of adjusted prices"
     advice = (
         "a low one foretells splits, and it shows none once they are undone. Use ratios of prices, "
-        "or give the file's splits and read quoted_close."
+        "give a figure such as the earnings yield as a column, or give the file's splits and read "
+        "quoted_close."
     )
 
     def is_suspected(self) -> bool:
@@ -266,6 +293,7 @@ KINDS: tuple[type[Foresight], ...] = (
     ForetellingColumns,
     OverlappingBars,
     AdjustedLevels,
+    EarlyMembers,
     SurvivorsTables,
 )
 """Survivors come last: fewer symbols weaken every verdict, and a later kind would get the blame."""

@@ -170,10 +170,10 @@ def test_an_open_that_came_before_the_last_close_is_not_traded():
     facts = {name: 3600.0 * each for name, each in hours.items()}
     (ranking,) = MARKET.rankings({"mine": MARKET.factor}, **facts)
     later = np.log1p(ahead(MARKET, "open", 1))
-    over_market = later.sub(later.mean(axis=1), axis=0)
     is_missed = is_early & (later.index.day_of_week != 4)[:, None]
-    over_market = over_market.mask(is_missed, over_market.shift(-1))
-    assert_allclose(ranking.from_open.ic, spearman(MARKET.factor, over_market), atol=1e-12)
+    # The market's move is not taken out of the others' returns, as some of it came before.
+    earned = later.mask(is_missed, later.shift(-1))
+    assert_allclose(ranking.from_open.ic, spearman(MARKET.factor, earned), atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -226,10 +226,11 @@ def demeaned(bars, late=()):
     return table.sub(table.mean(axis=1), axis=0)
 
 
-def assert_sees(bars, formula, **expected):
+def assert_sees(bars, formula, rows=slice(None), **expected):
     found = computed({"f": formula}, bars)["f"]
     for market, table in expected.items():
-        np.testing.assert_allclose(found.filter(like=market), table.filter(like=market), atol=1e-10)
+        own, wanted = (each.filter(like=market)[rows] for each in (found, table))
+        np.testing.assert_allclose(own, wanted, atol=1e-10)
 
 
 def test_an_early_market_is_compared_with_a_later_ones_bar_before():
@@ -250,10 +251,13 @@ def test_a_close_that_is_not_known_is_never_taken_for_the_earlier():
     assert_sees(bars, "demean(close)", east=demeaned(bars, ["west"]), west=demeaned(bars, ["east"]))
 
 
-def test_other_holidays_show_another_market():
+def test_other_holidays_show_another_market_from_the_third_on():
+    """That is the third day on which the east trades while most symbols are shut."""
     bars = two_markets(range(10, 330, 30), range(25, 330, 40))
+    before, after = slice(None, DAYS[104]), slice(DAYS[106], None)
+    assert_sees(bars, "demean(close)", before, east=demeaned(bars), west=demeaned(bars))
     late = demeaned(bars, ["east", "west"])
-    assert_sees(bars, "demean(close)", east=late, west=demeaned(bars, ["east"]))
+    assert_sees(bars, "demean(close)", after, east=late, west=demeaned(bars, ["east"]))
 
 
 def test_missed_days_alone_do_not():

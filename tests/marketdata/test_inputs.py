@@ -60,6 +60,29 @@ def test_a_slow_series_needs_its_lag(series, times):
         joined(series, times)
 
 
+def test_a_daily_series_that_was_once_monthly_needs_its_lag_but_holidays_do_not():
+    days = pd.bdate_range("2023-01-02", "2024-03-15")
+    series = pd.Series(1.0, days)
+    with pytest.raises(DataError, match="say how long"):
+        joined(series[days.is_month_start | (days > "2023-09")])
+    assert joined(series[days.day > 9]).notna().all()
+
+
+def test_a_date_is_not_over_in_the_west_when_the_next_begins_in_the_east():
+    """New York's close of the 5th is at 21:00 UTC, which is 06:00 on the 6th in Tokyo."""
+    hours = pd.date_range("2024-03-04", periods=96, freq="h", tz="Asia/Tokyo")
+    assert first_seen(joined(DAILY, hours, lag="1d"), 5) == "2024-03-06"  # in UTC
+    assert first_seen(joined(DAILY, hours, lag=0), 5) == "2024-03-04 15:00:00"
+
+
+@pytest.mark.parametrize("weeks", ["W-FRI", "W-SAT", "W-SUN"])
+def test_a_week_that_is_stamped_after_its_close_sees_no_more_than_on_friday(weeks):
+    days = pd.date_range("2024-03-01", "2024-03-31")
+    series, stamps = pd.Series(1.0 * days.day, days), pd.date_range("2024-03-04", None, 3, weeks)
+    assert joined(series, stamps).tolist() == [7, 14, 21]
+    assert joined(series, stamps, lag=0).tolist() == stamps.day.tolist()
+
+
 @pytest.mark.parametrize(
     ("lag", "seen"), [(None, "06"), (0, "05"), ("0d", "05"), ("18h", "06"), ("2d", "07")]
 )

@@ -1,8 +1,10 @@
 """Martingales whose data shows the future, each in another way."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
-from markets import market
+from markets import market, wide
 
 PRICES = ["open", "high", "low", "close"]
 
@@ -51,3 +53,19 @@ def at_any_prices(symbols, bars, planted=0.0, seed=0):
     levels = np.exp(np.random.default_rng([seed, 1]).normal(0, 0.7, symbols))
     each = zip(market(symbols, bars, planted, seed).items(), levels, strict=True)
     return {symbol: own.assign(**(own[PRICES] * level)) for (symbol, own), level in each}
+
+
+def largest_each_year(bars, early):
+    """`data` whose universe is the larger half by `cap`, at each year's start or at its end."""
+    sizes = np.exp(np.random.default_rng(0).normal(0, 0.5, len(bars)))
+    caps = wide(bars) * sizes
+    days = [*caps.index[::250], pd.NaT]
+    spells = [
+        (symbol, start, end)
+        for start, end in pairwise(days)
+        for symbol in caps[start:][:250].iloc[-1 if early else 0].nlargest(len(bars) // 2).index
+    ]
+    return {
+        "files": {symbol: each.assign(cap=caps[symbol]) for symbol, each in bars.items()},
+        "universe": pd.DataFrame(spells, columns=["symbol", "start", "end"]),
+    }
