@@ -203,7 +203,7 @@ class AdjustedLevels(Foresight):
         return panel
 
     def reaches(self, forecaster: ResolvedForecaster) -> bool:
-        """Built-in models scale each symbol's prices, but a pooled one not its extra columns."""
+        """Built-in models scale each symbol's own prices, but a pooled one not its features."""
         features, read = self.stages.study.features, _named_by(forecaster)
         return (
             forecaster.plugin.is_outside_code

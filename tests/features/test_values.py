@@ -236,6 +236,7 @@ def assert_sees(bars, formula, rows=slice(None), **expected):
 def test_an_early_market_is_compared_with_a_later_ones_bar_before():
     bars = two_markets([50, 90], [70], {"east": 6 * HOUR, "west": 21 * HOUR})
     assert_sees(bars, "demean(close)", east=demeaned(bars, ["west"]), west=demeaned(bars))
+    assert_sees(bars, "demean(lag(close, 0))", east=demeaned(bars, ["west"]))
     late = demeaned(bars, ["east", "west"])
     assert_sees(bars, "demean(lag(close, 1))", east=late, west=late)
 

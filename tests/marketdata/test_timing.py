@@ -113,7 +113,7 @@ SESSIONS = {"A": {"session": "00:00-24:00 UTC"}, "B": {"session": "00:00-24:00 A
 
 def test_a_daily_order_waits_for_the_first_open_after_every_close():
     bars = twins(24, DATES, DATES, lead=4)
-    assert outcome(run(bars)).verdict == "edge"
+    assert outcome(run(bars)).reason.startswith("Its gain rests on bars that may overlap in time")
     result = run(bars, instruments=SESSIONS)
     fills = result.fills.query("strategy == 's'")
     waits = (fills["time"] - fills["signal_time"]).groupby(fills["symbol"]).agg(set)

@@ -162,9 +162,9 @@ def test_a_repeat_is_no_new_trial_on_longer_renamed_or_readjusted_data(tmp_path)
 
 
 def test_other_prices_under_the_same_name_are_not_counted_but_a_part_of_them_is(runs):
-    other = bars_from_returns(ar1_returns(len(LONG), 0.4, seed=1))  # or it would seem delisted
+    other = bars_from_returns(ar1_returns(len(LONG), 0.4, seed=1))
     assert not counts(run(runs / "other", other))
-    assert counts(run(runs / "both", {"X": other, "Y": LONG[200:]})) == (4, 4)
+    assert counts(run(runs / "both", {"X": other, "Y": LONG[200:]}, noise=0.1)) == (4, 4)
 
 
 def test_overwritten_runs_are_remembered_and_so_is_a_folder_cut_down_to_its_trials(tmp_path):
