@@ -114,8 +114,9 @@ class Kind(ABC):
         return self.loss(rival, label) - self.loss(values, label)
 
     def strict_gain(self, values: Floats, history: Floats, origins: Rows, step: int) -> Floats:
-        """Where there is a `loophole` in its loss, a gain at each origin that leaves that out."""
-        raise NotImplementedError
+        """A gain at each origin that leaves out its `loophole`. With none, it is the plain one."""
+        rival, *_ = self.rivals(history, origins, step, np.full(len(origins), 0.5)).values()
+        return self.gain(values, rival, history, origins, step)
 
     @abstractmethod
     def lean(self, values: Floats) -> Floats:
@@ -356,11 +357,17 @@ def leading(kinds: Iterable[Kind]) -> Kind:
     return min(kinds, key=KINDS.index, default=KINDS[0])
 
 
-def leading_column(table: Mapping[str, ArrayLike]) -> tuple[Kind, Floats]:
-    """That kind and its values, from one forecaster's rows of the forecasts table."""
+def leading_kind(table: Mapping[str, ArrayLike]) -> Kind:
+    """That kind, from one forecaster's rows of the forecasts table."""
     columns = {kind: np.asarray(table[kind.column], dtype=float) for kind in KINDS}
-    kind = leading(kind for kind in KINDS if not np.isnan(columns[kind]).all())
-    return kind, kind.from_column(columns[kind], np.asarray(table["close"], dtype=float))
+    return leading(kind for kind in KINDS if not np.isnan(columns[kind]).all())
+
+
+def leading_column(table: Mapping[str, ArrayLike]) -> tuple[Kind, Floats]:
+    """That kind and its values."""
+    kind = leading_kind(table)
+    column, close = (np.asarray(table[name], dtype=float) for name in (kind.column, "close"))
+    return kind, kind.from_column(column, close)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From what happened in a study to its tables of scores, and its verdict in a few sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from foretest.core.scores import (
 from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
 from foretest.evaluation.backtests.sharpe import overfitting_probability
 from foretest.evaluation.backtests.table import backtest_table, performance_table
+from foretest.evaluation.doubts.base import Doubt
 from foretest.evaluation.doubts.registry import doubts_about
 from foretest.evaluation.forecasts.accuracy import accuracy, fold_totals, rank_correlation
 from foretest.evaluation.forecasts.direction import (
@@ -38,7 +39,7 @@ from foretest.evaluation.forecasts.outcomes import (
     split_outcomes,
 )
 from foretest.evaluation.forecasts.ranks import CrossSection, RankOutcomes
-from foretest.evaluation.forecasts.retests import Retests
+from foretest.evaluation.forecasts.retests import tested_losses, tested_ranks, with_only
 from foretest.evaluation.forecasts.skill import Comparison, confidence_sets, skill_verdicts
 
 MAX_NAMES = 3
@@ -47,12 +48,13 @@ MAX_NAMES = 3
 def score(record: Record, seed: int) -> Scores:
     """Every score, test and verdict, as if no model had seen a test bar: `publication.judge` allows
     for those that have. `seed` fixes the bootstraps."""
-    tests = Retests(doubts_about(record))
-    rankings = rank_scores(record, tests)  # first: its large tables are gone before the rest come
+    doubts = doubts_about(record)
+    rankings = rank_scores(record, doubts)  # first: its large tables are gone before the rest come
     outcomes = split_outcomes(record.forecasts, record.market)
     totals = fold_totals(outcomes)
-    steps = step_table(outcomes, totals, tests)
-    forecasters = forecaster_table(record, outcomes, totals, rankings, tests)
+    overall, by_block = loss_comparisons(outcomes, doubts)
+    steps = step_table(outcomes, totals, by_block)
+    forecasters = forecaster_table(record, outcomes, totals, rankings, overall)
     hit_ratios = forecasters.set_index("forecaster")["hit_ratio"]
     curves = equity_curves(record)
     backtests = backtest_table(record, curves, seed)
@@ -93,9 +95,22 @@ def describe(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
     return forecasters.reset_index(), backtests
 
 
-def step_table(outcomes: Sequence[Outcomes], totals: pd.DataFrame, tests: Retests) -> pd.DataFrame:
+def loss_comparisons(
+    outcomes: Sequence[Outcomes], doubts: Sequence[Doubt]
+) -> tuple[dict[str, Comparison], list[Comparison]]:
+    """Of each forecaster overall, and of each block alone."""
+    overall, by_block = {}, []
+    for label, blocks in group(outcomes, lambda block: block.forecaster).items():
+        overall[label], *own = tested_losses([blocks, *([block] for block in blocks)], doubts)
+        by_block += own
+    return overall, by_block
+
+
+def step_table(
+    outcomes: Sequence[Outcomes], totals: pd.DataFrame, comparisons: Sequence[Comparison]
+) -> pd.DataFrame:
     table = _with_intervals(accuracy(totals, FORECASTS.keys), [[block] for block in outcomes])
-    table = table.reset_index().join(skill_verdicts([tests.of_losses([each]) for each in outcomes]))
+    table = table.reset_index().join(skill_verdicts(comparisons))
     table["rank_correlation"] = np.concatenate([rank_correlation(block) for block in outcomes])
     table["direction_p"] = [pesaran_timmermann(block) for block in outcomes]
     return table[FORECASTS.columns]
@@ -109,13 +124,13 @@ class RankScores(NamedTuple):
     by_step: list[dict[str, object]]
 
 
-def rank_scores(record: Record, tests: Retests) -> RankScores:
+def rank_scores(record: Record, doubts: Sequence[Doubt]) -> RankScores:
     scores = RankScores({}, {}, [])
     for ranking in CrossSection(record.market).rankings(record.forecasts):
         scores.by_label[label := ranking.forecaster] = ranking.scores()
         if ranking.kind.is_relative:
             scores.by_label[label] |= _hits(ranking.from_close)
-            scores.comparisons[label] = tests.of_ranks(ranking)
+            scores.comparisons[label] = tested_ranks(ranking, doubts)
         scores.by_step.extend(ranking.by_step())
     return scores
 
@@ -125,19 +140,18 @@ def forecaster_table(
     outcomes: Sequence[Outcomes],
     totals: pd.DataFrame,
     rankings: RankScores,
-    tests: Retests,
+    losses: Mapping[str, Comparison],
 ) -> pd.DataFrame:
     """All the verdicts are one family."""
     families = group(outcomes, lambda block: block.forecaster)
     errors = _with_intervals(accuracy(totals, FORECASTERS.keys), list(families.values()))
     rows, ranked = errors.to_dict("index"), rankings.by_label
-    comparisons = {label: tests.of_losses(blocks) for label, blocks in families.items()}
-    comparisons |= rankings.comparisons
+    comparisons = {**losses, **rankings.comparisons}
     labels = record.forecasts["forecaster"].unique()
     risks = side_volatilities(record.forecasts, record.market)
-    verdicts = skill_verdicts(
-        [*(comparisons[label] for label in labels), *map(tests.of_losses, risks.values())]
-    )
+    doubts = doubts_about(with_only(VOLATILITY, record)) if risks else []
+    beside = [tested_losses([blocks], doubts)[0] for blocks in risks.values()]
+    verdicts = skill_verdicts([*(comparisons[label] for label in labels), *beside])
     for label, found in zip(risks, verdicts[len(labels) :].itertuples(), strict=True):
         own, rival = np.hstack([block.losses(VOLATILITY) for block in risks[label]]).sum(axis=1)
         rows.setdefault(label, {}).update(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from foretest.core.arrays import Floats, Microseconds
 from foretest.core.errors import DataError, Note
-from foretest.core.market.calendar import format_time, is_intraday
+from foretest.core.market.calendar import format_bar, format_time, is_intraday
 from foretest.core.market.facts import Fact
 from foretest.core.market.instruments import Session
 from foretest.core.market.panel import Bars, Panel, union_calendar
@@ -122,7 +122,7 @@ def _longer_than(pace: float) -> float:
 
 
 def _pace(stretch: Microseconds) -> str:
-    first = format_time(pd.Timestamp(stretch[0], unit="us"))
+    first = format_bar(stretch.view("datetime64[us]"), 0)
     return f"every {spoken(int(np.median(np.diff(stretch))))} from {first}"
 
 

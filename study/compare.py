@@ -1,5 +1,6 @@
 """Several runs side by side: scored on the bars they share, with all their trials counted."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -15,8 +16,9 @@ from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import PRICE_COLUMNS, Market
 from foretest.core.run import Record, Run, Withheld
-from foretest.core.scores import BACKTESTS, is_finding
+from foretest.core.scores import Scores, is_finding
 from foretest.evaluation.backtests.curves import benchmark_notes
+from foretest.evaluation.doubts.base import cause_in
 from foretest.evaluation.publication import judge
 from foretest.reports.formats import given_config
 from foretest.reports.result import Result
@@ -28,6 +30,10 @@ from foretest.study.trials.count import with_earlier_trials
 
 _LABELLED = ("forecasts", "losses", "picks", "seeds", "importance")
 _SHOULD_AGREE = ("broker", "interval")
+_NOT_FOUND = (
+    "the bars that are compared",
+    "its own run did not find it. To test it on these bars alone, run it on them.",
+)
 
 
 @minding_memory()
@@ -76,14 +82,15 @@ def _require_same_data(runs: Mapping[str, Run], first: str, second: str) -> None
     for symbol in ours:
         if (time := _first_mismatch(ours[symbol], theirs[symbol])) is not None:
             raise DataError(
-                f"{refusal}: {symbol} differs at {format_time(time)}. Run both on one bars.parquet."
+                f"{refusal}: {symbol} differs at {format_time(time, ours[symbol].index)}. "
+                "Run both on one bars.parquet."
             )
     differs = (_membership(runs[first]) - _membership(runs[second])).abs().stack() > 0
     if differs.any():
         time, symbol = differs.idxmax()
         raise DataError(
-            f"{refusal}: only one has {symbol} in its universe at {format_time(time)}. Run both "
-            "with the same data.universe."
+            f"{refusal}: only one has {symbol} in its universe at "
+            f"{format_time(time, ours[symbol].index)}. Run both with the same data.universe."
         )
 
 
@@ -105,7 +112,7 @@ def _merge(runs: Mapping[str, Run]) -> Result:
     # Its buy-and-hold has drifted least from equal weights, so it is the one to keep.
     latest = max(runs.values(), key=lambda run: run.ledgers[HOLDING]["equity"]["time"][0])
     joined = _joined(runs, latest)
-    record = replace(_within(joined, start, end), withheld=(_without_a_finding(runs, joined),))
+    record = replace(_within(joined, start, end), withheld=_without_a_finding(runs))
     first, last = (format_time(each, latest.market.calendar) for each in (start, end))
     span = (
         f"Scored on the bars that all runs tested, {first} to {last}. "
@@ -121,18 +128,26 @@ def _merge(runs: Mapping[str, Run]) -> Result:
     )
 
 
-def _without_a_finding(runs: Mapping[str, Run], joined: Run) -> Withheld:
+def _without_a_finding(runs: Mapping[str, Run]) -> tuple[Withheld, ...]:
     """Only a run can check a good verdict, by fitting and trading again. So here one can be lost
     but not won. That also stops a short run from serving to pick another's luckiest years."""
-    forecasters, backtests = {each.label for each in joined.forecasters}, set(joined.ledgers)
+    causes = defaultdict[tuple[str, str], list[Pair]](list)
     for name, run in runs.items():
-        for table in (run.scores.forecasters, run.scores.forecasts):
-            found = table.loc[is_finding(table), "forecaster"]
-            forecasters -= {f"{name}/{label}" for label in found}
-        found = run.scores.backtests.loc[is_finding(run.scores.backtests), BACKTESTS.keys]
-        backtests -= {_renamed(Pair(*pair), name) for pair in found.to_numpy()}
-    advice = "its own run did not find it. To test it on these bars alone, run it on them."
-    return Withheld("the bars that are compared", advice, forecasters, backtests)
+        for pair, reason in _reasons_for_no_finding(run.scores):
+            causes[cause_in(reason) or _NOT_FOUND].append(_renamed(pair, name))
+    return tuple(
+        Withheld(*cause, {each.forecaster for each in pairs if not each.strategy}, set(pairs))
+        for cause, pairs in causes.items()
+    )
+
+
+def _reasons_for_no_finding(scores: Scores) -> Iterator[tuple[Pair, str]]:
+    """A forecaster has no strategy."""
+    found = scores.forecasts.loc[is_finding(scores.forecasts), "forecaster"]
+    forecasters = scores.forecasters[~scores.forecasters["forecaster"].isin(found)]
+    for table in (forecasters.assign(strategy=""), scores.backtests):
+        for row in table[~is_finding(table)].itertuples():
+            yield Pair(row.forecaster, row.strategy), row.reason
 
 
 def _common_span(runs: Mapping[str, Run]) -> tuple[pd.Timestamp, pd.Timestamp]:
@@ -203,7 +218,7 @@ def _relabelled(run: Run, name: str, keeps_naive: bool, keeps_hold: bool) -> Run
 
 
 def _renamed(pair: Pair, name: str) -> Pair:
-    shared = (NAIVE, NO_FORECASTER), (BUY_AND_HOLD,)
+    shared = (NAIVE, NO_FORECASTER), ("", BUY_AND_HOLD)
     return Pair(*(a if a in b else f"{name}/{a}" for a, b in zip(pair, shared, strict=True)))
 
 

@@ -243,7 +243,8 @@ def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -
             Verdict.EDGE,
         )
     if p_values.above_as_filled <= SIZE and entry.retests:
-        return max(entry.retests, key=lambda one: (not one.beats_cash, one.contest.p_above)).finding
+        failed = (one for one in entry.retests if one.contest.p_above > SIZE or not one.beats_cash)
+        return next(failed, max(entry.retests, key=lambda one: one.contest.p_above)).finding
     return _Finding(f"It made money and beat {rival}, which could be luck ({evidence}).")
 
 

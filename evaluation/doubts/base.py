@@ -1,15 +1,19 @@
 """A good verdict must hold however the data is read, wherever nobody can know which way is true."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from foretest.core.arrays import Flags, Floats
+from foretest.core.arrays import Flags, Floats, as_slice
 from foretest.core.kinds import KINDS
 from foretest.core.run import Record
 from foretest.evaluation.backtests.curves import EquityCurve
+
+RESTS_ON = "Its gain rests on"
 
 
 class Doubt(ABC):
@@ -24,16 +28,16 @@ class Doubt(ABC):
     @property
     @abstractmethod
     def rests_on(self) -> str:
-        """It completes "Its gain rests on"."""
+        """It completes `RESTS_ON`."""
 
     @property
     @abstractmethod
     def advice(self) -> str:
         """What was found under this reading, and how to settle the matter."""
 
-    @property
+    @cached_property
     def reason(self) -> str:
-        return f"Its gain rests on {self.rests_on}: {self.advice}"
+        return f"{RESTS_ON} {self.rests_on}: {self.advice}"
 
     def returns(self, curve: EquityCurve) -> Floats | None:
         """The part of each bar's return that rests on it."""
@@ -44,12 +48,25 @@ class Doubt(ABC):
         return None
 
     def forecasts_of(self, label: str) -> pd.DataFrame:
-        return self.record.forecasts[self.record.forecasts["forecaster"] == label]
+        return rows_of(label, self.record)
 
     def without(self, label: str, is_doubtful: Flags) -> Record | None:
         """With no view in those rows of `forecasts_of`."""
         if not is_doubtful.any():
             return None
         own = self.forecasts_of(label)
-        views = {kind.column: np.where(is_doubtful, np.nan, own[kind.column]) for kind in KINDS}
+        given = [kind.column for kind in KINDS if own[kind.column].count()]
+        views = {column: own[column].mask(is_doubtful) for column in given}
         return replace(self.record, forecasts=own.assign(**views))
+
+
+def cause_in(reason: str) -> tuple[str, str] | None:
+    """The `rests_on` and the `advice` of a saved verdict, if a doubt gave its reason."""
+    parts = re.fullmatch(f"{RESTS_ON} (.+?): (.+)", reason)
+    return (parts[1], parts[2]) if parts else None
+
+
+def rows_of(label: str, record: Record) -> pd.DataFrame:
+    """That forecaster's forecasts. They lie together, so nothing is copied."""
+    table = record.forecasts
+    return table.iloc[as_slice(np.flatnonzero(table["forecaster"] == label))]

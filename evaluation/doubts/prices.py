@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from foretest.core import backtest
-from foretest.core.arrays import Floats, Rows, frame_of, stretches
-from foretest.core.kinds import Kind, leading_column
+from foretest.core.arrays import Flags, Floats, Rows, frame_of, stretches
+from foretest.core.kinds import Kind, leading_kind
 from foretest.core.labels import HOLDING
 from foretest.core.market.calendar import format_bar
 from foretest.core.market.facts import Fact
@@ -31,6 +31,9 @@ class _Found(NamedTuple):
 
 
 class _Prices(Doubt):
+    mends = True
+    """Whether the forecasts that it leaves are judged by other prices."""
+
     @staticmethod
     @abstractmethod
     def find(panel: Panel, symbol: str) -> wrong_prices.Suspects | None: ...
@@ -50,19 +53,29 @@ class _Prices(Doubt):
         return per_equity(gains[1:], curve.equity)
 
     def reread(self, label: str) -> Record | None:
-        """Where a bar's whole move is in doubt, no forecast of it counts, right or wrong."""
-        if not self._found or not self.sways(leading_column(own := self.forecasts_of(label))[0]):
+        """A volatility is not set against mended bars: its rivals would be spared the jumps that it
+        had to follow."""
+        own = self.forecasts_of(label)
+        if not (self.sways(kind := leading_kind(own)) and self._found):
             return None
-        panel, is_void = self.record.market.panel, np.zeros(len(own), bool)
-        times = own["time"].to_numpy()
+        panel, times = self.record.market.panel, own["time"].to_numpy()
+        is_void = np.zeros(len(own), bool)
         for (symbol, step), rows in stretches(own, "symbol", "step"):
-            if found := self._found.get(symbol):
-                close, jumped = panel.values(symbol, "close"), found.jumped
-                void = jumped[found.jumps == close[jumped] - close[jumped - 1]]
+            if symbol in self._found:
                 origins = panel.stamps(symbol).searchsorted(times[rows])
-                first, last = (void.searchsorted(at, "right") for at in (origins, origins + step))
-                is_void[rows] = last > first
-        return replace(self.without(label, is_void) or self.record, market=self._mended)
+                is_void[rows] = self.voids(symbol, origins, step, kind)
+        record = self.without(label, is_void)
+        if not (self.mends and kind.is_traded):
+            return record
+        return replace(record or self.record, market=self._mended())
+
+    def voids(self, symbol: str, origins: Rows, step: int, kind: Kind) -> Flags:
+        """Where a bar's whole move is in doubt, no forecast of it counts, right or wrong."""
+        close = self.record.market.panel.values(symbol, "close")
+        void, jumps, _ = self._found[symbol]
+        if kind.is_traded:
+            void = void[jumps == close[void] - close[void - 1]]
+        return void.searchsorted(origins + step, "right") > void.searchsorted(origins, "right")
 
     @property
     def example(self) -> str:
@@ -105,7 +118,6 @@ class _Prices(Doubt):
         traded = (size * point)[moved] * (close - price[moved]) + slippage[moved]
         return np.r_[stamps[found.jumped], times[moved]], np.r_[held * found.jumps, traded]
 
-    @cached_property
     def _mended(self) -> Market:
         """Without the jumps, and with the close in the place of each doubtful open."""
         market, panel = self.record.market, self.record.market.panel
@@ -117,8 +129,8 @@ class _Prices(Doubt):
                 opening[found.opens] = close[found.opens]
                 steps = np.ones(len(close))
                 steps[found.jumped] += found.jumps / close[found.jumped - 1]
-                own["open"] = opening
-                own |= {name: own[name] / steps.cumprod() for name in PRICE_COLUMNS}
+                own["open"], scale = opening, steps.cumprod()
+                own |= {name: own[name] / scale for name in PRICE_COLUMNS}
             facts = {fact.value: panel.fact(symbol, fact) for fact in panel.facts}
             bars[symbol] = frame_of(own | facts, panel.times(symbol))
         return replace(market, panel=Panel.of(bars))
@@ -149,6 +161,38 @@ class StaleOpens(_Prices):
         return kind.is_relative
 
 
+class StaleCloses(_Prices):
+    rests_on = "closes that only repeat the one before"
+    find, mends = staticmethod(wrong_prices.stale_closes), False
+
+    @property
+    def advice(self) -> str:
+        return (
+            f"it shows none without the moves that follow them, as that of {self.example}. "
+            "Remove the bars on which nothing traded."
+        )
+
+    def sways(self, kind: Kind) -> bool:
+        """A volatility's rivals know of them already."""
+        return kind.is_traded
+
+    def voids(self, symbol: str, origins: Rows, step: int, kind: Kind) -> Flags:
+        return wrong_prices.stood_still(self.record.market.panel, symbol)[origins]
+
+
+class Bounce(_Prices):
+    rests_on = "closes that may bounce between bid and ask"
+    advice = "it shows none without the part that the next open takes back. Test it on mid prices."
+    find = staticmethod(wrong_prices.bounce)
+
+    def sways(self, kind: Kind) -> bool:
+        """A ranking is tested from the next open anyway."""
+        return kind.is_traded and not kind.is_relative
+
+    def returns(self, curve: EquityCurve) -> None:
+        """An order that is placed at such a close fills after it."""
+
+
 class RollGaps(_Prices):
     rests_on = "gaps that may be rolls from one contract to the next"
     advice = "it shows none from open to close. Test it on back-adjusted prices."
@@ -162,4 +206,4 @@ class RollGaps(_Prices):
 class LateRanges(_Prices):
     rests_on = "highs and lows that may have come after the close"
     advice = "it shows none without the bars just before those that a note names for this."
-    find = staticmethod(wrong_prices.late_ranges)
+    find, mends = staticmethod(wrong_prices.late_ranges), False

@@ -28,7 +28,11 @@ STALE_WINDOW = 100
 BY_CHANCE, BY_CHANCE_IN_SESSION = 0.15, 0.9
 """The most opens that equal the last close after a night, and where trading has not paused."""
 OFTEN = 0.1
+UNCHANGED = 1e-6
+"""As a share of the price. An adjustment leaves rounding errors."""
 SLOWEST_TO_NOTICE = 50
+PLAIN_BOUNCE = 3
+"""Standard errors."""
 
 
 class Suspects(NamedTuple):
@@ -86,6 +90,35 @@ def stale_opens(panel: Panel, symbol: str) -> Suspects | None:
     return Suspects(
         np.zeros(len(close)), repeats & (count > np.maximum(chance * chances, 1.5 * smallest))
     )
+
+
+def stale_closes(panel: Panel, symbol: str) -> Suspects | None:
+    """The gaps by which a price catches up, after bars in which it may not have traded."""
+    if not (is_stale := stood_still(panel, symbol)).any():
+        return None
+    gaps = panel.values(symbol, "open") - _last(panel.values(symbol, "close"))
+    return Suspects(np.where(np.r_[False, is_stale[:-1]], gaps, 0.0), np.zeros(len(gaps), bool))
+
+
+def stood_still(panel: Panel, symbol: str) -> Flags:
+    """The bars that only repeat the last close."""
+    high, low, close = (panel.values(symbol, name) for name in ("high", "low", "close"))
+    is_unchanged = np.abs(close[1:] / close[:-1] - 1) < UNCHANGED
+    return np.asarray(np.r_[False, is_unchanged] & (high == low))
+
+
+def bounce(panel: Panel, symbol: str) -> Suspects | None:
+    """Where gaps tend to undo the bar before, the part of each that this bar's shape foretells.
+
+    A close at the bid lies low in its bar, and the next trade is higher although nothing changed.
+    """
+    opening, high, low, close = (np.log(panel.values(symbol, name)) for name in PRICE_COLUMNS)
+    gaps, body = opening[1:] - close[:-1], (close - opening)[:-1]
+    if not (body @ gaps) < -PLAIN_BOUNCE * np.linalg.norm(body * gaps):
+        return None
+    shapes = np.c_[body, (close - (high + low) / 2)[:-1]]
+    foretold = np.expm1(shapes @ np.linalg.lstsq(shapes, gaps)[0])
+    return Suspects(np.r_[0.0, foretold * np.exp(close[:-1])], np.zeros(len(close), bool))
 
 
 def roll_gaps(panel: Panel, symbol: str) -> Suspects | None:

@@ -1,59 +1,58 @@
 """A forecaster that seems better is tested again under each doubtful reading of the data."""
 
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import replace
 
-from foretest.core.kinds import Kind
+import numpy as np
+
+from foretest.core.kinds import KINDS, Kind, leading_column
 from foretest.core.run import Record
-from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.doubts.base import Doubt, rows_of
 from foretest.evaluation.forecasts.outcomes import Outcomes, outcomes_of
 from foretest.evaluation.forecasts.ranks import CrossSection, Ranking
 from foretest.evaluation.forecasts.skill import Comparison, compare_losses, compare_ranks
 
 
-class Retests:
-    def __init__(self, doubts: Sequence[Doubt]) -> None:
-        self._doubts = doubts
-        self._outcomes = cache(_outcomes)
-
-    def of_losses(self, blocks: Sequence[Outcomes]) -> Comparison:
-        """The blocks are of one forecaster."""
-        if not (found := compare_losses(blocks)).is_promising:
-            return found
-        label, kind = blocks[0].forecaster, blocks[0].kind
-        again = (
-            (doubt, compare_losses([reread[block.symbol, block.step] for block in blocks]))
-            for doubt in self._doubts
-            if (reread := self._outcomes(doubt, label, kind))
-        )
-        return _weakest(found, again)
-
-    def of_ranks(self, ranking: Ranking) -> Comparison:
-        if not (found := compare_ranks(ranking)).is_promising:
-            return found
-        again = (
-            (doubt, compare_ranks(_ranking(record, ranking.forecaster)))
-            for doubt in self._doubts
-            if (record := doubt.reread(ranking.forecaster))
-        )
-        return _weakest(found, again)
+def tested_losses(
+    families: Sequence[Sequence[Outcomes]], doubts: Sequence[Doubt]
+) -> list[Comparison]:
+    """One for each family of blocks. All are of one forecaster, which a doubt rereads only once."""
+    found = list(map(compare_losses, families))
+    for doubt in doubts:
+        if not (standing := [at for at, each in enumerate(found) if each.is_promising]):
+            break
+        if reread := _outcomes(doubt, families[0][0].forecaster):
+            for at in standing:
+                again = compare_losses([reread[block.symbol, block.step] for block in families[at]])
+                found[at] = found[at].doubted(doubt.reason, again.gain, again.hardest_p)
+        del reread  # before the next is made
+    return found
 
 
-def _outcomes(doubt: Doubt, label: str, kind: Kind) -> dict[tuple[str, int], Outcomes]:
+def tested_ranks(ranking: Ranking, doubts: Sequence[Doubt]) -> Comparison:
+    found = compare_ranks(ranking)
+    for doubt in doubts:
+        if found.is_promising and (again := _ranks_again(doubt, ranking)):
+            found = found.doubted(doubt.reason, again.gain, again.hardest_p)
+    return found
+
+
+def with_only(kind: Kind, record: Record) -> Record:
+    """A doubt goes by a forecaster's leading kind, so one that stands beside it is read alone."""
+    others = {each.column: np.nan for each in KINDS if each is not kind}
+    return replace(record, forecasts=record.forecasts.assign(**others))
+
+
+def _outcomes(doubt: Doubt, label: str) -> dict[tuple[str, int], Outcomes]:
     if not (record := doubt.reread(label)):
         return {}
-    own = record.forecasts[record.forecasts["forecaster"] == label]
-    values = kind.from_column(own[kind.column].to_numpy(float), own["close"].to_numpy(float))
-    blocks = outcomes_of(own, kind, values, record.market.panel)
+    own = rows_of(label, record)
+    blocks = outcomes_of(own, *leading_column(own), record.market.panel)
     return {(block.symbol, block.step): block for block in blocks}
 
 
-def _ranking(record: Record, label: str) -> Ranking:
-    own = record.forecasts[record.forecasts["forecaster"] == label]
-    return CrossSection(record.market).ranking(label, own)
-
-
-def _weakest(found: Comparison, retests: Iterable[tuple[Doubt, Comparison]]) -> Comparison:
-    for doubt, again in retests:
-        found = found.doubted(doubt.reason, again.gain, max(again.p_value, again.p_in_doubt))
-    return found
+def _ranks_again(doubt: Doubt, ranking: Ranking) -> Comparison | None:
+    if not (record := doubt.reread(label := ranking.forecaster)):
+        return None
+    market = ranking.market if record.market is doubt.record.market else CrossSection(record.market)
+    return compare_ranks(market.ranking(label, rows_of(label, record)))

@@ -44,8 +44,13 @@ class Comparison:
     """Its p-value under the hardest doubtful reading of the data, and the reason to give."""
 
     @property
+    def hardest_p(self) -> float:
+        return max(self.p_value, self.p_in_doubt)
+
+    @property
     def is_promising(self) -> bool:
-        return bool(self.gain > 0 and self.p_value <= SIZE)
+        """Whether it has passed every test so far. The first that it fails gives the reason."""
+        return bool(self.gain > 0 and self.hardest_p <= SIZE)
 
     def doubted(self, reason: str, gain: float, p_value: float) -> "Comparison":
         """With the outcome of one more test that it must pass, if that is the hardest so far."""
@@ -57,7 +62,7 @@ class Comparison:
 def skill_verdicts(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     """`p_value verdict reason` for each, corrected for them all."""
     alone = np.array([comparison.p_value for comparison in comparisons])
-    p_values = holm(np.maximum(alone, [comparison.p_in_doubt for comparison in comparisons]))
+    p_values = holm(np.array([comparison.hardest_p for comparison in comparisons]))
     tested = int(np.count_nonzero(~np.isnan(p_values)))
     rows = [
         (p, Verdict.NO_DIFFERENT, one.doubt)

@@ -16,8 +16,10 @@ SPLIT_BELOW, SPLIT_ABOVE = 0.6, 1.7
 """Of the last close. A bar that both opens and closes beyond these is likely a split."""
 LARGE_JUMP = 1.3
 """From close to close, either way. A split of 3 for 2, or of 4 for 3, is beyond it."""
-SMALL_SPLITS = np.array([5 / 4, 4 / 3, 3 / 2])
-"""Real falls are as large as these, so a bar must look like a split in every other way too."""
+SMALL_SPLIT = 3 / 2
+"""Real falls are as large, so a bar must look like this split in every other way too. The smaller
+ones are rarer than the real falls that look like them."""
+QUIET_DAYS = 20
 STRAY_BARS = 5
 """A jump that is undone within so many bars was a bad price."""
 PLAIN = 0.2
@@ -140,24 +142,24 @@ def suspects(
         # After a stray print at the close, the price only returns to where that bar opened.
         elif whole_bar and stated[row] != 1 and not _near(close[row] / opening[row - 1]):
             yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
-    for row in np.flatnonzero((moves >= SPLIT_BELOW) & (moves < 0.85)).tolist():
-        if not settled[row] and np.isnan(stated[row]) and _is_like_a_small_split(bars, row):
+    if Fact.FACTOR in bars:  # its splits have been taken out
+        return
+    is_near = np.abs(np.log(before(close) / opening / SMALL_SPLIT)) < 0.03
+    for row in np.flatnonzero(is_near & (moves >= SPLIT_BELOW) & (moves < 1 / LARGE_JUMP)).tolist():
+        if not settled[row] and np.isnan(stated[row]) and _is_no_news(bars, days, row):
             yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
 
 
-def _is_like_a_small_split(bars: pd.DataFrame, row: int) -> bool:
-    """A gap of just such a ratio, alone among quiet bars, and with no burst of volume as on news.
-
-    A file with an adjusted close has had its splits taken out.
-    """
-    opening, close, volume = (bars[name].to_numpy() for name in ("open", "close", "volume"))
-    gap, earlier = np.log(close[row - 1] / opening[row]), slice(max(row - 20, 0), row)
-    if Fact.FACTOR in bars or np.abs(gap - np.log(SMALL_SPLITS)).min() > 0.03:
+def _is_no_news(bars: pd.DataFrame, days: pd.DatetimeIndex, row: int) -> bool:
+    """Whether a gap begins a day, stands alone among quiet ones, and brings no burst of volume."""
+    close, volume = bars["close"].to_numpy(), bars["volume"].to_numpy()
+    firsts = np.flatnonzero(~days.normalize().duplicated())[1:]
+    earlier, later = firsts[firsts < row][-QUIET_DAYS:], firsts[firsts > row][:STRAY_BARS]
+    if row not in firsts or len(np.unique(volume[earlier])) < 3:
         return False
-    others = np.diff(np.log(np.r_[close[earlier], np.nan, close[row:][: STRAY_BARS + 1]]))
-    is_alone = not (np.abs(others) > gap / 2).any()
-    has_volume = len(np.unique(volume[earlier])) >= 3
-    return bool(is_alone and has_volume and 0 < volume[row] < 3 * np.median(volume[earlier]))
+    moves = np.r_[np.diff(np.log(close[earlier])), np.diff(np.log(close[np.r_[row, later]]))]
+    is_alone = np.abs(moves).max() < np.log(SMALL_SPLIT) / 4
+    return bool(is_alone and 0 < volume[row] < 3 * np.median(volume[earlier]))
 
 
 def note_on_jumps(symbol: str, bars: pd.DataFrame, is_real: Mask) -> Iterator[Note]:

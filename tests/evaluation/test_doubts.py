@@ -8,6 +8,7 @@ from synthetic import bars_from_returns
 
 from foretest.evaluation.doubts import registry
 from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.doubts.together import Together
 from foretest.evaluation.score import score
 
 COUNT = 300
@@ -32,18 +33,27 @@ def record():
     return make_record(bars, 0, forecasts, [traded])
 
 
-def scores_doubting(share, record, monkeypatch):
+def doubt_of(start, stop):
+    """About the bars between those shares of them all."""
+
     class Early(Doubt):
         rests_on, advice = "the early bars", "check them."
 
+        def covers(self, times):
+            rows = self.record.market.calendar.searchsorted(times)
+            return (rows >= start * COUNT) & (rows < stop * COUNT)
+
         def returns(self, curve):
-            return curve.trading_returns * (np.arange(len(curve.returns)) < share * COUNT)
+            return curve.trading_returns * self.covers(curve.bars["time"][1:])
 
         def reread(self, label):
-            times = self.forecasts_of(label)["time"]
-            return self.without(label, times.rank(pct=True).to_numpy() <= share)
+            return self.without(label, self.covers(self.forecasts_of(label)["time"]))
 
-    monkeypatch.setattr(registry, "DOUBTS", (Early,))
+    return Early
+
+
+def scores_doubting(record, monkeypatch, *doubts):
+    monkeypatch.setattr(registry, "DOUBTS", doubts)
     scores = score(record, seed=0)
     tables = [scores.forecasters, scores.forecasts, scores.backtests]
     rows = pd.concat(tables).query("forecaster not in ['naive', 'none']")
@@ -52,13 +62,18 @@ def scores_doubting(share, record, monkeypatch):
 
 
 def test_skill_outlasts_a_doubt_about_some_bars(record, monkeypatch):
-    rows, _ = scores_doubting(0.1, record, monkeypatch)
+    rows, _ = scores_doubting(record, monkeypatch, doubt_of(0, 0.1), doubt_of(0.1, 0.2))
     assert set(rows["verdict"]) == {"better", "edge"}
 
 
 def test_a_gain_that_is_all_in_doubt_has_no_good_verdict(record, monkeypatch):
-    rows, headline = scores_doubting(1, record, monkeypatch)
+    rows, headline = scores_doubting(record, monkeypatch, doubt_of(0, 1), doubt_of(0, 0.1))
     assert set(rows["verdict"]) == {"no_different", "no_evidence"}
     assert set(rows["reason"]) == {"Its gain rests on the early bars: check them."}
     assert set(rows["p_value"]) == {1}
     assert "the gain of price under rule rests on the early bars" in headline
+
+
+def test_one_flaw_does_not_cover_for_another(record, monkeypatch):
+    rows, _ = scores_doubting(record, monkeypatch, doubt_of(0, 0.5), doubt_of(0.5, 1))
+    assert rows["reason"].str.contains(Together.rests_on).all()

@@ -12,7 +12,14 @@ from foretest.core.market.facts import Fact, Flaw
 from foretest.core.market.panel import Panel
 from foretest.evaluation.backtests.curves import equity_curves
 from foretest.evaluation.doubts import wrong_prices
-from foretest.evaluation.doubts.prices import BadPrices, LateRanges, RollGaps, StaleOpens
+from foretest.evaluation.doubts.prices import (
+    BadPrices,
+    Bounce,
+    LateRanges,
+    RollGaps,
+    StaleCloses,
+    StaleOpens,
+)
 from foretest.evaluation.score import score
 
 PRICES = ["open", "high", "low", "close"]
@@ -97,8 +104,8 @@ def test_sound_bars_raise_no_doubt():
     never_closed = bars_from_returns(ar1_returns(COUNT, 0.2))
     coarse = walk().div(20).round(2)
     for bars in (walk(), never_closed, coarse, walk().assign(open=walk()["close"])):
-        for find in (wrong_prices.bad_prices, wrong_prices.stale_opens, wrong_prices.roll_gaps):
-            assert found(find, bars) == [[], []]
+        for doubt in (BadPrices, StaleOpens, Bounce, RollGaps):
+            assert found(doubt.find, bars) == [[], []]
 
 
 @pytest.mark.parametrize("rows", [slice(1, None), slice(1, 200), slice(1, None, 3)])
@@ -141,8 +148,9 @@ def test_a_ranking_gains_nothing_from_bounce_at_stale_opens():
 
 
 def test_ranges_that_gave_the_next_close_away_make_no_forecast_better():
-    bars = walk().assign(**{Fact.FLAWS.value: on(range(300, COUNT), int(Flaw.LATE_RANGE))})
-    moves = on(range(252, 300), 0.004 * np.sign(np.roll(last_moves(bars), -1)))
+    noticed = np.arange(110, COUNT, 60)
+    bars = walk().assign(**{Fact.FLAWS.value: on(noticed, int(Flaw.LATE_RANGE))})
+    moves = on(noticed[:, None] - np.arange(1, 48), 0.5 * np.roll(last_moves(bars), -1))
     [reason] = verdicts({"A": bars}, forecast_rows("A", bars, "seer", START, moves=moves))["reason"]
     assert LateRanges.rests_on in reason
 
@@ -169,6 +177,35 @@ def test_bounce_at_stale_opens_is_no_edge():
     assert StaleOpens.rests_on in row["reason"]
 
 
+@pytest.mark.parametrize("columns", [["close"], [*PRICES, "volume"]])
+def test_knowing_where_a_stale_close_should_be_is_neither_better_nor_an_edge(columns):
+    bars, true = walk(), walk()["close"]
+    is_idle = np.arange(COUNT) % 3 > 0
+    last_trade = true.mask(is_idle).ffill()
+    bars.loc[is_idle, PRICES] = last_trade[is_idle].to_numpy()[:, None]
+    free = {"commission_bps": 0, "slippage_bps": 0}
+    scores = run(bars[columns], np.log(true / last_trade).to_numpy() / 2, broker=free).scores
+    for table in (scores.forecasters, scores.backtests):
+        assert StaleCloses.rests_on in row_of(table)["reason"]
+
+
+def test_forecasts_of_the_bounce_between_bid_and_ask_are_not_better():
+    bars = bouncing()
+    table = verdicts(
+        {"A": bars},
+        forecast_rows("A", bars, "price", START, moves=-0.3 * last_moves(bars)),
+        forecast_rows("A", bars, "side", START, p_up=0.5 - 6 * last_moves(bars)),
+    )
+    assert table["reason"].str.contains(Bounce.rests_on).all()
+
+
+def test_a_real_signal_outlasts_the_bounce():
+    bars, hint = bouncing(), np.roll(last_moves(walk()), -1)
+    moves = 0.5 * hint - 0.3 * last_moves(bars)
+    [verdict] = verdicts({"A": bars}, forecast_rows("A", bars, "A", START, moves=moves))["verdict"]
+    assert verdict == "better"
+
+
 def test_the_gaps_of_a_spliced_future_are_taken_out_at_their_value():
     bars = walk()
     bars[PRICES] = bars[PRICES].mul(np.cumprod(1 + on(TICKS, 0.04)), axis=0)
@@ -189,3 +226,19 @@ def test_a_real_signal_outlasts_bad_prices():
     scores = run(scaled(bars, [200], 0.9, "close"), 0.4 * last_moves(bars)).scores
     assert row_of(scores.forecasters)["verdict"] == "better"
     assert row_of(scores.backtests)["verdict"] == "edge"
+
+
+def test_a_volatility_is_not_better_for_knowing_that_a_bad_close_comes_back():
+    bars = scaled(walk(), TICKS, 0.9, "close")
+    risk = 0.013 + on(np.r_[TICKS - 1, TICKS], 0.09)
+    rows = forecast_rows("A", bars, "risk", START).assign(volatility=risk[START:])
+    assert BadPrices.rests_on in verdicts({"A": bars}, rows)["reason"].item()
+
+
+def test_a_volatility_beside_prices_keeps_the_gaps_of_a_future():
+    risk = np.random.default_rng(1).choice([0.005, 0.015], COUNT)
+    close = bars_from_returns(risk * np.random.default_rng(2).standard_normal(COUNT))["close"]
+    bars = pd.DataFrame(dict.fromkeys(PRICES, close)).assign(volume=1.0)  # each move is a gap
+    rows = forecast_rows("CL=F", bars, "both", START, moves=0.0)
+    table = verdicts({"CL=F": bars}, rows.assign(volatility=np.roll(risk, -1)[START:]))
+    assert table["volatility_verdict"].item() == "better"

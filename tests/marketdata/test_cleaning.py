@@ -228,15 +228,24 @@ def fallen(ratio, volume=1):
     return changed(40, bars, volume=volume * 1e6)
 
 
-@pytest.mark.parametrize("ratio", [3 / 2, 4 / 3, 5 / 4])
-def test_a_small_split_is_refused_with_the_setting_that_adjusts_it(ratio):
+def test_a_split_of_three_for_two_is_refused_with_the_setting_that_adjusts_it():
     with pytest.raises(DataError, match="unadjusted split") as refusal:
-        load({"X": fallen(ratio)})
-    closes = only(load({"X": fallen(ratio)}, **pasted(refusal)))["close"]
+        load({"X": fallen(1.5)})
+    closes = only(load({"X": fallen(1.5)}, **pasted(refusal)))["close"]
     np.testing.assert_allclose(closes, random_walk(60)["close"], rtol=1e-5)
 
 
-@pytest.mark.parametrize("bars", [fallen(1.5, volume=8), fallen(1.42), fallen(1.5)[["close"]]])
+@pytest.mark.parametrize(
+    "bars",
+    [
+        fallen(1.5, volume=8),
+        fallen(4 / 3),
+        fallen(1.5)[["close"]],
+        fallen(1.5).set_axis(pd.date_range("2024-01-01", periods=60, freq="4h")),
+        fallen(1.5).mul(1 + 0.15 * (np.arange(60) > 30), axis=0),
+    ],
+    ids=["on news", "smaller", "no volume", "within a day", "in wild times"],
+)
 def test_a_fall_that_may_well_be_real_is_not_refused(bars):
     assert "The close jumps" in said(load(bars))
 
