@@ -19,6 +19,11 @@ PAUSE = 3
 BREAK = 4
 """Bars that lie over so many times further apart than usual have a night between them, or more."""
 DAY = np.timedelta64(1, "D")
+SLOTS = np.array([1, 2, 5, 10, 15, 30], "timedelta64[m]")
+FULL_SLOT = 400
+"""The day is cut into the shortest slots that get so many origins each, or else the longest."""
+NEAR_A_BREAK = 16
+"""Bars. Among them, slots begin at one bar and double in length."""
 SWEEPS = 4
 """Of fitting each grouping's factors in turn, which is enough for them to settle."""
 
@@ -71,14 +76,26 @@ def situations(close: Floats, times: NDArray[np.datetime64], origins: Rows, hori
 
 def times_of_day(times: NDArray[np.datetime64], origins: Rows) -> list[Rows]:
     """For intraday bars, each origin's slot in the day: by the clock, and since the last break,
-    which is not put out by stamps in UTC when summer time begins."""
+    which is not put out by stamps in UTC when summer time begins.
+
+    Slots with few origins would fit the noise, and beat even the true volatility. So they are
+    joined, except near a break, where volatility changes fastest.
+    """
     spacing = np.diff(times)
     if (bar := np.median(spacing)) >= DAY:
         return []
-    opened = np.maximum.accumulate(np.r_[False, spacing > BREAK * bar] * np.arange(len(times)))
-    starts = times[0].astype("datetime64[D]"), times[opened[origins]]
-    slots = ((times[origins] - start) % DAY // bar for start in starts)
-    return [np.unique(each, return_inverse=True)[1] for each in slots]
+    days = len(np.unique(times[origins].astype("datetime64[D]")))
+    slot = max(bar, next((each for each in SLOTS if each / bar * days >= FULL_SLOT), SLOTS[-1]))
+    opens = np.flatnonzero(np.r_[True, spacing > BREAK * bar, True])
+    session = opens.searchsorted(origins, "right")
+    starts = times[0].astype("datetime64[D]"), times[opens[session - 1]]
+    places = [(times[origins] - start) % DAY // slot for start in starts]
+    if slot > bar:
+        since, until = origins - opens[session - 1], opens[session] - 1 - origins
+        since, until = since.clip(max=NEAR_A_BREAK), until.clip(max=NEAR_A_BREAK)
+        doublings = np.frexp(np.minimum(since, until))[1]
+        places.append(np.where(until < since, -1 - doublings, doublings))
+    return [np.unique(each, return_inverse=True)[1] for each in places]
 
 
 def best_multiples(ratios: Floats, groupings: list[Rows]) -> Floats:

@@ -58,6 +58,18 @@ def test_knowing_more_than_the_time_of_day_is_skill():
     assert finding(half_hours(risk * SHOCKS, "UTC"), VOLATILITY, coming(risk))[0] == "better"
 
 
+def test_ten_days_of_minutes_tell_skill_from_the_time_of_day():
+    """A factor for each minute, fitted to ten bars, would beat even the true volatility."""
+    days = pd.bdate_range("2020-01-06", periods=10).repeat(390)
+    minute = np.arange(COUNT) % 390
+    stamps = (days + pd.to_timedelta(570 + minute, "min")).rename("time")
+    by_the_clock = 0.0005 * (1 + 2 * np.exp(-minute / 30))
+    wandering = by_the_clock * np.random.default_rng(1).choice([0.8, 1.2], COUNT)
+    for risk, verdict in ((by_the_clock, "no_different"), (wandering, "better")):
+        bars = bars_from_returns(risk * SHOCKS).set_axis(stamps)
+        assert finding(bars, VOLATILITY, coming(risk))[0] == verdict
+
+
 def test_the_recent_volatility_scaled_for_mondays_is_no_skill():
     mondays = np.where(np.arange(COUNT) % 5, 0.8, 1.6)
     bars = bars_from_returns(0.01 * SEASONS * mondays * SHOCKS)
