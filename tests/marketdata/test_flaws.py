@@ -194,6 +194,34 @@ def test_appending_bars_changes_no_earlier_flaw(seed, monkeypatch):
         )
 
 
+def on_the_brink(count):
+    """Bars with so many faults, of such middling size, that little would change a verdict."""
+    rng = np.random.default_rng(0)
+    bars = martingale(count, trades=20).assign(volume=rng.lognormal(13, 1, count).round())
+    bars = with_faults(bars, blank=0.1, open_is_close=0.15)
+    bars["high"] *= np.where(rng.random(count) < 0.15, rng.uniform(1, 1.08, count), 1)
+    bars = flat(slice(4), bars["close"].iloc[:4], 1e6, bars)
+    return bars.round(1)
+
+
+@pytest.mark.parametrize(
+    "bars", [on_the_brink(250), late(BARS)[:40], pd.concat([BARS[:30], late(BARS)[30:90]])]
+)
+def test_no_flaw_depends_on_the_next_bar(bars):
+    def judged(rows):
+        return flaws.with_flaws("A", rows)[Fact.FLAWS].to_numpy()
+
+    whole = judged(bars)
+    for cut in range(1, len(bars)):
+        last = bars["close"].iloc[cut - 1]
+        for move, volume in ((0.3, 1e9), (-0.3, 1.0), (1e-5, 1e6)):
+            close = last * (1 + move)
+            other = bars.to_numpy()[: cut + 1].copy()
+            other[cut] = last, 1.01 * max(last, close), 0.99 * min(last, close), close, volume
+            found = judged(pd.DataFrame(other, bars.index[: cut + 1], bars.columns))
+            np.testing.assert_array_equal(found[:cut], whole[:cut])
+
+
 @pytest.mark.parametrize("options", [{}, {"resample": "1w"}])
 def test_the_flaws_of_saved_bars_are_believed(tmp_path, options):
     files = {"A": with_every_fault(0), "B": BARS}
