@@ -14,7 +14,7 @@ from pydantic import ValidationInfo, model_validator
 from foretest.core.arrays import Flags, Floats, Rows
 from foretest.core.errors import WHERE_PATHS_START, ConfigError, DataError, suggest
 from foretest.core.kinds import Forecast, check_units
-from foretest.core.market.calendar import format_bar, format_time, is_intraday
+from foretest.core.market.calendar import format_bar, is_intraday
 from foretest.core.settings import ConfigPath
 from foretest.forecasters.base import FitLog, Forecaster
 from foretest.tables import columns, zones
@@ -343,14 +343,14 @@ class Precomputed(Forecaster, ForecastFile):
                 f"{', '.join(forecasts.symbols[:5])}. Add them, or name it as the data does."
             )
         if series is None:
-            raise self._no_forecast(times[0], step)
+            raise self._no_forecast(format_bar(times, 0), step)
         if (missing := series.index.get_indexer(times) < 0).any():
-            raise self._no_forecast(times[missing.argmax()], step)
+            raise self._no_forecast(format_bar(times, missing.argmax()), step)
         return series.reindex(times)
 
-    def _no_forecast(self, time: pd.Timestamp, step: int) -> DataError:
+    def _no_forecast(self, time: str, step: int) -> DataError:
         return DataError(
-            f"{self.file.name} has no forecast of {self.symbol} made at {format_time(time)} for "
+            f"{self.file.name} has no forecast of {self.symbol} made at {time} for "
             f"step {step}. Add it, with an empty cell for no view, or fit walk_forward, data.end "
             "and horizon to the file. A time is the bar a forecast was made at, not its target."
         )

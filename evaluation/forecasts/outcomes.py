@@ -88,7 +88,13 @@ class Outcomes:
         )
 
     def strict_gain(self) -> Floats:
-        return self.kind.strict_gain(self.values, self.history, self.origins, self.step)
+        """The bars between its views count as neutral ones, as choosing when to speak is skill."""
+        if not len(self):
+            return self.values
+        every = np.arange(self.origins[0], self.origins[-1] + 1)
+        values, rows = np.full(len(every), self.kind.neutral), self.origins - every[0]
+        values[rows] = self.values
+        return np.add.reduceat(self.kind.strict_gain(values, self.history, every, self.step), rows)
 
     def losses(self, kind: Kind) -> tuple[Floats, Floats]:
         """Its loss at each origin, and its first rival's. Both are NaN where it had no view."""

@@ -98,7 +98,7 @@ def _spells(listing: Listing, last_name: LastName) -> Spells:
     spells: Spells = defaultdict(list)
     for row, symbol in enumerate(table.labels(at["symbol"])):
         if starts[row] == _FOR_EVER:
-            is_remark = not re.fullmatch(r"\S+", symbol) or symbol.casefold() == "total"
+            is_remark = not re.fullmatch(r"\S*\w\S*", symbol) or symbol.casefold() == "total"
             if is_remark and ends[row] == _FOR_EVER:
                 continue
             raise table.error(row, at["start"], "is not a date. Give the day that it joined.")

@@ -94,3 +94,11 @@ def test_knowing_when_the_price_stands_still_is_no_call_on_its_direction():
 def test_knowing_the_true_base_rate_is_no_skill():
     bars = bars_from_returns(0.01 * (SHOCKS + 0.25))
     assert finding(bars, DIRECTION, 0.6) == ("no_different", DIRECTION.loophole)
+
+
+def test_one_probability_on_well_chosen_bars_is_skill():
+    is_chosen = np.random.default_rng(1).random(COUNT) < 0.3
+    views = np.where(coming(is_chosen), 0.6, np.nan)
+    for rising, verdict in ((is_chosen, "better"), (True, "no_different")):
+        bars = bars_from_returns(0.01 * (SHOCKS + 0.3 * rising))
+        assert finding(bars, DIRECTION, views)[0] == verdict

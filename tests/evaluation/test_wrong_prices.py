@@ -189,6 +189,14 @@ def test_knowing_where_a_stale_close_should_be_is_neither_better_nor_an_edge(col
         assert StaleCloses.rests_on in row_of(table)["reason"]
 
 
+def test_a_ranking_gains_nothing_from_stale_closes():
+    true = pd.DataFrame({name: walk(seed)["close"] for seed, name in enumerate("ABCDE")})
+    close = true.mask((np.arange(COUNT)[:, None] + np.arange(5)) % 4 > 0).ffill().bfill()
+    bars = {name: walk().assign(**dict.fromkeys(PRICES, own)) for name, own in close.items()}
+    [reason] = verdicts(bars, score_rows(close, "order", true / close, START))["reason"]
+    assert StaleCloses.rests_on in reason
+
+
 def test_forecasts_of_the_bounce_between_bid_and_ask_are_not_better():
     bars = bouncing()
     table = verdicts(

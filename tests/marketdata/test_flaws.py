@@ -214,10 +214,15 @@ def test_no_flaw_depends_on_the_next_bar(bars):
     whole = judged(bars)
     for cut in range(1, len(bars)):
         last = bars["close"].iloc[cut - 1]
-        for move, volume in ((0.3, 1e9), (-0.3, 1.0), (1e-5, 1e6)):
+        for move, wick, volume in (
+            (0.3, 1, 1e9),
+            (-0.3, 1.01, 1),
+            (1e-5, 1.01, 1e6),
+            (0, 1.1, 1e6),
+        ):
             close = last * (1 + move)
             other = bars.to_numpy()[: cut + 1].copy()
-            other[cut] = last, 1.01 * max(last, close), 0.99 * min(last, close), close, volume
+            other[cut] = last, max(last, close) * wick, min(last, close) / wick, close, volume
             found = judged(pd.DataFrame(other, bars.index[: cut + 1], bars.columns))
             np.testing.assert_array_equal(found[:cut], whole[:cut])
 

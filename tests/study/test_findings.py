@@ -87,3 +87,15 @@ def test_a_comparison_keeps_a_finding_but_cannot_make_one():
     assert list(verdicts.loc["study-2/mine"]) == ["better", "edge"]
     assert list(verdicts.loc["study-1/mine"]) == ["no_different", "no_evidence"]
     assert "its own run did not find it" in board.loc["study-1/mine", "reason"]
+
+
+def test_a_comparison_gives_the_reason_for_which_the_run_itself_withheld_a_finding():
+    bars = bars_from_returns(ar1_returns(400, 0.6))
+    first, second = run(bars, Echo), run(bars, Echo)
+    reason = "Its gain rests on a column: it shows none without it. Give it a lag."
+    for table, verdict in (("forecasters", "no_different"), ("backtests", "no_evidence")):
+        getattr(first.scores, table)[["verdict", "reason"]] = verdict, reason
+    first.scores.forecasts["verdict"] = "no_different"
+    scores = foretest.compare([first, second], save=False).scores
+    for table in (scores.forecasters, scores.backtests):
+        assert table.set_index("forecaster").loc["study-1/mine", "reason"] == reason
