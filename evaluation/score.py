@@ -99,7 +99,8 @@ def loss_comparisons(
     outcomes: Sequence[Outcomes], doubts: Sequence[Doubt]
 ) -> tuple[dict[str, Comparison], list[Comparison]]:
     """Of each forecaster overall, and of each block alone."""
-    overall, by_block = {}, []
+    overall: dict[str, Comparison] = {}
+    by_block: list[Comparison] = []
     for label, blocks in group(outcomes, lambda block: block.forecaster).items():
         overall[label], *own = tested_losses([blocks, *([block] for block in blocks)], doubts)
         by_block += own

@@ -163,7 +163,8 @@ class StaleOpens(_Prices):
 
 class StaleCloses(_Prices):
     rests_on = "closes that only repeat the one before"
-    find, mends = staticmethod(wrong_prices.stale_closes), False
+    find = staticmethod(wrong_prices.stale_closes)
+    mends = False
 
     @property
     def advice(self) -> str:
@@ -206,4 +207,5 @@ class RollGaps(_Prices):
 class LateRanges(_Prices):
     rests_on = "highs and lows that may have come after the close"
     advice = "it shows none without the bars just before those that a note names for this."
-    find, mends = staticmethod(wrong_prices.late_ranges), False
+    find = staticmethod(wrong_prices.late_ranges)
+    mends = False

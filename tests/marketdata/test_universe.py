@@ -43,6 +43,7 @@ def test_members_are_marked_and_the_missing_are_counted(save):
         FRAME.to_csv(sep=";", date_format="%d.%m.%Y"),
         FRAME.to_csv(index=False, date_format="%Y%m%d"),
         FRAME.set_axis(["Symbol", "Date added", "Date removed"], axis=1).iloc[:, ::-1].to_csv(),
+        f"```csv\n{MEMBERS}```\n",
         FRAME.to_parquet(),
     ],
     ids=lambda content: str(len(content)),
