@@ -78,6 +78,9 @@ class Kind(ABC):
     """If not, it takes no side, and can only size the positions that others take."""
     loophole: ClassVar[str] = ""
     """Why it is not better, if it beats its rivals but has no `strict_gain`."""
+    copycat: ClassVar[str] = ""
+    """A rival that it need only lead, by however little. The others rule out luck, and this one a
+    forecast that adds nothing of its own to them."""
 
     @abstractmethod
     def is_allowed(self, values: Floats) -> Flags: ...
@@ -298,6 +301,7 @@ class Volatility(Kind):
     noun, allowed, loss_name = "volatilities", "a volatility above 0", "QLIKE"
     relative_score = "qlike_vs_naive"
     neutral, has_steps, is_traded = 0.0, False, False
+    copycat = "the rescaled recent volatility"
 
     def is_allowed(self, values: Floats) -> Flags:
         return np.isfinite(values) & (values > 0)
@@ -322,7 +326,7 @@ class Volatility(Kind):
         label, recent = self.label(history, origins, step), rival_volatility(history)[origins]
         return {
             "the best constant": best_multiples(label, alike),
-            "the rescaled recent volatility": recent * best_multiples(label / recent, alike),
+            self.copycat: recent * best_multiples(label / recent, alike),
         }
 
     def can_score(self, history: Floats, origins: Rows, step: int) -> Flags:

@@ -91,7 +91,8 @@ def compare_losses(blocks: Sequence[Outcomes]) -> Comparison:
         against = mean_test(*pool(blocks, partial(Outcomes.gain_over, rival=other)))
         if not against.mean > 0:
             return Comparison(f"{finding} but not than that of {other}", test.mean, 1.0)
-        p_value = max(p_value, against.p_two_sided)
+        if other != blocks[0].kind.copycat:
+            p_value = max(p_value, against.p_two_sided)
     found = Comparison(finding, test.mean, p_value)
     if found.is_promising and (loophole := blocks[0].kind.loophole):
         strict = mean_test(*pool(blocks, Outcomes.strict_gain))

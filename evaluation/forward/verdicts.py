@@ -73,6 +73,8 @@ class Claim:
     strict: Sequence[Gains] = ()
     loophole: str = ""
     """The gains that leave out its kind's loophole, and the reason to give if they fall short."""
+    leads: Sequence[Gains] = ()
+    """Those that need only be above zero on average."""
 
 
 def allowance(stretch: int, trials: int) -> int:
@@ -137,11 +139,21 @@ def _on_losses(blocks: Sequence[Outcomes]) -> Claim:
         # A return's gain is booked a bar at a time, so that no two share one.
         return Gains(values, 1 if kind is RETURN else overlap)
 
-    rivals = list(blocks[0].rivals)
-    measures = Outcomes.gain_over, gain_after_the_open
-    beats = [gains(partial(measure, rival=rival)) for measure in measures for rival in rivals]
+    def over(*rivals: str) -> list[Gains]:
+        measures = Outcomes.gain_over, gain_after_the_open
+        return [gains(partial(measure, rival=rival)) for measure in measures for rival in rivals]
+
+    rivals = [each for each in blocks[0].rivals if each != kind.copycat]
+    beats = over(*rivals)
     strict = [Outcomes.strict_gain, strict_gain_after_the_open] if kind.loophole else []
-    return Claim(beats, beats[:1], rivals[0], True, list(map(gains, strict)), kind.loophole)
+    return Claim(
+        beats,
+        beats[:1],
+        rivals[0],
+        strict=list(map(gains, strict)),
+        loophole=kind.loophole,
+        leads=over(kind.copycat) if kind.copycat else (),
+    )
 
 
 def _on_ranks(ranking: Ranking) -> Claim:
@@ -180,7 +192,7 @@ def judge(pair: Pair, claim: Claim | None, allowed: int) -> Finding:
     if below <= SIZE and all(each.mean < 0 for each in claim.trails):
         reason = f"It has trailed {claim.rival} by more than luck explains ({_evidence(below)})."
         return finding._replace(verdict=Verdict.WORSE, reason=reason)
-    if not all(each.mean > 0 for each in claim.beats):
+    if not all(each.mean > 0 for each in (*claim.beats, *claim.leads)):
         return finding._replace(reason=f"So far it has not clearly done better than {claim.rival}.")
     if not claim.is_worthwhile:
         return finding._replace(reason=f"It has beaten {claim.rival}, but not cash.")

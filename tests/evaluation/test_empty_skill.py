@@ -18,6 +18,7 @@ SHOCKS = np.random.default_rng(0).standard_normal(COUNT)
 HOURS = np.tile([3, 2, 1.4, 1, 0.8, 0.7, 0.6, 0.6, 0.7, 0.8, 1, 1.3, 1.8], COUNT // 13)
 SEASONS = np.exp(np.sin(np.arange(COUNT) / 150))
 """Calm and wild spells, so slow that the recent volatility follows them."""
+MONDAYS = np.where(np.arange(COUNT) % 5, 0.8, 1.6)
 
 
 def finding(bars, kind, values):
@@ -71,11 +72,21 @@ def test_ten_days_of_minutes_tell_skill_from_the_time_of_day():
 
 
 def test_the_recent_volatility_scaled_for_mondays_is_no_skill():
-    mondays = np.where(np.arange(COUNT) % 5, 0.8, 1.6)
-    bars = bars_from_returns(0.01 * SEASONS * mondays * SHOCKS)
-    scaled = rival_volatility(bars["close"].to_numpy()) * coming(mondays)
+    bars = bars_from_returns(0.01 * SEASONS * MONDAYS * SHOCKS)
+    scaled = rival_volatility(bars["close"].to_numpy()) * coming(MONDAYS)
     verdict, reason = finding(bars, VOLATILITY, scaled)
     assert verdict == "no_different" and "not than that of the rescaled" in reason
+
+
+def test_a_narrow_lead_over_the_rescaled_recent_volatility_is_enough():
+    bars = bars_from_returns(0.01 * SEASONS * MONDAYS * SHOCKS)
+    noise = np.exp(0.17 * np.random.default_rng(1).standard_normal(COUNT))
+    rows = forecast_rows("A", bars, "mine", FIRST)
+    rows[VOLATILITY.column] = (0.01 * coming(SEASONS * MONDAYS) * noise)[FIRST:]
+    rows[RETURN.column] = np.nan
+    [block] = split_outcomes(rows, Market(Panel.of({"A": bars}), 252.0))
+    assert 0.025 < mean_test(block.gain_over(VOLATILITY.copycat)).p_above < 0.5
+    assert list(skill_verdicts([compare_losses([block])])["verdict"]) == ["better"]
 
 
 def test_the_downward_drift_of_a_fair_games_logarithm_is_no_skill():

@@ -12,6 +12,7 @@ from synthetic import bars_from_returns
 import foretest
 from foretest.core.kinds import DIRECTION, RETURN
 from foretest.core.labels import Pair
+from foretest.core.volatility import rival_volatility
 from foretest.evaluation.forward.verdicts import claims, judge
 
 PAIR = Pair("reader", "")
@@ -71,4 +72,15 @@ def test_the_time_of_day_is_no_skill():
     bars = bars_from_returns(sizes * np.random.default_rng(0).standard_normal(len(sizes)), freq="h")
     claim = claim_of(bars.assign(said=np.roll(sizes, -1)), "volatility")
     assert judge(PAIR, replace(claim, beats=claim.beats[:1]), 2).verdict == "better"
+    assert judge(PAIR, claim, 2).verdict == "no_different"
+
+
+def test_nor_is_the_recent_volatility_scaled_for_mondays():
+    rows = np.arange(3000)
+    mondays = np.where(rows % 5, 0.8, 1.6)
+    risk = 0.01 * np.exp(np.sin(rows / 150)) * mondays
+    bars = bars_from_returns(risk * np.random.default_rng(0).standard_normal(len(rows)))
+    recent = rival_volatility(bars["close"].to_numpy())
+    claim = claim_of(bars.assign(said=recent * np.roll(mondays, -1)), "volatility")
+    assert judge(PAIR, replace(claim, leads=()), 2).verdict == "better"
     assert judge(PAIR, claim, 2).verdict == "no_different"
