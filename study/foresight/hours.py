@@ -62,7 +62,8 @@ def closing_order(panel: Panel) -> Rows:
     """For each symbol a place from 0, lowest for those that follow the others most. The places are
     equally wide, and not equally full, so that two markets do not meet in one."""
     leading = -_following(panel).sum(axis=1)
-    return np.digitize(leading, np.linspace(leading.min(), leading.max(), CLOSING_TIMES + 1)[1:-1])
+    edges = np.linspace(leading.min(), leading.max(), CLOSING_TIMES + 1)
+    return np.asarray(np.digitize(leading, edges[1:-1]))
 
 
 def _following(panel: Panel) -> Floats:

@@ -31,13 +31,14 @@ def ranked(bars, formula, **data):
 
 
 def with_takeovers(bars, every):
-    """A bid lifts the price by 40%. It then hardly moves for 30 bars, and ends."""
+    """A bid lifts the price by 40%, on heavy volume. It then hardly moves for 30 bars, and ends."""
     rng = np.random.default_rng(0)
     for name in list(bars)[::every]:
         bid = rng.integers(60, len(bars[name]) - 60)
         own = bars[name][: bid + 30].copy()
         calm = bars_from_returns(rng.normal(0, 0.002, 30))[PRICES].to_numpy() / 100
         own.loc[own.index[bid:], PRICES] = 1.4 * own["close"].iloc[bid - 1] * calm
+        own.loc[own.index[bid], "volume"] *= 20
         bars[name] = own
     return bars
 
