@@ -53,6 +53,21 @@ HOLDING = Pair(NO_FORECASTER, BUY_AND_HOLD)
 """The yardstick of every backtest."""
 
 
+class VerdictKey(NamedTuple):
+    """Which verdict: a backtest's, or a forecaster's overall or on one symbol and step."""
+
+    forecaster: str
+    strategy: str = ""
+    symbol: str = ""
+    step: int = 0
+    side: str = ""
+    """What the names of its columns begin with."""
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.forecaster, self.strategy)
+
+
 class Verdict(StrEnum):
     """A forecaster gets one of the first three, and a backtest one of the next two or `WORSE`."""
 

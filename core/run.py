@@ -1,6 +1,6 @@
 """A finished study: all that its run folder holds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from foretest.core.backtest import frame_of
 from foretest.core.errors import Note
 from foretest.core.forward import Forward
 from foretest.core.kinds import KINDS
-from foretest.core.labels import Pair, Variant
+from foretest.core.labels import Variant, VerdictKey
 from foretest.core.ledgers import Ledgers, stack
 from foretest.core.market.panel import Market
 from foretest.core.scores import Scores
@@ -82,12 +82,11 @@ class SeedColumns(Columns):
 
 
 class Withheld(NamedTuple):
-    """Contenders that may have no good verdict. The reason reads "Its gain rests on X: advice"."""
+    """Verdicts that may not be good. The reason reads "Its gain rests on X: advice"."""
 
     rests_on: str
     advice: str
-    forecasters: Collection[str]
-    backtests: Collection[Pair]
+    verdicts: Set[VerdictKey]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

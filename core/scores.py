@@ -9,7 +9,7 @@ import pandas as pd
 
 from foretest.core import notation as write
 from foretest.core.kinds import KINDS
-from foretest.core.labels import FINDINGS, Verdict
+from foretest.core.labels import FINDINGS, Verdict, VerdictKey
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,17 @@ class Scores:
     None if it has neither, or those runs add no trial."""
     surviving_p: dict[str, float] = field(default_factory=dict)
     """For each of those two verdicts, the largest p-value that survives them."""
+
+    def reasons(self, *, of_findings: bool) -> dict[VerdictKey, str]:
+        """Of the verdicts that passed their own run's tests, or of all the others."""
+        reasons = {}
+        for table in (self.forecasters, self.forecasts, self.backtests):
+            for side in sides_of(table):
+                rows = table[table[f"{side}verdict"].isin(FINDINGS) == of_findings]
+                for row in rows.filter([*VerdictKey._fields, f"{side}reason"]).to_dict("records"):
+                    reason = row.pop(f"{side}reason")
+                    reasons[VerdictKey(**row, side=side)] = "" if pd.isna(reason) else reason
+        return reasons
 
     def with_unproven(self) -> "Scores":
         """With that verdict for each finding whose p-value is above `surviving_p`."""
@@ -115,7 +126,8 @@ QUANTILES = {
 }
 """The column of each fifth of a ranking, and its name."""
 
-SIDE_VERDICT = ["volatility_p_value", "volatility_verdict", "volatility_reason"]
+BESIDE = "volatility_"
+SIDE_VERDICT = [BESIDE + name for name in ("p_value", "verdict", "reason")]
 
 
 def is_volatility(table: pd.DataFrame) -> pd.Series:
@@ -129,7 +141,7 @@ def is_volatility(table: pd.DataFrame) -> pd.Series:
 
 def sides_of(table: pd.DataFrame) -> list[str]:
     """What the names of its `p_value`, `verdict` and `reason` begin with, for each set it has."""
-    return [side for side in ("", "volatility_") if f"{side}verdict" in table]
+    return [side for side in ("", BESIDE) if f"{side}verdict" in table]
 
 
 def is_finding(table: pd.DataFrame) -> pd.Series:

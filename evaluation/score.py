@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.kinds import VOLATILITY
-from foretest.core.labels import NAIVE, Pair, Verdict
+from foretest.core.labels import NAIVE, Pair, Verdict, VerdictKey
 from foretest.core.notation import fine_ratio, percent
 from foretest.core.run import Record
 from foretest.core.scores import (
     ALL_STEPS,
     BACKTESTS,
+    BESIDE,
     FOLDS,
     FORECASTERS,
     FORECASTS,
@@ -102,7 +103,8 @@ def loss_comparisons(
     overall: dict[str, Comparison] = {}
     by_block: list[Comparison] = []
     for label, blocks in group(outcomes, lambda block: block.forecaster).items():
-        overall[label], *own = tested_losses([blocks, *([block] for block in blocks)], doubts)
+        alone = {VerdictKey(label, symbol=each.symbol, step=each.step): [each] for each in blocks}
+        overall[label], *own = tested_losses({VerdictKey(label): blocks, **alone}, doubts)
         by_block += own
     return overall, by_block
 
@@ -151,7 +153,10 @@ def forecaster_table(
     labels = record.forecasts["forecaster"].unique()
     risks = side_volatilities(record.forecasts, record.market)
     doubts = doubts_about(with_only(VOLATILITY, record)) if risks else []
-    beside = [tested_losses([blocks], doubts)[0] for blocks in risks.values()]
+    beside = [
+        tested_losses({VerdictKey(label, side=BESIDE): blocks}, doubts)[0]
+        for label, blocks in risks.items()
+    ]
     verdicts = skill_verdicts([*(comparisons[label] for label in labels), *beside])
     for label, found in zip(risks, verdicts[len(labels) :].itertuples(), strict=True):
         own, rival = np.hstack([block.losses(VOLATILITY) for block in risks[label]]).sum(axis=1)

@@ -10,13 +10,20 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.errors import DataError, InputError, Note
-from foretest.core.labels import BUY_AND_HOLD, HOLDING, NAIVE, NO_FORECASTER, Pair, Variant
+from foretest.core.labels import (
+    BUY_AND_HOLD,
+    HOLDING,
+    NAIVE,
+    NO_FORECASTER,
+    Pair,
+    Variant,
+    VerdictKey,
+)
 from foretest.core.ledgers import ledgers_of
 from foretest.core.market.calendar import format_time
 from foretest.core.market.facts import Fact
 from foretest.core.market.panel import PRICE_COLUMNS, Market
 from foretest.core.run import Record, Run, Withheld
-from foretest.core.scores import Scores, is_finding
 from foretest.evaluation.backtests.curves import benchmark_notes
 from foretest.evaluation.doubts.base import cause_in
 from foretest.evaluation.publication import judge
@@ -65,9 +72,10 @@ def _named(runs: list[Run]) -> dict[str, Run]:
             f"{tracked[0]} is a forward test, and compare's verdicts would not allow for its daily "
             "looks. Leave it out: its own report sets it beside its backtest."
         )
-    paths = [run.path.resolve() for run in runs if run.path]
-    if twice := [path for path in paths if paths.count(path) > 1]:
-        raise InputError(f"{twice[0]} is named twice. Name each run once.")
+    places = [run.path.resolve() if run.path else run for run in runs]
+    if twice := [run for run, place in zip(runs, places, strict=True) if places.count(place) > 1]:
+        name = twice[0].path or twice[0].manifest["name"]
+        raise InputError(f"{name} is named twice. Name each run once.")
     names = [run.path.name if run.path else run.manifest["name"] for run in runs]
     if len(set(names)) < len(names):
         names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
@@ -131,23 +139,12 @@ def _merge(runs: Mapping[str, Run]) -> Result:
 def _without_a_finding(runs: Mapping[str, Run]) -> tuple[Withheld, ...]:
     """Only a run can check a good verdict, by fitting and trading again. So here one can be lost
     but not won. That also stops a short run from serving to pick another's luckiest years."""
-    causes = defaultdict[tuple[str, str], list[Pair]](list)
+    causes = defaultdict[tuple[str, str], set[VerdictKey]](set)
     for name, run in runs.items():
-        for pair, reason in _reasons_for_no_finding(run.scores):
-            causes[cause_in(reason) or _NOT_FOUND].append(_renamed(pair, name))
-    return tuple(
-        Withheld(*cause, {each.forecaster for each in pairs if not each.strategy}, set(pairs))
-        for cause, pairs in causes.items()
-    )
-
-
-def _reasons_for_no_finding(scores: Scores) -> Iterator[tuple[Pair, str]]:
-    """A forecaster has no strategy."""
-    found = scores.forecasts.loc[is_finding(scores.forecasts), "forecaster"]
-    forecasters = scores.forecasters[~scores.forecasters["forecaster"].isin(found)]
-    for table in (forecasters.assign(strategy=""), scores.backtests):
-        for row in table[~is_finding(table)].itertuples():
-            yield Pair(row.forecaster, row.strategy), row.reason
+        for key, reason in run.scores.reasons(of_findings=False).items():
+            renamed = key._replace(**_renamed(key.pair, name)._asdict())
+            causes[cause_in(reason) or _NOT_FOUND].add(renamed)
+    return tuple(Withheld(*cause, keys) for cause, keys in causes.items())
 
 
 def _common_span(runs: Mapping[str, Run]) -> tuple[pd.Timestamp, pd.Timestamp]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from foretest.core.arrays import Flags, Floats, as_slice
 from foretest.core.kinds import KINDS
+from foretest.core.labels import VerdictKey
 from foretest.core.run import Record
 from foretest.evaluation.backtests.curves import EquityCurve
 
@@ -39,6 +40,10 @@ class Doubt(ABC):
     def reason(self) -> str:
         return f"{RESTS_ON} {self.rests_on}: {self.advice}"
 
+    def bears_on(self, verdict: VerdictKey) -> bool:
+        """One reading of a forecaster serves all its verdicts, unless this spares some."""
+        return True
+
     def returns(self, curve: EquityCurve) -> Floats | None:
         """The part of each bar's return that rests on it."""
         return None
@@ -62,7 +67,7 @@ class Doubt(ABC):
 
 def cause_in(reason: str) -> tuple[str, str] | None:
     """The `rests_on` and the `advice` of a saved verdict, if a doubt gave its reason."""
-    parts = re.fullmatch(f"{RESTS_ON} (.+?): (.+)", reason)
+    parts = re.search(f"{RESTS_ON} (.+?): (.+)", reason, re.DOTALL)
     return (parts[1], parts[2]) if parts else None
 
 

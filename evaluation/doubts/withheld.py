@@ -1,8 +1,9 @@
-"""What the study itself found against some contenders, and scoring alone could not."""
+"""What the study itself found against some verdicts, and scoring alone could not."""
 
 import numpy as np
 
 from foretest.core.arrays import Floats
+from foretest.core.labels import VerdictKey
 from foretest.core.run import Record, Withheld
 from foretest.evaluation.backtests.curves import EquityCurve
 from foretest.evaluation.doubts.base import Doubt
@@ -21,10 +22,11 @@ class WholeGain(Doubt):
     def advice(self) -> str:
         return self._withheld.advice
 
+    def bears_on(self, verdict: VerdictKey) -> bool:
+        return verdict in self._withheld.verdicts
+
     def returns(self, curve: EquityCurve) -> Floats | None:
-        return curve.trading_returns if curve.pair in self._withheld.backtests else None
+        return curve.trading_returns if self.bears_on(VerdictKey(*curve.pair)) else None
 
     def reread(self, label: str) -> Record | None:
-        if label not in self._withheld.forecasters:
-            return None
         return self.without(label, np.ones(len(self.forecasts_of(label)), bool))

@@ -1,11 +1,12 @@
 """A forecaster that seems better is tested again under each doubtful reading of the data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from foretest.core.kinds import KINDS, Kind, leading_column
+from foretest.core.labels import VerdictKey
 from foretest.core.run import Record
 from foretest.evaluation.doubts.base import Doubt, rows_of
 from foretest.evaluation.forecasts.outcomes import Outcomes, outcomes_of
@@ -14,25 +15,24 @@ from foretest.evaluation.forecasts.skill import Comparison, compare_losses, comp
 
 
 def tested_losses(
-    families: Sequence[Sequence[Outcomes]], doubts: Sequence[Doubt]
+    families: Mapping[VerdictKey, Sequence[Outcomes]], doubts: Sequence[Doubt]
 ) -> list[Comparison]:
     """One for each family of blocks. All are of one forecaster, which a doubt rereads only once."""
-    found = list(map(compare_losses, families))
+    found = {key: compare_losses(blocks) for key, blocks in families.items()}
     for doubt in doubts:
-        if not (standing := [at for at, each in enumerate(found) if each.is_promising]):
-            break
-        if reread := _outcomes(doubt, families[0][0].forecaster):
-            for at in standing:
-                again = compare_losses([reread[block.symbol, block.step] for block in families[at]])
-                found[at] = found[at].doubted(doubt.reason, again.gain, again.hardest_p)
-        del reread  # before the next is made
-    return found
+        standing = [key for key, each in found.items() if each.is_promising and doubt.bears_on(key)]
+        if standing and (reread := _outcomes(doubt, standing[0].forecaster)):
+            for key in standing:
+                again = compare_losses([reread[each.symbol, each.step] for each in families[key]])
+                found[key] = found[key].doubted(doubt.reason, again.gain, again.hardest_p)
+            del reread  # before the next is made
+    return list(found.values())
 
 
 def tested_ranks(ranking: Ranking, doubts: Sequence[Doubt]) -> Comparison:
-    found = compare_ranks(ranking)
+    found, key = compare_ranks(ranking), VerdictKey(ranking.forecaster)
     for doubt in doubts:
-        if found.is_promising and (again := _ranks_again(doubt, ranking)):
+        if found.is_promising and doubt.bears_on(key) and (again := _ranks_again(doubt, ranking)):
             found = found.doubted(doubt.reason, again.gain, again.hardest_p)
     return found
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from foretest.core.errors import ForetestError, RunError
-from foretest.core.labels import HOLDING, Pair, Verdict
+from foretest.core.labels import HOLDING, Pair
 from foretest.core.market.panel import Panel
 from foretest.core.run import Withheld
 from foretest.core.scores import Scores
@@ -21,48 +21,31 @@ from foretest.study.trading import replay_each, replay_jobs
 
 UNCHECKED = "data that could not be checked"
 
-Win = tuple[Pair, str]
-"""A backtest, or a forecaster with no strategy, and which of its verdicts is good."""
-
 
 def foreseen(stages: Stages, scores: Scores, scheduler: Scheduler) -> Iterator[Withheld]:
     """Each market is also rid of the foresight before it, or one kind could cover for another."""
-    wins = _wins(scores)
+    wins = set(scores.reasons(of_findings=True))
     for kind in KINDS:
         if not (wins and (foresight := kind(stages)).is_suspected()):
             continue
-        winners = {winner for winner, _ in wins}
+        winners = {win.pair for win in wins}
         refitted = foresight.refitted_behind(winners)
         doubted = {w for w in winners if fits_behind(w, stages) & refitted or foresight.helps(w)}
         if not doubted:
             continue
-        rests_on, advice, kept = kind.rests_on, foresight.advice, set[Win]()
+        rests_on, advice = kind.rests_on, foresight.advice
+        lost = {win for win in wins if win.pair in doubted}
         try:
             if panel := foresight.without():
                 scheduler.progress.say(f"Checking whether a gain rests on {rests_on}.")
                 stages = _run_again(stages, panel, refitted, doubted, scheduler)
-                kept = _wins(judge(stages.record, stages.study.config.seed))
+                again = judge(stages.record, stages.study.config.seed)
+                lost -= set(again.reasons(of_findings=True))
         except ForetestError as error:
             rests_on, advice = UNCHECKED, f"a second run, without {rests_on}, failed. {error}"
-        if lost := doubted & {winner for winner, _ in wins - kept}:
-            forecasters = {each.forecaster for each in lost if not each.strategy}
-            yield Withheld(rests_on, advice, forecasters, lost)
-            wins = {win for win in wins if win[0] not in lost}
-
-
-def _wins(scores: Scores) -> set[Win]:
-    overall, steps, backtests = scores.forecasters, scores.forecasts, scores.backtests
-    better = overall["forecaster"][overall["verdict"] == Verdict.BETTER]
-    forecasters = {
-        "overall": better,
-        "somewhere": [*better, *steps["forecaster"][steps["verdict"] == Verdict.BETTER]],
-        "volatility": overall["forecaster"][overall["volatility_verdict"] == Verdict.BETTER],
-    }
-    edges = backtests[backtests["verdict"] == Verdict.EDGE]
-    return {
-        *((Pair(label, ""), which) for which, labels in forecasters.items() for label in labels),
-        *((pair, "edge") for pair in map(Pair, edges["forecaster"], edges["strategy"])),
-    }
+        if lost:
+            yield Withheld(rests_on, advice, lost)
+            wins -= lost
 
 
 def _run_again(

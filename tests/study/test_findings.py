@@ -9,6 +9,7 @@ import pytest
 from synthetic import ar1_returns, bars_from_returns, random_walk
 
 import foretest
+from foretest.core.errors import InputError
 from foretest.evaluation.significance import SIZE
 from foretest.study.store import publishing
 from foretest.study.trials.entries import entry_of
@@ -89,13 +90,29 @@ def test_a_comparison_keeps_a_finding_but_cannot_make_one():
     assert "its own run did not find it" in board.loc["study-1/mine", "reason"]
 
 
-def test_a_comparison_gives_the_reason_for_which_the_run_itself_withheld_a_finding():
+@pytest.mark.parametrize("preface", ["", "Only the bars after 2020-01-01 count. "])
+def test_a_comparison_gives_the_reason_for_which_the_run_itself_withheld_a_finding(preface):
     bars = bars_from_returns(ar1_returns(400, 0.6))
     first, second = run(bars, Echo), run(bars, Echo)
-    reason = "Its gain rests on a column: it shows none without it. Give it a lag."
+    reason = "Its gain rests on a column: it shows none without it.\nGive it a lag."
     for table, verdict in (("forecasters", "no_different"), ("backtests", "no_evidence")):
-        getattr(first.scores, table)[["verdict", "reason"]] = verdict, reason
-    first.scores.forecasts["verdict"] = "no_different"
+        getattr(first.scores, table)[["verdict", "reason"]] = verdict, preface + reason
     scores = foretest.compare([first, second], save=False).scores
     for table in (scores.forecasters, scores.backtests):
         assert table.set_index("forecaster").loc["study-1/mine", "reason"] == reason
+
+
+def test_in_a_comparison_one_finding_does_not_vouch_for_another():
+    bars = bars_from_returns(ar1_returns(600, 0.7))
+    first, second = (run(bars, Echo, horizon=2) for _ in range(2))
+    first.scores.forecasters["verdict"] = "no_different"
+    first.scores.forecasts.loc[first.scores.forecasts["step"] == 2, "verdict"] = "no_different"
+    scores = foretest.compare([first, second], save=False).scores
+    verdicts = pd.concat([scores.forecasters, scores.forecasts]).groupby("forecaster")["verdict"]
+    assert list(verdicts.get_group("study-1/mine")) == ["no_different", "better", "no_different"]
+    assert list(verdicts.get_group("study-2/mine")) == ["better"] * 3
+
+
+def test_a_run_is_not_compared_with_itself():
+    with pytest.raises(InputError, match="study is named twice"):
+        foretest.compare([run(random_walk(200), Echo)] * 2, save=False)

@@ -92,6 +92,23 @@ def test_a_column_that_holds_the_future(second_runs):
     assert {each.label for each in record.forecasters} == {"naive", *forecasters}
 
 
+def test_real_skill_on_one_symbol_does_not_cover_for_foresight_on_another():
+    class Both(foretest.Forecaster):
+        trusted = True
+
+        def predict(self, bars, origins):
+            moves = (bars["close"].pct_change() / 2 + bars["target"]).fillna(0).to_numpy()
+            return foretest.Forecast(log_returns=moves[origins, None])
+
+    returns = {"REAL": ar1_returns(600, 0.6), "LEAK": ar1_returns(600, 0.0, seed=1)}
+    bars = with_a_target({name: bars_from_returns(own) for name, own in returns.items()})
+    bars["REAL"]["target"] = 0.0
+    scores = scored({"files": bars}, {"both": Both}, {"long": "threshold"}, train=200)
+    steps = rows_of(scores.forecasts, forecaster="both").set_index("symbol")
+    assert dict(steps["verdict"]) == {"REAL": "better", "LEAK": "no_different"}
+    assert ForetellingColumns.rests_on in steps.loc["LEAK", "reason"]
+
+
 def test_a_table_of_survivors():
     forecasters = factors(listed="fill(0 * noise + 1, 0)", value="value + fill(noise, 0) / 9")
     scores = scored({"files": only_survivors_have("noise", PLANTED)}, forecasters)
