@@ -295,6 +295,8 @@ class Market:
     """The symbols that trade as futures. They expire, and so earn no `delisting_return`."""
     perpetuals: frozenset[str] = frozenset()
     """Those of them that pay funding."""
+    taken_over: frozenset[str] = frozenset()
+    """Symbols that end at their last close, whatever `delisting_return`. Only a doubt names any."""
     benchmark_currencies: tuple[str, ...] = ()
     """The benchmark's currency and the account's, if they differ."""
     sessions: Mapping[str, str] = field(default_factory=dict)

@@ -68,12 +68,11 @@ class Delistings(Doubt):
         return np.where(np.abs(part) > ROUNDING, part, 0.0)
 
     def reread(self, label: str) -> Record | None:
-        """Only a ranking counts the payouts. What has not failed is settled as a future is."""
+        """Only a ranking counts the payouts."""
         if not (self._endings and leading_column(self.forecasts_of(label))[0].is_relative):
             return None
-        market = self.record.market
-        settled = market.futures | {s for s, each in self._endings.items() if not each.has_failed}
-        other = replace(market, delisting_return=self._failure_return, futures=settled)
+        sold = frozenset(symbol for symbol, each in self._endings.items() if not each.has_failed)
+        other = replace(self.record.market, delisting_return=self._failure_return, taken_over=sold)
         return replace(self.record, market=other)
 
     @property

@@ -142,7 +142,11 @@ class BadPrices(_Prices):
 
     @property
     def advice(self) -> str:
-        return f"it shows none without them. Check the bars, such as that of {self.example}."
+        return (
+            f"it shows none without them. Check the bars, such as that of {self.example}, and mend "
+            "any that are wrong. Only heavy volume shows that a jump was real: data.accept_jumps "
+            "does not."
+        )
 
 
 class StaleOpens(_Prices):

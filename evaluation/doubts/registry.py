@@ -8,13 +8,13 @@ from foretest.evaluation.doubts.together import Together
 from foretest.evaluation.doubts.withheld import WholeGain
 
 DOUBTS: tuple[type[Doubt], ...] = (
+    Delistings,  # before the jump of a bid can be mended away, which would leave it worthless
     prices.BadPrices,
     prices.StaleOpens,
     prices.StaleCloses,
     prices.Bounce,
     prices.RollGaps,
     prices.LateRanges,
-    Delistings,
     ExchangeRates,
     Carry,
     Interest,

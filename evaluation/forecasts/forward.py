@@ -42,7 +42,8 @@ class _Path(NamedTuple):
             after = np.arange(ending.last_trade + 1, ending.stop)
         real = np.where(panel.fact(symbol, Fact.LIFT) > 0, np.nan, 1.0)  # or it has no return
         own = {start: (panel.values(symbol, start) * real)[: len(rows)] for start in Start}
-        change = 0.0 if symbol in market.futures else market.delisting_return or 0.0
+        is_paid_in_full = symbol in market.futures or symbol in market.taken_over
+        change = 0.0 if is_paid_in_full else market.delisting_return or 0.0
         gone = np.full(len(after), own[Start.CLOSE][-1] * max(1 + change, LEAST_PAYOUT))
         prices = {start: np.append(own[start], gone) for start in Start}
         return _Path(np.append(rows, after), prices, len(rows))

@@ -61,6 +61,13 @@ def test_takeovers_leave_a_real_factor_its_verdicts():
     assert [row["verdict"] for row in found] == ["better", "edge"]
 
 
+def test_a_bid_that_no_volume_bears_out_does_not_make_a_takeover_worthless():
+    bars = with_takeovers(market(40, 500, planted=0.1), every=2)
+    likes_the_bids = "value + where(std(returns, 10) < 0.004, 9, 0)"
+    forecaster, _ = ranked({s: b.drop(columns="volume") for s, b in bars.items()}, likes_the_bids)
+    assert forecaster["verdict"] == "better"
+
+
 def test_a_loss_stated_for_failures_is_no_gift_to_shorts_of_takeovers():
     calm = {name: own.assign(**own[PRICES] ** 0.5) for name, own in market(60, 500).items()}
     bars = with_takeovers(calm, every=2)
