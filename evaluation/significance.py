@@ -137,6 +137,11 @@ def holm(p_values: Floats, untested: int = 0) -> Floats:
     return corrected
 
 
+def fails_by_doubt(corrected: float, as_given: float, in_doubt: float) -> bool:
+    """Whether a test's own doubt is why it fails, and not that others in its family have fallen."""
+    return corrected * as_given < SIZE * in_doubt
+
+
 def after_trials(p_value: float, own: int, others: int) -> float:
     """Correct a p-value, which allows for its run's `own` trials, for those of other runs.
 

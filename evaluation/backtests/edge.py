@@ -17,6 +17,7 @@ from foretest.evaluation.significance import (
     SIZE,
     MeanTest,
     condense,
+    fails_by_doubt,
     family_wise,
     format_evidence,
     holm,
@@ -243,9 +244,12 @@ def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -
             f"After costs it made money and beat {rival} by more than luck explains ({evidence}).",
             Verdict.EDGE,
         )
-    if p_values.above_as_filled <= SIZE and entry.retests:
-        failed = (one for one in entry.retests if one.contest.p_above > SIZE or not one.beats_cash)
-        return next(failed, max(entry.retests, key=lambda one: one.contest.p_above)).finding
+    if p_values.above_as_filled <= SIZE:
+        for one in entry.retests:
+            if one.contest.p_above > SIZE or not one.beats_cash:
+                return one.finding
+        if fails_by_doubt(p_values.above, entry.as_filled.p_above, entry.harder.p_above):
+            return max(entry.retests, key=lambda one: one.contest.p_above).finding
     return _Finding(f"It made money and beat {rival}, which could be luck ({evidence}).")
 
 

@@ -22,6 +22,7 @@ from foretest.evaluation.significance import (
     MIN_OBSERVATIONS,
     SIZE,
     condense,
+    fails_by_doubt,
     format_evidence,
     holm,
     is_long_enough,
@@ -66,7 +67,7 @@ def skill_verdicts(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     tested = int(np.count_nonzero(~np.isnan(p_values)))
     rows = [
         (p, Verdict.NO_DIFFERENT, one.doubt)
-        if p_as_given <= SIZE < p and one.p_in_doubt > one.p_value
+        if p_as_given <= SIZE < p and fails_by_doubt(p, one.p_value, one.p_in_doubt)
         else (p, *_judge(one, p, tested))
         for one, p, p_as_given in zip(comparisons, p_values, holm(alone), strict=True)
     ]

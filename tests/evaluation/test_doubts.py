@@ -9,6 +9,7 @@ from synthetic import bars_from_returns
 from foretest.evaluation.doubts import registry
 from foretest.evaluation.doubts.base import Doubt
 from foretest.evaluation.doubts.together import Together
+from foretest.evaluation.forecasts.skill import Comparison, skill_verdicts
 from foretest.evaluation.score import score
 
 COUNT = 300
@@ -77,3 +78,34 @@ def test_a_gain_that_is_all_in_doubt_has_no_good_verdict(record, monkeypatch):
 def test_one_flaw_does_not_cover_for_another(record, monkeypatch):
     rows, _ = scores_doubting(record, monkeypatch, doubt_of(0, 0.5), doubt_of(0.5, 1))
     assert rows["reason"].str.contains(Together.rests_on).all()
+
+
+def test_a_verdict_that_falls_because_another_did_blames_no_doubt_of_its_own(record, monkeypatch):
+    """Once the stronger has fallen, the weaker must allow for both."""
+    bars, noise = record.market.bars["A"], np.random.default_rng(1).normal(0, 0.01, COUNT)
+    coming = np.log(bars["close"]).diff().shift(-1).fillna(0.01).to_numpy()
+    weak = np.sign(0.12 * coming + noise)
+    traded = [
+        equity_rows(bars, "f", "sure", 0, np.sign(coming)),
+        equity_rows(bars, "f", "weak", 0, weak),
+    ]
+    both = make_record({"A": bars}, 0, [forecast_rows("A", bars, "f", 0, moves=coming)], traded)
+    assert list(score(both, seed=0).backtests["verdict"][:2]) == ["edge", "edge"]
+
+    class Leak(Doubt):
+        rests_on, advice = "a leak", "mend it."
+
+        def returns(self, curve):
+            gain = curve.trading_returns.mean()
+            return np.full(COUNT - 1, gain if curve.pair.strategy == "sure" else gain / 100)
+
+    monkeypatch.setattr(registry, "DOUBTS", [Leak])
+    leak, luck, _ = score(both, seed=0).backtests["reason"]
+    assert "a leak" in leak and "could be luck" in luck
+
+    rivals = [
+        Comparison("Sure", 1, 1e-9, 1, "A leak."),
+        Comparison("Weak", 1, 0.03, 0.031, "Ticks."),
+    ]
+    leak, luck = skill_verdicts(rivals)["reason"]
+    assert leak == "A leak." and "could be luck" in luck
