@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from foretest.core.arrays import Floats
+from foretest.core.errors import DataError
 from foretest.core.kinds import leading
 from foretest.core.market.panel import BAR_COLUMNS, Panel
 from foretest.forecasters.base import FitLog, Forecaster, importance_of
@@ -53,9 +54,10 @@ def _loss(model: Forecaster, past: Panel, sizes: dict[str, int], shuffled: str |
             [shown.values(symbol, shuffled)[size:] for symbol, size in sizes.items()], model.seed
         )
     forecasts = forecast_after(model, asking_directly(model), shown, sizes, check=None)
-    loss = float(np.mean(np.concatenate(losses_of(forecasts, past, labelled, model.horizon))))
+    if not len(losses := np.concatenate(losses_of(forecasts, past, labelled, model.horizon))):
+        raise DataError("none of its forecasts can be scored.")
     # One less the rank IC is in proportion to the squared error of the ranks.
-    return loss + leading(next(iter(forecasts.values()))).is_relative
+    return float(losses.mean()) + leading(next(iter(forecasts.values()))).is_relative
 
 
 def _shuffle(columns: list[Floats], seed: int) -> None:

@@ -164,3 +164,15 @@ def test_fit_takes_a_runs_fit_from_the_cache_and_fits_only_one_fold(tmp_path):
 def test_fit_names_the_model_that_failed():
     with pytest.raises(foretest.ForetestError, match=r"it: A, fold 1: .*no column"):
         foretest.fit(config({"model": "sklearn", "extra_columns": ["absent"]}, ONE))
+
+
+def test_a_symbol_with_nothing_to_score_has_no_importance_and_no_warning(recwarn):
+    class Risk(foretest.Forecaster):
+        def predict(self, bars, origins):
+            return foretest.Forecast(volatility=bars["a"].to_numpy()[origins])
+
+    moving = random_walk(300).assign(a=0.01, b=0.0)
+    still = moving.assign(open=50.0, high=50.0, low=50.0, close=50.0)
+    result = foretest.run(study({"A": moving, "STILL": still}, {"risk": Risk}), save=False, jobs=1)
+    assert set(result.importance["symbol"]) == {"A"}
+    assert not recwarn.list
