@@ -13,7 +13,7 @@ from foretest.core.market.facts import Fact
 from foretest.marketdata.actions import columns
 from foretest.marketdata.actions.columns import Style, is_cash
 from foretest.marketdata.actions.dividends import Payouts, dividend_steps
-from foretest.marketdata.actions.evidence import Doubt, after, before, refusal
+from foretest.marketdata.actions.evidence import DoubtfulAction, after, before, refusal
 from foretest.marketdata.actions.splits import (
     holds,
     note_on_jumps,
@@ -38,7 +38,7 @@ def adjust(
     futures: Collection[str] = (),
 ) -> dict[str, pd.DataFrame]:
     """All symbols at once, so that one refusal lists every doubt. A future has no splits."""
-    doubts: list[Doubt] = []
+    doubts: list[DoubtfulAction] = []
     adjusted = {
         symbol: _adjusted(symbol, each, settings, [] if _is_lifted(each) else notes, doubts)
         for symbol, each in bars.items()
@@ -99,7 +99,11 @@ class _Splits:
 
 
 def _adjusted(
-    symbol: str, bars: pd.DataFrame, settings: DataSettings, notes: list[Note], doubts: list[Doubt]
+    symbol: str,
+    bars: pd.DataFrame,
+    settings: DataSettings,
+    notes: list[Note],
+    doubts: list[DoubtfulAction],
 ) -> pd.DataFrame:
     series, given = _Series.of(symbol, bars), None
     if settings.adjust and "adj_close" in series.columns:
@@ -230,7 +234,7 @@ def _scaled(
     splits: _Splits,
     paid: Payouts | None,
     notes: list[Note],
-    doubts: list[Doubt],
+    doubts: list[DoubtfulAction],
 ) -> dict[str, Floats]:
     shares = after(splits.applied)[:-1]
     scale = (1.0 if given is None else given) / shares

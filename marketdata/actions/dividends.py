@@ -13,7 +13,7 @@ from foretest.core.errors import Note
 from foretest.marketdata.actions.columns import Style
 from foretest.marketdata.actions.evidence import (
     CLEAR,
-    Doubt,
+    DoubtfulAction,
     Setting,
     after,
     before,
@@ -105,7 +105,7 @@ class Payouts:
 
 
 def dividend_steps(
-    paid: Payouts, adjusted: Floats | None, notes: list[Note], doubts: list[Doubt]
+    paid: Payouts, adjusted: Floats | None, notes: list[Note], doubts: list[DoubtfulAction]
 ) -> tuple[Floats, Floats]:
     """The steps that are still to be taken, and those that the close itself has taken.
 
@@ -196,7 +196,7 @@ def _miscounted(
     return wrong
 
 
-def _doubts(paid: Payouts, amounts: Floats, in_use: Mask) -> Iterator[Doubt]:
+def _doubts(paid: Payouts, amounts: Floats, in_use: Mask) -> Iterator[DoubtfulAction]:
     free = np.isnan(paid.declared) & in_use
     large = _too_large(paid, amounts) & free
     small = _too_small(paid, amounts, free)
@@ -217,7 +217,9 @@ def _doubts(paid: Payouts, amounts: Floats, in_use: Mask) -> Iterator[Doubt]:
             f"moved {np.expm1(-paid.falls[row]):+.1%}."
         )
         proposal = np.format_float_positional(likely, 6, fractional=False, trim="-")
-        yield Doubt(Setting.DIVIDENDS, paid.symbol, paid.days[row], proposal, (fact, reason))
+        yield DoubtfulAction(
+            Setting.DIVIDENDS, paid.symbol, paid.days[row], proposal, (fact, reason)
+        )
 
 
 def _too_large(paid: Payouts, amounts: Floats) -> Mask:

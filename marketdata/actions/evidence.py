@@ -60,7 +60,7 @@ class Setting(StrEnum):
 
 
 @dataclass(frozen=True)
-class Doubt:
+class DoubtfulAction:
     setting: Setting
     symbol: str
     day: pd.Timestamp
@@ -81,7 +81,7 @@ _ADVICE = {
 }
 
 
-def refusal(doubts: list[Doubt], settings: DataSettings) -> DataError:
+def refusal(doubts: list[DoubtfulAction], settings: DataSettings) -> DataError:
     """All of them at once. The block repeats the user's own entries, so it can replace them."""
     kinds = [setting for setting in Setting if any(doubt.setting is setting for doubt in doubts)]
     lines = [
@@ -96,7 +96,9 @@ def refusal(doubts: list[Doubt], settings: DataSettings) -> DataError:
     return DataError("\n".join(lines))
 
 
-def _entries(doubts: list[Doubt], given: Mapping[str, Mapping[date, float]]) -> Iterator[str]:
+def _entries(
+    doubts: list[DoubtfulAction], given: Mapping[str, Mapping[date, float]]
+) -> Iterator[str]:
     lines = {
         symbol: [
             f"{day}: {np.format_float_positional(value, trim='-')}" for day, value in days.items()

@@ -9,7 +9,14 @@ from foretest.core.arrays import Floats
 from foretest.core.errors import Note
 from foretest.core.market.calendar import format_bar
 from foretest.core.market.facts import Fact
-from foretest.marketdata.actions.evidence import CLEAR, Doubt, Setting, before, noise_of, support
+from foretest.marketdata.actions.evidence import (
+    CLEAR,
+    DoubtfulAction,
+    Setting,
+    before,
+    noise_of,
+    support,
+)
 from foretest.tables.table import Mask
 
 SPLIT_BELOW, SPLIT_ABOVE = 0.6, 1.7
@@ -114,7 +121,7 @@ def suspects(
     stated: Floats,
     settled: Mask,
     notes: list[Note],
-) -> Iterator[Doubt]:
+) -> Iterator[DoubtfulAction]:
     """`stated` is the file's word on what the bars still show: 1 for no split, or NaN for none."""
     opening, close = bars["open"].to_numpy(), bars["close"].to_numpy()
     moves = close / before(close)
@@ -129,7 +136,7 @@ def suspects(
             proposal = _spelled(100 if moves[row] < 1 else 0.01)
             remarks = (f"The move from {close[row - 1]:g} to {close[row]:g} {remark}",)
             if not _near(close[row] / opening[row - 1]):
-                yield Doubt(Setting.SPLITS, symbol, days[row], proposal, remarks)
+                yield DoubtfulAction(Setting.SPLITS, symbol, days[row], proposal, remarks)
         elif (back := _near(close[row + 1 :][:STRAY_BARS] / close[row - 1])).any():
             returned = row + 1 + int(back.argmax())
             text = (
@@ -141,13 +148,17 @@ def suspects(
             notes.append(Note(symbol, text))
         # After a stray print at the close, the price only returns to where that bar opened.
         elif whole_bar and stated[row] != 1 and not _near(close[row] / opening[row - 1]):
-            yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
+            yield DoubtfulAction(
+                Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row])
+            )
     if Fact.FACTOR in bars:  # its splits have been taken out
         return
     is_near = np.abs(np.log(before(close) / opening / SMALL_SPLIT)) < 0.03
     for row in np.flatnonzero(is_near & (moves >= SPLIT_BELOW) & (moves < 1 / LARGE_JUMP)).tolist():
         if not settled[row] and np.isnan(stated[row]) and _is_no_news(bars, days, row):
-            yield Doubt(Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row]))
+            yield DoubtfulAction(
+                Setting.SPLITS, symbol, days[row], *_weighed(bars, row, stated[row])
+            )
 
 
 def _is_no_news(bars: pd.DataFrame, days: pd.DatetimeIndex, row: int) -> bool:

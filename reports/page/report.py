@@ -29,7 +29,7 @@ from foretest.reports.formats import (
 from foretest.reports.leaderboard import leaderboard, ranked_backtests
 from foretest.reports.page.board import linked_leaderboard, plain_leaderboard
 from foretest.reports.page.pack import Pack
-from foretest.reports.page.panels import Panel
+from foretest.reports.page.panels import PagePanel
 from foretest.reports.page.rendering import plotly_script, render
 from foretest.reports.page.scope import SELECTORS, Scope, choose_scope
 from foretest.reports.page.sections import layout_of
@@ -147,7 +147,7 @@ def _leaderboard_csv(run: Run) -> str:
     return b64encode(file.getvalue()).decode()
 
 
-def _draw_panels(shown: Sequence[Panel], scope: Scope, pack: Pack) -> dict[str, Any]:
+def _draw_panels(shown: Sequence[PagePanel], scope: Scope, pack: Pack) -> dict[str, Any]:
     """For each panel with anything to show, its selectors and its content for each choice."""
     drawn: dict[str, Any] = {}
     following = defaultdict(list)

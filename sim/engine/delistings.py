@@ -8,7 +8,7 @@ from foretest.sim.engine.orders import Holding, OrderKind, Reason, Status
 from foretest.sim.native.records import List, Memory, Record, seldom
 
 
-class Silence(Record):
+class ListingChange(Record):
     """A symbol counts as delisted from the close of one row, and until the open of another."""
 
     symbol: int
@@ -27,7 +27,7 @@ class Payout(Record):
     was_taken_back: bool = False
 
 
-Silences = List[Silence]
+ListingChanges = List[ListingChange]
 Payouts = List[Payout]
 
 
@@ -36,8 +36,8 @@ class Delistings(Record):
 
     account: Account
     book: Book
-    beginnings: Silences
-    endings: Silences
+    beginnings: ListingChanges
+    endings: ListingChanges
     """Both in order of their rows."""
     payouts: Payouts
     begun: int = 0
@@ -46,7 +46,12 @@ class Delistings(Record):
     """The latest row on which a symbol came back."""
 
     def __init__(
-        self, memory: Memory, account: Account, book: Book, beginnings: Silences, endings: Silences
+        self,
+        memory: Memory,
+        account: Account,
+        book: Book,
+        beginnings: ListingChanges,
+        endings: ListingChanges,
     ) -> None:
         self.account, self.book, self.payouts = account, book, Payouts(memory)
         self.beginnings, self.endings = beginnings, endings
@@ -63,8 +68,8 @@ class Delistings(Record):
             self._delist(self.account.holdings[self.beginnings[self.begun].symbol])
             self.begun += 1
 
-    def _is_due(self, silences: Silences, done: int) -> bool:
-        return done < len(silences) and silences[done].row == self.account.clock.row
+    def _is_due(self, changes: ListingChanges, done: int) -> bool:
+        return done < len(changes) and changes[done].row == self.account.clock.row
 
     @seldom
     def _delist(self, holding: Holding) -> None:

@@ -7,7 +7,7 @@ from math import nan
 from foretest.sim.engine.account import Account, Curve
 from foretest.sim.engine.bars import DOUBTFUL_OPEN, Calendar, Clock
 from foretest.sim.engine.book import Book
-from foretest.sim.engine.delistings import Delistings, Silences
+from foretest.sim.engine.delistings import Delistings, ListingChanges
 from foretest.sim.engine.execution import Execution
 from foretest.sim.engine.margin import find_call, forced_price, is_called, is_in_danger
 from foretest.sim.engine.orders import (
@@ -40,8 +40,8 @@ class Offer(Record):
     calendar: Calendar
     listings: Listings
     conditions: Conditions
-    delistings: Silences
-    relistings: Silences
+    delistings: ListingChanges
+    relistings: ListingChanges
 
 
 class Exchange(Record):

@@ -17,7 +17,7 @@ from foretest.core.market.panel import Panel
 from foretest.core.market.silences import silences
 from foretest.sim.engine.account import Curve
 from foretest.sim.engine.bars import Bars, Calendar
-from foretest.sim.engine.delistings import Silence, Silences
+from foretest.sim.engine.delistings import ListingChange, ListingChanges
 from foretest.sim.engine.exchange import Exchange, Offer
 from foretest.sim.engine.orders import Listing, Listings
 from foretest.sim.engine.terms import Conditions
@@ -167,10 +167,10 @@ class Venue:
         relistings = self._in_order([(ends, symbol) for symbol, _, ends in self._silences])
         return Offer(memory, calendar, listings, conditions, delistings, relistings)
 
-    def _in_order(self, moments: list[tuple[int, int]]) -> Silences:
-        found = Silences(self.memory)
+    def _in_order(self, moments: list[tuple[int, int]]) -> ListingChanges:
+        found = ListingChanges(self.memory)
         for row, symbol in sorted(moments):
-            found.append(Silence(self.memory, symbol, row))
+            found.append(ListingChange(self.memory, symbol, row))
         return found
 
     def _bars(self, calendar: Calendar, overlap: bool) -> Iterator[Bars]:
