@@ -10,7 +10,7 @@ import pandas as pd
 from foretest.core.arrays import Floats
 from foretest.core.labels import HOLDING, Verdict
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve
-from foretest.evaluation.backtests.metrics import ROUNDING, volatility
+from foretest.evaluation.backtests.metrics import ROUNDING, has_gained, volatility
 from foretest.evaluation.doubts.base import Doubt
 from foretest.evaluation.significance import (
     MIN_OBSERVATIONS,
@@ -177,7 +177,7 @@ def _enter(curve: EquityCurve, hold: Yardstick, doubts: Sequence[Doubt]) -> _Ent
     retests = [
         _Retest(
             _contest_of(curve.trading_returns - part, curve, its) or replace(as_filled, p_above=1),
-            _gains(curve.returns_over_cash - part),
+            has_gained(curve.returns_over_cash - part),
             finding,
         )
         for part, its, finding in _in_doubt(curve, hold, doubts)
@@ -234,9 +234,9 @@ def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -
         )
     if unbeaten := entry.as_filled.unbeaten:
         return _Finding(f"After costs it did no better than {RIVAL} {unbeaten[0]}.")
-    if not _gains(curve.trading_returns):
+    if not has_gained(curve.trading_returns):
         return _Finding(f"It beat {rival}, but its trades lost money after costs.")
-    if not _gains(curve.returns_over_cash):
+    if not has_gained(curve.returns_over_cash):
         return _Finding(f"It beat {rival}, but did no better than cash.")
     evidence = format_evidence(p_values.above, trials, "trials")
     if p_values.above <= SIZE and all(each.beats_cash for each in entry.retests):
@@ -251,10 +251,6 @@ def _judge(curve: EquityCurve, entry: _Entry, p_values: _PValues, trials: int) -
         if fails_by_doubt(p_values.above, entry.as_filled.p_above, entry.harder.p_above):
             return max(entry.retests, key=lambda one: one.contest.p_above).finding
     return _Finding(f"It made money and beat {rival}, which could be luck ({evidence}).")
-
-
-def _gains(returns: Floats) -> bool:
-    return bool(np.prod(np.maximum(1 + returns, 0)) > 1)
 
 
 def _summed_exposure(curve: EquityCurve) -> Floats:

@@ -40,6 +40,10 @@ def total_return(equity: Floats) -> float:
     return float(equity[-1] / equity[0] - 1) if equity[0] > 0 else -1.0
 
 
+def has_gained(returns: Floats) -> bool:
+    return bool(np.prod(np.maximum(1 + returns, 0)) > 1)
+
+
 def cagr(equity: Floats, bars_per_year: float) -> float:
     if len(equity) < 2:
         return nan

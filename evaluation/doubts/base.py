@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.arrays import Flags, Floats, as_slice
+from foretest.core.backtest import frame_of
 from foretest.core.kinds import KINDS
 from foretest.core.labels import VerdictKey
 from foretest.core.run import Record
@@ -54,6 +56,12 @@ class Doubt(ABC):
 
     def forecasts_of(self, label: str) -> pd.DataFrame:
         return rows_of(label, self.record)
+
+    def fills_by_symbol(
+        self, curve: EquityCurve, symbols: Collection[str]
+    ) -> Iterator[tuple[str, pd.DataFrame]]:
+        fills = frame_of(self.record.ledgers[curve.pair]["fills"])
+        yield from fills[fills["symbol"].isin(symbols)].groupby("symbol")
 
     def without(self, label: str, is_doubtful: Flags) -> Record | None:
         """With no view in those rows of `forecasts_of`."""

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.arrays import Floats
-from foretest.core.backtest import frame_of
-from foretest.core.kinds import leading_column
+from foretest.core.kinds import leading_kind
 from foretest.core.market.calendar import YEAR
 from foretest.core.market.rates import is_currency_pair
 from foretest.core.market.silences import Silence, endings
@@ -56,8 +55,8 @@ class Delistings(Doubt):
         if not self._endings:
             return None
         stated = self.record.market.delisting_return or 0.0
-        fills, times, amounts = _fills(self.record, curve), [], []
-        for symbol, own in fills[fills["symbol"].isin(self._endings)].groupby("symbol"):
+        times, amounts = [], []
+        for symbol, own in self.fills_by_symbol(curve, self._endings):
             ending = self._endings[symbol]
             is_later = own["time"] > ending.last_trade
             paid = -own["size"][is_later & (own["reason"] == "delisting")].sum() * stated
@@ -69,7 +68,7 @@ class Delistings(Doubt):
 
     def reread(self, label: str) -> Record | None:
         """Only a ranking counts the payouts."""
-        if not (self._endings and leading_column(self.forecasts_of(label))[0].is_relative):
+        if not (self._endings and leading_kind(self.forecasts_of(label)).is_relative):
             return None
         sold = frozenset(symbol for symbol, each in self._endings.items() if not each.has_failed)
         other = replace(self.record.market, delisting_return=self._failure_return, taken_over=sold)
@@ -125,8 +124,8 @@ class Carry(Doubt):
     def returns(self, curve: EquityCurve) -> Floats | None:
         if not self._drifts:
             return None
-        fills, part = _fills(self.record, curve), np.zeros(len(curve.equity) - 1)
-        for symbol, own in fills[fills["symbol"].isin(self._drifts)].groupby("symbol"):
+        part = np.zeros(len(curve.equity) - 1)
+        for symbol, own in self.fills_by_symbol(curve, self._drifts):
             drift = self._drifts[symbol]
             stakes = np.r_[0.0, own["size"].cumsum() * own["point_value"]]
             held = stakes[own["time"].searchsorted(drift.index, side="right")]
@@ -158,10 +157,6 @@ class Interest(Doubt):
         if not is_mixed or curve.cash_rate:
             return None
         return -curve.interest_on_futures(USUAL_CASH_RATE)
-
-
-def _fills(record: Record, curve: EquityCurve) -> pd.DataFrame:
-    return frame_of(record.ledgers[curve.pair]["fills"])
 
 
 def _by_bar(curve: EquityCurve, times: pd.Index, amounts: Floats) -> Floats:

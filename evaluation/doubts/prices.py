@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from foretest.core import backtest
 from foretest.core.arrays import Flags, Floats, Rows, frame_of, stretches
 from foretest.core.kinds import Kind, leading_kind
 from foretest.core.labels import HOLDING
@@ -44,9 +43,8 @@ class _Prices(Doubt):
     def returns(self, curve: EquityCurve) -> Floats | None:
         if not self._found:
             return None
-        fills = backtest.frame_of(self.record.ledgers[curve.pair]["fills"])
         times, gains = np.asarray(curve.bars["time"]), np.zeros(len(curve.equity))
-        for symbol, own in fills[fills["symbol"].isin(self._found)].groupby("symbol"):
+        for symbol, own in self.fills_by_symbol(curve, self._found):
             stamps, amounts = self._gains(symbol, own)
             shown = (stamps >= times[0]) & (stamps <= times[-1])
             np.add.at(gains, times.searchsorted(stamps[shown]), amounts[shown])

@@ -96,8 +96,7 @@ def stale_closes(panel: Panel, symbol: str) -> Suspects | None:
     """The gaps by which a price catches up, after bars in which it may not have traded."""
     if not (is_stale := stood_still(panel, symbol)).any():
         return None
-    gaps = panel.values(symbol, "open") - _last(panel.values(symbol, "close"))
-    return Suspects(np.where(np.r_[False, is_stale[:-1]], gaps, 0.0), np.zeros(len(gaps), bool))
+    return _only_jumps(np.where(np.r_[False, is_stale[:-1]], _gaps(panel, symbol), 0.0))
 
 
 def stood_still(panel: Panel, symbol: str) -> Flags:
@@ -118,15 +117,12 @@ def bounce(panel: Panel, symbol: str) -> Suspects | None:
         return None
     shapes = np.c_[body, (close - (high + low) / 2)[:-1]]
     foretold = np.expm1(shapes @ np.linalg.lstsq(shapes, gaps)[0])
-    return Suspects(np.r_[0.0, foretold * np.exp(close[:-1])], np.zeros(len(close), bool))
+    return _only_jumps(np.r_[0.0, foretold * np.exp(close[:-1])])
 
 
 def roll_gaps(panel: Panel, symbol: str) -> Suspects | None:
     """Yahoo's futures pass from one contract to the next, and do not say between which bars."""
-    if not symbol.endswith("=F"):
-        return None
-    gaps = panel.values(symbol, "open") - _last(panel.values(symbol, "close"))
-    return Suspects(gaps, np.zeros(len(gaps), bool))
+    return _only_jumps(_gaps(panel, symbol)) if symbol.endswith("=F") else None
 
 
 def late_ranges(panel: Panel, symbol: str) -> Suspects | None:
@@ -139,6 +135,14 @@ def late_ranges(panel: Panel, symbol: str) -> Suspects | None:
     unnoticed = ~is_late & (late.searchsorted(rows + SLOWEST_TO_NOTICE) > late.searchsorted(rows))
     foretold = np.r_[False, unnoticed[:-1]]
     return Suspects(np.where(foretold, close - _last(close), 0.0), foretold)
+
+
+def _only_jumps(jumps: Floats) -> Suspects:
+    return Suspects(jumps, np.zeros(len(jumps), bool))
+
+
+def _gaps(panel: Panel, symbol: str) -> Floats:
+    return np.asarray(panel.values(symbol, "open") - _last(panel.values(symbol, "close")))
 
 
 def _last(close: Floats) -> Floats:

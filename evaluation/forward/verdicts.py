@@ -20,7 +20,8 @@ from foretest.core.run import Record
 from foretest.core.scores import SIDE_VERDICT, Scores
 from foretest.evaluation.backtests.curves import BENCHMARK_HOLDING, EquityCurve, equity_curves
 from foretest.evaluation.backtests.edge import RIVAL, UNTESTED, Yardstick
-from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.backtests.metrics import has_gained
+from foretest.evaluation.doubts.base import Doubt, rows_of
 from foretest.evaluation.forecasts.outcomes import Outcomes, group, pool, split_outcomes
 from foretest.evaluation.forecasts.ranks import CrossSection, Ranking
 from foretest.evaluation.forward.gaps import (
@@ -29,7 +30,7 @@ from foretest.evaluation.forward.gaps import (
     strict_gain_after_the_open,
 )
 from foretest.evaluation.forward.sequence import Gains
-from foretest.evaluation.significance import HOPELESS, SIZE
+from foretest.evaluation.significance import SIZE, format_evidence
 
 FIXED_SAMPLE = [
     *("p_value", "direction_p", "statistic", "in_confidence_set", "deflated_sharpe"),
@@ -108,7 +109,7 @@ def retests(pair: Pair, doubts: Sequence[Doubt], allowed: int) -> Iterator[tuple
                 claim = _on_trading(curves[pair], Yardstick(curves[HOLDING]).without(doubt), part)
                 yield judge(pair, claim, allowed), doubt.reason
         elif record := doubt.reread(pair.forecaster):
-            own = record.forecasts[record.forecasts["forecaster"] == pair.forecaster]
+            own = rows_of(pair.forecaster, record)
             found = _on_forecasts(replace(record, forecasts=own), doubt.record.market.panel)
             yield judge(pair, found.get(pair), allowed), doubt.reason
 
@@ -177,8 +178,7 @@ def _on_trading(curve: EquityCurve, hold: Yardstick, in_doubt: Floats) -> Claim:
     returns = np.array([curve.trading_returns, curve.trading_returns - in_doubt])
     whole, sure = (list(map(Gains, each)) for each in hold.excess_returns(returns, curve))
     made = (curve.trading_returns, curve.returns_over_cash, curve.returns_over_cash - in_doubt)
-    has_gained = all(np.prod(np.maximum(1 + each, 0)) > 1 for each in made)
-    return Claim([*whole, *sure], whole, f"{RIVAL} exposure", has_gained)
+    return Claim([*whole, *sure], whole, f"{RIVAL} exposure", all(map(has_gained, made)))
 
 
 def judge(pair: Pair, claim: Claim | None, allowed: int) -> Finding:
@@ -209,8 +209,7 @@ def judge(pair: Pair, claim: Claim | None, allowed: int) -> Finding:
 
 
 def _evidence(p_value: float) -> str:
-    figure = "< 0.001" if p_value < 0.001 else f"= {p_value:.3f}"
-    return f"p {f'> {HOPELESS}' if p_value > HOPELESS else figure}, over all looks and trials"
+    return f"{format_evidence(p_value, 1, 'trials')}, over all looks and trials"
 
 
 def with_verdicts(scores: Scores, results: pd.DataFrame, trials: int, headline: str) -> Scores:

@@ -11,7 +11,7 @@ import pandas as pd
 from foretest.core.errors import InputError
 from foretest.core.labels import Verdict
 from foretest.core.notation import counted
-from foretest.core.scores import Scores, is_finding, sides_of
+from foretest.core.scores import Scores, sides_of
 from foretest.evaluation.significance import SIZE, after_trials, format_evidence, share_of_chance
 from foretest.reports.result import Result
 from foretest.study.jobs.cache import Cache
@@ -107,8 +107,7 @@ def _trials(entry: Entry, verdict: Verdict) -> Trials:
 def with_earlier_trials(result: Result, folder: Path, cache: Cache) -> Result:
     """With a headline that sets each finding against the runs that are in this folder already."""
     scores = result.scores
-    tables = (scores.forecasters, scores.forecasts, scores.backtests)
-    if not any(is_finding(table).any() for table in tables):
+    if not scores.reasons(of_findings=True):
         return result
     if not (earlier := [each.entry for each in runs_in(folder, cache) if each.entry]):
         return result
