@@ -121,7 +121,8 @@ def ever_passes(config):
 
 def from_the_close(claim):
     """Without its tests from the next open."""
-    return replace(claim, beats=claim.beats[: len(claim.beats) // 2], strict=claim.strict[:1])
+    beats = claim.beats[: len(claim.beats) // 2]
+    return replace(claim, beats=beats, strict=claim.strict[:1], leads=claim.leads[:1])
 
 
 def record_of(config, end=None):
