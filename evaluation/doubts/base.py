@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from foretest.core.arrays import Flags, Floats, as_slice
+from foretest.core.backtest import frame_of
 from foretest.core.kinds import KINDS
+from foretest.core.labels import VerdictKey
 from foretest.core.run import Record
 from foretest.evaluation.backtests.curves import EquityCurve
 
@@ -39,6 +42,10 @@ class Doubt(ABC):
     def reason(self) -> str:
         return f"{RESTS_ON} {self.rests_on}: {self.advice}"
 
+    def bears_on(self, verdict: VerdictKey) -> bool:
+        """One reading of a forecaster serves all its verdicts, unless this spares some."""
+        return True
+
     def returns(self, curve: EquityCurve) -> Floats | None:
         """The part of each bar's return that rests on it."""
         return None
@@ -49,6 +56,12 @@ class Doubt(ABC):
 
     def forecasts_of(self, label: str) -> pd.DataFrame:
         return rows_of(label, self.record)
+
+    def fills_by_symbol(
+        self, curve: EquityCurve, symbols: Collection[str]
+    ) -> Iterator[tuple[str, pd.DataFrame]]:
+        fills = frame_of(self.record.ledgers[curve.pair]["fills"])
+        yield from fills[fills["symbol"].isin(symbols)].groupby("symbol")
 
     def without(self, label: str, is_doubtful: Flags) -> Record | None:
         """With no view in those rows of `forecasts_of`."""
@@ -62,7 +75,7 @@ class Doubt(ABC):
 
 def cause_in(reason: str) -> tuple[str, str] | None:
     """The `rests_on` and the `advice` of a saved verdict, if a doubt gave its reason."""
-    parts = re.fullmatch(f"{RESTS_ON} (.+?): (.+)", reason)
+    parts = re.search(f"{RESTS_ON} (.+?): (.+)", reason, re.DOTALL)
     return (parts[1], parts[2]) if parts else None
 
 
