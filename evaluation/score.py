@@ -24,7 +24,7 @@ from foretest.core.scores import (
 from foretest.evaluation.backtests.curves import EquityCurve, equity_curves
 from foretest.evaluation.backtests.sharpe import overfitting_probability
 from foretest.evaluation.backtests.table import backtest_table, performance_table
-from foretest.evaluation.doubts.base import Doubt
+from foretest.evaluation.doubts.base import Doubt, cause_in
 from foretest.evaluation.doubts.registry import doubts_about
 from foretest.evaluation.forecasts.accuracy import accuracy, fold_totals, rank_correlation
 from foretest.evaluation.forecasts.direction import (
@@ -225,7 +225,16 @@ def headline(
             f"{listed(names)} could not be tested overall: the sample is too short, or there is "
             "no difference to test."
         )
-    return " ".join([*findings, _on_trading(backtests, trials)])
+    return " ".join([*findings, *_on_doubts(rivals), _on_trading(backtests, trials)])
+
+
+def _on_doubts(rivals: pd.DataFrame) -> list[str]:
+    """Or a table that shows far less error than naive's would seem to be put down to luck."""
+    causes = rivals["reason"].map(cause_in).dropna().map(lambda cause: cause[0])
+    return [
+        f"The gain of {listed(list(labels))} rests on {doubt}."
+        for doubt, labels in rivals["forecaster"].groupby(causes)
+    ]
 
 
 def _on_ranks(scores: pd.DataFrame) -> str:

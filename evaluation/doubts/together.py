@@ -20,7 +20,7 @@ class Together(Doubt):
 
     def returns(self, curve: EquityCurve) -> Floats | None:
         parts = [part for doubt in self._doubts if (part := doubt.returns(curve)) is not None]
-        return np.asarray(sum(parts)) if len(parts) > 1 else None
+        return np.asarray(sum(parts, curve.intrabar_returns)) if parts else None
 
     def reread(self, label: str) -> Record | None:
         """Each reads what those before it have left."""

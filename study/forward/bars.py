@@ -5,7 +5,7 @@ It repeats a few that are known already, and those link the two bases.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -86,7 +86,11 @@ def history_of(entries: Sequence[Entry], today: Market | None, later_bars: int) 
         end = max(today.calendar[: passed + later_bars][-1], pd.Timestamp(entries[-1].time))
         fresh = {**today.panel.bars_with_facts(), **today.benchmark}
         bars |= {s: _updated(own, fresh[s].loc[:end]) for s, own in bars.items() if s in fresh}
-    return History(_market(bars, setup), recorded)
+    market = _market(bars, setup)
+    # To state a payout of 0 begins no stretch, and so must not end a doubt once outcomes are known.
+    if any(each.setup.delisting_return is None for each in entries):
+        market = replace(market, delisting_return=None)
+    return History(market, recorded)
 
 
 def _on_the_last_basis(recorded: pd.DataFrame) -> pd.DataFrame:

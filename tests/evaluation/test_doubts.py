@@ -34,6 +34,10 @@ def record():
     return make_record(bars, 0, forecasts, [traded])
 
 
+def coming_in(record):
+    return np.log(record.market.bars["A"]["close"]).diff().shift(-1).fillna(0.01).to_numpy()
+
+
 def doubt_of(start, stop):
     """About the bars between those shares of them all."""
 
@@ -73,6 +77,7 @@ def test_a_gain_that_is_all_in_doubt_has_no_good_verdict(record, monkeypatch):
     assert set(rows["reason"]) == {"Its gain rests on the early bars: check them."}
     assert set(rows["p_value"]) == {1}
     assert "the gain of price under rule rests on the early bars" in headline
+    assert "The gain of price, side and 2 others rests on the early bars." in headline
 
 
 def test_one_flaw_does_not_cover_for_another(record, monkeypatch):
@@ -80,10 +85,22 @@ def test_one_flaw_does_not_cover_for_another(record, monkeypatch):
     assert rows["reason"].str.contains(Together.rests_on).all()
 
 
+def test_nor_do_prices_inside_bars(record, monkeypatch):
+    rows = equity_rows(record.market.bars["A"], "price", "rule", 0, np.sign(coming_in(record)))
+    gains = rows["equity"].diff().fillna(0)
+    rows["intrabar_gain"] = gains.where(np.arange(COUNT) >= COUNT / 2, 0)
+    record = make_record(
+        record.market.bars, 0, [record.forecasts.query("forecaster == 'price'")], [rows]
+    )
+    assert score(record, seed=0).backtests["verdict"][0] == "edge"
+    monkeypatch.setattr(registry, "DOUBTS", [doubt_of(0, 0.5)])
+    assert Together.rests_on in score(record, seed=0).backtests["reason"][0]
+
+
 def test_a_verdict_that_falls_because_another_did_blames_no_doubt_of_its_own(record, monkeypatch):
     """Once the stronger has fallen, the weaker must allow for both."""
     bars, noise = record.market.bars["A"], np.random.default_rng(1).normal(0, 0.01, COUNT)
-    coming = np.log(bars["close"]).diff().shift(-1).fillna(0.01).to_numpy()
+    coming = coming_in(record)
     weak = np.sign(0.12 * coming + noise)
     traded = [
         equity_rows(bars, "f", "sure", 0, np.sign(coming)),

@@ -206,6 +206,20 @@ def test_a_journal_of_the_first_format_goes_on_in_its_stretch(saved, then_a_defa
     assert list(track(saved).forward.stretches["entries"]) == [7, 3]
 
 
+def test_a_payout_that_is_stated_midway_leaves_delistings_in_doubt(tmp_path):
+    bars = random_walk(103)
+    for day, stated in [(100, {}), (101, {"delisting_return": 0})]:
+        config = {
+            "data": {"files": {"A": bars}, **stated},
+            "walk_forward": {"train": 100},
+            "forecasters": {"drift": "drift"},
+        }
+        keep(tmp_path, config, bars.index[day : day + 1])
+    result = track(tmp_path)
+    assert list(result.forward.stretches["entries"]) == [2]
+    assert result.market.delisting_return is None
+
+
 def test_an_estimator_from_python_is_known_by_its_settings(tmp_path):
     bars = random_walk(103)
     groups = {"files": pd.DataFrame({"symbol": ["A"], "group": ["all"]})}
