@@ -107,8 +107,9 @@ def scaling() -> Iterator[Row]:
 
 def models() -> Iterator[Row]:
     yield from [("Model", "Time"), ("---", "---")]
+    need_more = ("factor", "sklearn", "ensemble", "precomputed", "chronos")
     for model in MODELS:
-        if model not in ("naive", "ensemble", "precomputed", "sklearn"):
+        if model not in ("naive", *need_more):
             alone = ("--set", f"forecasters={{it: {model}}}", "--set", "tearsheets=0")
             yield f"`{model}`", f"{measure('demo', *alone, cold=True)[0]:.1f} s"
 

@@ -262,6 +262,3 @@ class View:
         if self.against_benchmark:
             return self.index.reference
         return HOLDING.label, self.index.equity(HOLDING)
-
-    def of_backtest(self, name: str) -> pd.DataFrame:
-        return self.index.table(name, self.backtest)
