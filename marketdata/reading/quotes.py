@@ -51,15 +51,15 @@ class Quotes:
     """The columns of text that have no role. One may tell two rows of a date apart."""
 
     def take(self, rows: Mask | Rows | slice) -> Self:
-        mask = None if isinstance(rows, slice) or rows.dtype != bool else rows
-        if mask is not None and mask.all():
+        mask = None if isinstance(rows, slice) or rows.dtype != bool else pa.array(rows)
+        if mask is not None and not mask.false_count:
             return self
 
         def pick(values: NDArray[Any]) -> Any:
             if mask is None:
                 return values[rows]
             # Arrow reuses the memory that parsing freed, which on a large file is much quicker.
-            return pc.filter(pa.array(values), pa.array(mask)).to_numpy(zero_copy_only=False)
+            return pc.filter(pa.array(values), mask).to_numpy(zero_copy_only=False)
 
         return replace(
             self,
