@@ -51,9 +51,11 @@ class Quotes:
     """The columns of text that have no role. One may tell two rows of a date apart."""
 
     def take(self, rows: Mask | Rows | slice) -> Self:
-        mask = None if isinstance(rows, slice) or rows.dtype != bool else pa.array(rows)
-        if mask is not None and not mask.false_count:
-            return self
+        mask = None
+        if not isinstance(rows, slice) and rows.dtype == bool:
+            if rows.all():
+                return self
+            mask = pa.array(rows)
 
         def pick(values: NDArray[Any]) -> Any:
             if mask is None:
